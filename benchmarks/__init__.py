@@ -1,0 +1,1 @@
+"""Timings and simulations that anyone can rerun. They are not tests."""

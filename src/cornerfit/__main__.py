@@ -1,0 +1,5 @@
+import sys
+
+from cornerfit.cli import main
+
+sys.exit(main())

@@ -1,0 +1,171 @@
+"""One call of an estimator: the steps from its arguments to its result, which all estimators share."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cache, cached_property
+from typing import Any, TypeVar
+
+from cornerfit import api
+from cornerfit.api import _start
+from cornerfit.api._notes import identification_notes
+from cornerfit.api._options import Options
+from cornerfit.data import limits
+from cornerfit.data.expression import Expression
+from cornerfit.data.formula import Formula, Term, has_dot, parse_formula, parse_terms
+from cornerfit.data.recipe import LIMITS
+from cornerfit.data.request import Request
+from cornerfit.data.sample import Sample, settle
+from cornerfit.data.sources import open_table
+from cornerfit.data.table import Table
+from cornerfit.engine import workers
+from cornerfit.engine.dataset import MAX_ITERATIONS, Dataset
+from cornerfit.engine.estimate import Estimate
+from cornerfit.engine.newton import NoMaximumError
+from cornerfit.errors import CornerfitError, suggestion, warn
+from cornerfit.models.base import Model
+from cornerfit.results import standard_errors, targets
+from cornerfit.results.fit import Fit
+from cornerfit.results.parameters import Parameters
+from cornerfit.results.record import Estimation, Record, Specification
+from cornerfit.results.standard_errors import column_name, whole_number
+
+F = TypeVar("F", bound=Fit)
+
+
+@cache
+def own_options(estimator: str) -> dict[str, Any]:
+    """An estimator's own options, with their defaults."""
+    parameters = inspect.signature(api.estimator(estimator)).parameters.values()
+    return {option.name: option.default for option in parameters if option.kind is option.KEYWORD_ONLY}
+
+
+def run(specification: Specification, data: Any) -> Fit:
+    fit: Fit = api.estimator(specification.estimator)(specification.formula, data, **specification.options)
+    return fit
+
+
+@contextmanager
+def estimating(estimator: str, arguments: Mapping[str, Any]) -> Iterator[Call]:
+    """The setting of an estimator's body. `arguments` are its `locals()` on entry."""
+    own, shared = own_options(estimator), arguments["options"]
+    for name in shared:
+        if name not in Options.__annotations__:
+            raise CornerfitError(
+                f"cf.{estimator} has no option {name}=. {suggestion(name, [*own, *Options.__annotations__])}"
+            )
+    options = {name: value for name, default in own.items() if not _same(value := arguments[name], default)}
+    options |= {name: value for name, value in shared.items() if value is not None}
+    threads = whole_number("threads", options["threads"], 1) if "threads" in options else None
+    with workers.working(threads, options.get("progress")):
+        yield Call(Specification(estimator, arguments["formula"], options), arguments["data"])
+
+
+def _same(value: Any, default: Any) -> bool:
+    return type(value) is type(default) and bool(value == default)
+
+
+class Call:
+    def __init__(self, specification: Specification, data: Any) -> None:
+        self.specification, self.options, self.data = specification, specification.options, data
+        if "weights" in self.options and "freq_weights" in self.options:
+            raise CornerfitError(
+                "weights= and freq_weights= clash. Multiply them into one column and pass it as weights=."
+            )
+
+    @cached_property
+    def formula(self) -> Formula:
+        text = self.specification.formula
+        if not has_dot(text):
+            return parse_formula(text)
+        self.data = open_table(self.data)
+        taken = [
+            name for value in self.options.values() for name in (value if isinstance(value, list | tuple) else [value])
+        ]
+        return parse_formula(
+            text, [name for name in self.data.columns if name not in [t for t in taken if isinstance(t, str)]]
+        )
+
+    def equations(self, **others: Any) -> dict[str, tuple[Term, ...]]:
+        """The formula's terms as `location`, and those of each option that was passed, under its name."""
+        return {"location": self.formula.terms} | {
+            role: parse_terms(text, role) for role, text in others.items() if text is not None
+        }
+
+    def request(self, model: Model, entity: str | None = None, **parts: Any) -> Request:
+        """What to ask of the data. `parts` are fields of `Request`; the shared options are added to them."""
+        options = self.options
+        frequency = "freq_weights" in options
+        option = "freq_weights" if frequency else "weights"
+        values = dict(parts.pop("values", {}))
+        if offset := column_name("offset", options.get("offset")):
+            values["location.offset"] = Expression.column(offset)
+        self.errors = standard_errors.choose_errors(model, options, entity)
+        keys = self.errors.keys | ({} if entity is None else {"entity": entity})
+        responses = parts.pop("responses", None) or {"y": self.formula.outcome}
+        equations = parts.pop("equations", None) or self.equations()
+        return Request(responses, equations, values, keys, column_name(option, options.get(option)), frequency, **parts)
+
+    def table(self, request: Request) -> Table:
+        return open_table(self.data, request.variables())
+
+    def sample(self, model: Model, **parts: Any) -> Sample:
+        request = self.request(model, **parts)
+        return settle(self.table(request), request)
+
+    def censored_sample(self, model: Model, left: limits.Limit, right: limits.Limit, **parts: Any) -> Sample:
+        """The sample of a model with limits, with `"auto"` resolved."""
+        return limits.settle_limits(self.sample(model, values=limits.requested(left, right), **parts), left, right)
+
+    def fit(
+        self,
+        model: Model,
+        sample: Sample,
+        result: type[F] = Fit,  # type: ignore[assignment]
+        constructed: tuple[str, ...] = (),
+        finish: Callable[[Dataset, Estimate], tuple[Model, Estimate]] | None = None,
+    ) -> F:
+        """Estimate, and wrap up the result. `finish` lets a model keep what it learnt from the data."""
+        targets.resolve(model, sample.recipe, self.options.get("target"))
+        maxiter = whole_number("maxiter", self.options.get("maxiter", MAX_ITERATIONS), 1)
+        data = model.condition(replace(sample.dataset(model.arrange), maxiter=maxiter).kept())
+        warnings = identification_notes(sample, data)
+        try:
+            estimate = model.fit(data, _start.start(model, sample.recipe, data, self.options.get("start")))
+        except NoMaximumError as error:
+            raise _start.named(error, model, sample.recipe, data) from None
+        if finish is not None:
+            model, estimate = finish(data, estimate)
+        warnings += estimate.warnings
+        for message in warnings:
+            warn(message)
+        designs = sample.recipe.designs
+        layout = estimate.layout.resized({role: basis.width for role, basis in data.bases.items()})
+        parameters = Parameters.named(layout, estimate.coefficients(data.bases), designs, data.bases)
+        record = Record(
+            nobs=data.count(),
+            llf=estimate.llf,
+            free_parameters=estimate.layout.size + estimate.statistics.get("unlisted_parameters", 0),
+            censoring=estimate.statistics.get("censoring")
+            or {name: data.count([kind]) for kind, name in model.kind_names.items()},
+            notes=(*(f"{phrase}." for phrase in sample.left_out), *warnings),
+            statistics=estimate.statistics,
+            labels={name: label for name in sample.request.variables() if (label := sample.source.label(name))},
+            constructed=constructed,
+            limit_options=tuple(side for side in LIMITS if side in own_options(self.specification.estimator)),
+        )
+        return result(
+            self.specification,
+            model,
+            sample.recipe,
+            parameters,
+            self.errors,
+            standard_errors.estimate_covariance(self.errors, model, sample, data, estimate, parameters),
+            record,
+            {role: basis.separation for role, basis in data.bases.items() if basis.separation},
+            estimation=Estimation(sample, estimate, data.bases, maxiter),
+            run=run,
+        )

@@ -1,0 +1,64 @@
+"""Words for the columns and rows that the data could not identify."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from cornerfit.data.design import Design
+from cornerfit.data.frame import Frame
+from cornerfit.data.sample import Sample
+from cornerfit.engine.basis import Separation
+from cornerfit.engine.dataset import Dataset
+from cornerfit.errors import count, listing
+from cornerfit.numerics import Array
+
+
+def identification_notes(sample: Sample, data: Dataset) -> list[str]:
+    notes = []
+    for role, basis in data.bases.items():
+        if basis.trivial or role not in sample.recipe.designs:
+            continue
+        design = sample.recipe.designs[role]
+        equation = "" if role == "location" else f" of the {role} equation"
+        if basis.collinear:
+            notes.append(
+                f"Left out{equation} as collinear with earlier columns: {listing(design.names[i] for i in basis.collinear)}."
+            )
+        if separation := basis.separation:
+            lost = listing(design.names[i] for i in separation.columns)
+            notes.append(
+                f"{_cause(sample, design, separation)} predicts the outcome perfectly in {count(separation.rows, 'row')}. "
+                f"Left out{equation}: those rows and {lost}. Averages count them as certain to stay where they are."
+            )
+    return notes
+
+
+def _cause(sample: Sample, design: Design, separation: Separation) -> str:
+    """The levels whose rows are all certain, if they account for the separation; otherwise the columns involved."""
+    categories = [factor for factor in design.factors if factor.levels]
+
+    def tally(frame: Frame) -> tuple[Array, ...]:
+        frame = frame.where(frame.complete(design.variables))
+        certain = separation.sides(design.matrix(frame)) != 0
+        cells = [2 * factor.positions(frame) + certain for factor in categories]
+        return tuple(
+            np.bincount(cell, minlength=2 * len(f.levels or ())).astype(float)
+            for cell, f in zip(cells, categories, strict=True)
+        )
+
+    named, explained = [], 0.0
+    for factor, counts in zip(
+        categories, sample.frames(design.variables).sum(tally) if categories else (), strict=True
+    ):
+        gone = np.flatnonzero((counts[::2] == 0) & (counts[1::2] > 0))
+        explained += counts[1::2][gone].sum() / counts[1::2].sum()
+        if len(gone):
+            levels = listing((repr((factor.levels or ())[i]) for i in gone), last="or")
+            named.append(f"{factor.expression.bare or factor.expression.text} = {levels}")
+    if explained < 1 - 1e-9:
+        used = [
+            design.names[i] for i in np.flatnonzero(separation.directions.any(axis=0)) if design.names[i] != "Intercept"
+        ]
+        alone = len(used) == 1 or np.count_nonzero(separation.directions.any(axis=0)) == len(separation.columns)
+        named.append(listing(used, last="or") if alone else f"A combination of {listing(used)}")
+    return "; ".join(named)

@@ -1,0 +1,54 @@
+"""The options that every estimator takes."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TypedDict
+
+
+class Options(TypedDict, total=False):
+    """Options that all estimators share.
+
+    Parameters
+    ----------
+    vcov
+        Standard errors: "oim" (observed information), "eim" (expected), "opg", "robust" or "bootstrap".
+    cluster
+        One column, or two, within whose groups rows may be correlated.
+    weights
+        A column of sampling weights. Errors are then robust.
+    freq_weights
+        A column that says how many rows each row stands for.
+    strata
+        A column of survey strata.
+    offset
+        A column added to the index with coefficient 1.
+    target
+        The default target of predictions and effects; "latent" suits top-coding.
+    reps
+        The bootstrap's number of draws (999).
+    seed
+        The bootstrap's seed (0).
+    start
+        Starting values, by parameter name.
+    maxiter
+        The most Newton steps to take (200).
+    threads
+        How many threads to use (all cores).
+    progress
+        Whether long work shows a bar (on a terminal or in a notebook).
+    """
+
+    vcov: str | None
+    cluster: str | Sequence[str] | None
+    weights: str | None
+    freq_weights: str | None
+    strata: str | None
+    offset: str | None
+    target: str | None
+    reps: int | None
+    seed: int | None
+    start: Mapping[str, float] | None
+    maxiter: int | None
+    threads: int | None
+    progress: bool | None

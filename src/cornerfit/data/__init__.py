@@ -1,0 +1,1 @@
+"""From the user's table and formula to blocks: reading, settling the sample, and building designs."""

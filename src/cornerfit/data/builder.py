@@ -1,0 +1,99 @@
+"""From a frame of estimation rows to blocks."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from cornerfit.data.design import Design
+from cornerfit.data.expression import Expression
+from cornerfit.data.frame import Frame
+from cornerfit.data.recipe import LIMITS, Recipe
+from cornerfit.data.request import Request
+from cornerfit.engine.blocks import Block, Columns, rows_by_kind, take_columns
+from cornerfit.numerics import Array, Integers, Mask
+
+Arrange = Callable[[Columns], Integers | None]
+
+
+@dataclass(frozen=True)
+class Builder:
+    request: Request
+    recipe: Recipe
+    arrange: Arrange
+    weight_unit: float  # sampling weights are scaled to mean 1
+
+    def __call__(self, frame: Frame) -> list[Block]:
+        return [block for _, block in self.placed(frame)]
+
+    def placed(self, frame: Frame) -> list[tuple[Integers, Block]]:
+        """A frame's blocks, each with the positions of its rows."""
+        request = self.request
+        enters = None if request.partial is None else request.partial.enters(frame)
+        entering = frame.where(enters)
+
+        def values(role: str, compute: Callable[[Frame], Iterable[Any]]) -> list[Any]:
+            if request.partial is None or role not in request.partial.roles or entering is frame:
+                return list(compute(frame))
+            assert enters is not None
+            return [_spread(column, enters) for column in compute(entering)]
+
+        columns = self.recipe.columns(frame)
+        for role, response in self.recipe.responses.items():
+            (columns[role],) = values(role, lambda rows: [response.numbers(rows, role not in request.open_ended)])  # noqa: B023
+        self._match_narrow_limits(frame, columns)
+        columns |= {role: frame.keys(name) for role, name in request.keys.items()}
+        if request.weights:
+            columns["weight"] = frame.numbers(request.weights) * self.weight_unit
+        groups = list(rows_by_kind(self.arrange(columns), frame.size))
+        matrices: dict[Design, list[Array]] = {}
+        for role, design in self.recipe.designs.items():
+            if design not in matrices:
+                design_columns = values(role, lambda rows: (column.value for column in design.columns(rows)))  # noqa: B023
+                matrices[design] = _gathered(design_columns, [rows for _, rows in groups], frame.size)
+        return [
+            (
+                rows,
+                Block(
+                    len(rows),
+                    kind,
+                    {r: matrices[d][i] for r, d in self.recipe.designs.items()},
+                    take_columns(columns, rows),
+                ),
+            )
+            for i, (kind, rows) in enumerate(groups)
+        ]
+
+    def _match_narrow_limits(self, frame: Frame, columns: Columns) -> None:
+        """A float32 0.1 lies above a float64 0.1, yet the row is at its limit."""
+        for side in LIMITS:
+            limit = self.recipe.values.get(side)
+            if isinstance(limit, Expression) and "y" in columns:
+                names = (*limit.variables, *self.recipe.responses["y"].variables)
+                if any(getattr(frame.columns[name], "dtype", None) == np.float32 for name in names):
+                    same = columns[side].astype(np.float32) == columns["y"].astype(np.float32)
+                    columns[side] = np.where(same, columns["y"], columns[side])
+
+
+def _spread(values: Any, where: Mask) -> Array:
+    spread = np.zeros(len(where))
+    spread[where] = values
+    return spread
+
+
+def _gathered(columns: list[Any], groups: list[Integers], size: int) -> list[Array]:
+    """One (columns × rows) matrix for each group of rows. This is the only copy of the data that a fit makes."""
+    buffer, matrices = np.empty(len(columns) * size), []  # one large allocation gets huge pages, and so few faults
+    for rows in groups:
+        matrices.append(buffer[: len(columns) * len(rows)].reshape(len(columns), len(rows)))
+        buffer = buffer[matrices[-1].size :]
+    for position, column in enumerate(columns):
+        for rows, matrix in zip(groups, matrices, strict=True):
+            if np.size(column) == 1 or len(rows) == size:
+                matrix[position] = column
+            else:
+                column.take(rows, out=matrix[position], mode="clip")  # "raise" would buffer the output
+    return matrices

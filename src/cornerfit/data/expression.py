@@ -1,0 +1,212 @@
+"""The value of one factor in each row, with its derivative where a variable is being moved."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from cornerfit.data import formulaic_compat, syntax
+from cornerfit.data.frame import Frame, Text
+from cornerfit.data.functions import FUNCTIONS
+from cornerfit.data.syntax import Apply, Constant, Node, Variable
+from cornerfit.errors import CornerfitError, listing
+from cornerfit.numerics import Array
+from cornerfit.numerics.jet import Jet
+
+_OPERATORS: dict[str, Callable[..., Any]] = {
+    **{"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv, "negative": operator.neg},
+    **{"==": operator.eq, "!=": operator.ne, "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge},
+    **{"isin": np.isin, "notin": lambda values, listed: ~np.isin(values, listed)},
+}
+_SPLINE_STEP = 1e-6  # of the variable's range
+Evaluated = Jet | Text | dict[str, Jet]
+
+
+@dataclass(frozen=True)
+class Expression:
+    """`states` holds what each transform (a spline's knots, a centre) learnt from the estimation rows."""
+
+    text: str
+    tree: Node
+    states: Mapping[str, Any] = field(default_factory=dict)
+
+    @staticmethod
+    def column(name: str) -> Expression:
+        return Expression(name, Variable(name))
+
+    @staticmethod
+    def parse(text: str) -> Expression:
+        return Expression(text, syntax.parse(text))
+
+    @cached_property
+    def variables(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(node.name for node in syntax.walk(self.tree) if isinstance(node, Variable)))
+
+    @property
+    def declared_category(self) -> bool:
+        return isinstance(self.tree, Apply) and self.tree.function == "C"
+
+    @property
+    def bare(self) -> str | None:
+        """The variable, if the expression is one alone or C() of one."""
+        inner = self.tree.arguments[0] if isinstance(self.tree, Apply) and self.declared_category else self.tree
+        return inner.name if isinstance(inner, Variable) else None
+
+    def setting(self, name: str) -> Any:
+        """A keyword of C()."""
+        given = dict(self.tree.keywords).get(name) if isinstance(self.tree, Apply) and self.declared_category else None
+        return given.value if isinstance(given, Constant) else None
+
+    def settled(self, gather: Callable[[Expression], Array]) -> Expression:
+        """With the state of each transform learnt; `gather` gives an expression's values in all estimation rows."""
+        settled = self
+        for node in syntax.walk(self.tree):
+            if isinstance(node, Apply) and node.function in syntax.TRANSFORMS and node.source not in settled.states:
+                values = gather(replace(settled, tree=node.arguments[0]))
+                state: dict[str, Any] = {"learnt": {}, "range": [float(values.min()), float(values.max())]}
+                state["fields"] = list(settled._transformed(node, values, state))
+                settled = replace(settled, states={**settled.states, node.source: state})
+        return settled
+
+    @property
+    def fields(self) -> list[str]:
+        """The names of the columns of a spline or polynomial; [""] for an expression of one column."""
+        state = self.states.get(self.tree.source) if isinstance(self.tree, Apply) else None
+        return list(state["fields"]) if state else [""]
+
+    def evaluate(self, frame: Frame) -> Evaluated:
+        try:
+            return self._evaluate(self.tree, frame)
+        except CornerfitError:
+            raise
+        except (TypeError, ValueError, AttributeError, OverflowError) as error:
+            raise CornerfitError(f"Cannot compute {self.text}: {error}.") from None
+
+    def number(self, frame: Frame) -> Jet:
+        if isinstance(self.tree, Variable):
+            return self._number(self.tree, frame)
+        return self._as_number(self.evaluate(frame))
+
+    def numbers(self, frame: Frame, finite: bool = True) -> Array:
+        """One float for each row."""
+        values = self.number(frame).value
+        if finite:
+            self.require_finite(values, frame)
+        return values if np.shape(values) == (frame.size,) else np.full(frame.size, values)
+
+    def require_finite(self, values: Array, frame: Frame) -> None:
+        """Columns of the data are checked when the sample is settled; this is for what is computed from them."""
+        if isinstance(self.tree, Variable) or np.isfinite(np.sum(values)) or (good := np.isfinite(values)).all():
+            return
+        row = int(np.argmin(good))
+        numeric = [name for name in self.variables if not isinstance(frame.columns[name], Text)]
+        found = [f"{name} = {np.broadcast_to(frame.numbers(name), frame.size)[row]:g}" for name in numeric]
+        raise CornerfitError(
+            f"{self.text} is not a finite number where {listing(found)}. Leave such rows out of the data, or use a "
+            "transform that is defined there, such as log1p or arcsinh in place of log."
+        )
+
+    def _as_number(self, value: Evaluated) -> Jet:
+        if not isinstance(value, Jet):
+            what = "categories" if isinstance(value, Text) else "several columns"
+            raise CornerfitError(f"{self.text} uses {what} where one number is needed. Make that a term of its own.")
+        return value
+
+    def _number(self, node: Node, frame: Frame) -> Jet:
+        if isinstance(node, Variable):
+            column = frame.columns[node.name]
+            return column if isinstance(column, Jet) else Jet.of(frame.numbers(node.name))
+        return self._as_number(self._evaluate(node, frame))
+
+    def _evaluate(self, node: Node, frame: Frame) -> Evaluated:
+        if isinstance(node, Constant):
+            return Jet.of(np.asarray(node.value, float)[()])
+        if isinstance(node, Variable):
+            column = frame.columns[node.name]
+            return column if isinstance(column, Text) else self._number(node, frame)
+        if node.function == "C":
+            return self._category(node.arguments[0], frame)
+        if node.function == "I":
+            (inner,) = node.arguments
+            return self._evaluate(inner, frame)
+        if node.function in syntax.COMPARISONS:
+            return Jet.of(np.asarray(self._compare(node, frame), float))
+        if node.function in syntax.TRANSFORMS:
+            columns = self._transform(node, self._number(node.arguments[0], frame))
+            return columns.get("", columns)
+
+        def argument(child: Node) -> Jet | None:
+            return None if child == Constant(None) else self._number(child, frame)
+
+        function = _OPERATORS.get(node.function) or FUNCTIONS[node.function]
+        result: Jet = function(*map(argument, node.arguments), **{key: argument(child) for key, child in node.keywords})
+        return result
+
+    def _category(self, inner: Node, frame: Frame) -> Text:
+        value: Any = frame.columns[inner.name] if isinstance(inner, Variable) else self._evaluate(inner, frame)
+        if isinstance(value, Jet):
+            self.require_finite(value.value, frame)
+            yes_or_no = isinstance(inner, Apply) and inner.function in syntax.COMPARISONS
+            value = np.asarray(value.value, bool if yes_or_no else float)
+        return Text.of(value)
+
+    def _compare(self, node: Apply, frame: Frame) -> Any:
+        def side(child: Node) -> Any:
+            if isinstance(child, Constant):
+                return child.value
+            column = frame.columns[child.name] if isinstance(child, Variable) else None
+            # A float32 column is compared as it is, so that a typed 0.1 equals its 0.1.
+            return column if isinstance(column, Text | np.ndarray) else self._number(child, frame).value
+
+        left, right = map(side, node.arguments)
+        compare = _OPERATORS[node.function]
+        worded = [
+            isinstance(x, str) or (isinstance(x, tuple) and any(isinstance(y, str) for y in x)) for x in (left, right)
+        ]
+        if isinstance(left, Text) and isinstance(node.arguments[1], Constant) and worded[1]:
+            return compare(np.array([*map(str, left.labels.values), ""]), right)[left.codes]
+        if any(worded) and not any(isinstance(x, Text) for x in (left, right)):
+            if getattr(left, "dtype", np.dtype(float)).kind != "M":
+                raise TypeError("it compares numbers with text")
+            right = np.asarray(right, "datetime64[us]")
+        sides = []
+        for child, value, other in zip(node.arguments, (left, right), (right, left), strict=True):
+            if isinstance(value, Text) and isinstance(other, Text | str):
+                value = np.array([*map(str, value.labels.values), ""])[value.codes]
+            sides.append(self._number(child, frame).value if isinstance(value, Text) else value)
+        return compare(*sides)
+
+    def _transformed(self, node: Apply, values: Array, state: dict[str, Any]) -> dict[str, Array]:
+        fixed: Any = node.arguments[1:]
+        named: Any = node.keywords
+        arguments, keywords = [child.value for child in fixed], {key: child.value for key, child in named}
+        try:
+            return formulaic_compat.transform(node.function, values, arguments, keywords, state["learnt"])
+        except (TypeError, ValueError, np.linalg.LinAlgError) as error:
+            low, high = state["range"]
+            if values.min() < low or values.max() > high:
+                raise CornerfitError(
+                    f"{node.source} was fitted from {low:g} to {high:g}, and these values lie outside. "
+                    "Stay inside, or refit with extrapolation='extend' in that term."
+                ) from None
+            raise CornerfitError(f"Cannot compute {node.source}: {error}") from None
+
+    def _transform(self, node: Apply, x: Jet) -> dict[str, Jet]:
+        state, at = self.states[node.source], np.atleast_1d(x.value)
+        values = self._transformed(node, at, state)
+        if not x.first:
+            return {name: Jet.of(column) for name, column in values.items()}
+        # These transforms are smooth, so differences serve; they turn one-sided at a spline's bounds.
+        low, high = state["range"]
+        step = _SPLINE_STEP * (high - low)
+        up, down = np.minimum(at + step, np.maximum(at, high)), np.maximum(at - step, np.minimum(at, low))
+        above, below = self._transformed(node, up, state), self._transformed(node, down, state)
+        return {
+            name: x.first_order().chain(column, (above[name] - below[name]) / (up - down), None)
+            for name, column in values.items()
+        }

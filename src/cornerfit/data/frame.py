@@ -1,0 +1,224 @@
+"""Rows of named columns, in one form whatever library they came from."""
+
+from __future__ import annotations
+
+import decimal
+import numbers
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from cornerfit.errors import CornerfitError
+from cornerfit.numerics import Array, Integers, Mask
+from cornerfit.numerics.jet import Jet
+
+_EXACT_INTEGERS = 2**53
+
+
+def plain(label: Any) -> Any:
+    """A level as a Python value that does not depend on its column's type: 2.0 is 2, and a date is ISO text."""
+    if isinstance(label, np.datetime64 | pd.Timestamp):
+        return pd.Timestamp(label).isoformat().removesuffix("T00:00:00")
+    if isinstance(label, np.float32):
+        label = float(str(label))
+    if isinstance(label, np.generic):
+        label = label.item()
+    if isinstance(label, float | decimal.Decimal):
+        return int(label) if float(label).is_integer() else float(label)
+    return label if isinstance(label, str | int) else str(label)
+
+
+def in_order(labels: Iterable[Any]) -> list[Any]:
+    return sorted(labels, key=lambda label: (isinstance(label, str), label))
+
+
+def _number_keys(values: Any) -> Integers:
+    if values.dtype.kind != "f":
+        return np.asarray(values).astype(np.int64)
+    wide = values.astype(float)
+    whole = wide.astype(np.int64)
+    return np.where(whole == wide, whole, wide.view(np.int64))
+
+
+@dataclass(frozen=True, eq=False)
+class Labels:
+    """The distinct values of a column of categories. `declared` says that the user set their order."""
+
+    index: pd.Index
+    declared: bool = False
+
+    @cached_property
+    def values(self) -> list[Any]:
+        return [plain(label) for label in self.index.to_numpy()]
+
+    @cached_property
+    def numbers(self) -> Array:
+        """Each label as a number; NaN where it is not one."""
+        return np.asarray(pd.to_numeric(self.index.astype(object), errors="coerce"), float)
+
+    @cached_property
+    def keys(self) -> Integers:
+        if self.index.dtype.kind in "biuf":
+            return _number_keys(self.index.to_numpy())
+        return pd.util.hash_array(self.index.astype(str).to_numpy(object), categorize=False).astype(np.int64)
+
+
+@dataclass(frozen=True)
+class Text:
+    """A column of categories: positions in `labels`, and −1 where the value is missing."""
+
+    codes: Integers
+    labels: Labels
+
+    @staticmethod
+    def of(values: Any) -> Text:
+        if isinstance(values, Text):
+            return values
+        codes, distinct = pd.factorize(np.atleast_1d(values) if np.ndim(values) == 0 else values)
+        return Text(codes, Labels(pd.Index(distinct)))
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def __getitem__(self, rows: Any) -> Text:
+        return Text(self.codes[rows], self.labels)
+
+    def counts(self) -> Integers:
+        return np.bincount(self.codes[self.codes >= 0], minlength=len(self.labels.index))
+
+    def present(self) -> list[Any]:
+        return [plain(label) for label in self.labels.index[self.counts() > 0].to_numpy()]
+
+    def stray_word(self) -> Any:
+        """A value in these rows that is not a number, if there is one."""
+        strays = np.flatnonzero(np.isnan(self.labels.numbers) & (self.counts() > 0))
+        return plain(self.labels.index[strays[0]]) if len(strays) else None
+
+
+# Numbers and dates keep their own dtype until they are used. A jet is a variable that an effect is moving.
+Column: TypeAlias = "np.ndarray[Any, Any] | Text | Jet"
+
+
+def from_series(series: pd.Series) -> Column:
+    dtype = series.dtype
+    if isinstance(dtype, np.dtype) and dtype.kind in "biufM":
+        return series.to_numpy()
+    if isinstance(dtype, pd.CategoricalDtype):
+        return Text(series.cat.codes.to_numpy(), Labels(dtype.categories, declared=True))
+    if dtype.kind == "M":
+        return pd.DatetimeIndex(series).tz_localize(None).to_numpy()
+    if dtype.kind in "biuf":
+        narrow = getattr(dtype, "numpy_dtype", float)
+        if not series.hasnans:
+            return series.to_numpy(narrow)
+        if dtype.kind in "iu" and series.abs().gt(_EXACT_INTEGERS).any():
+            return Text.of(series)
+        return series.to_numpy(narrow if dtype.kind == "f" else float, na_value=np.nan)
+    try:
+        text = Text.of(series)
+    except (TypeError, NotImplementedError):
+        raise CornerfitError(
+            f"Column {series.name!r} holds lists or other nested values. Give it one value a row."
+        ) from None
+    distinct = text.labels.index
+    if not len(distinct) or (
+        distinct.dtype != "str" and all(isinstance(x, numbers.Real | decimal.Decimal | np.bool_) for x in distinct)
+    ):
+        return np.append(distinct.to_numpy(object).astype(float), np.nan)[text.codes]
+    if distinct.inferred_type in ("date", "datetime"):
+        return np.append(pd.DatetimeIndex(distinct).tz_localize(None).to_numpy(), np.datetime64("NaT"))[text.codes]
+    return text
+
+
+def from_arrow(column: Any, name: str, declared: bool = False) -> Column:
+    """A PyArrow column. A dictionary's order is kept only if it was declared: otherwise it is that of the rows."""
+    import pyarrow as pa
+
+    kind = column.type
+    if pa.types.is_floating(kind) or (pa.types.is_integer(kind) and not column.null_count):
+        converted: Column = column.to_numpy(zero_copy_only=False)
+        return converted
+    if pa.types.is_dictionary(kind):
+        signed = column.cast(pa.dictionary(pa.int32(), _plain_type(kind.value_type), kind.ordered))
+        text = Text.of(from_series(signed.to_pandas()))
+        return Text(text.codes, Labels(text.labels.index, declared or kind.ordered))
+    nullable = pd.ArrowDtype if pa.types.is_integer(kind) or pa.types.is_boolean(kind) else None
+    return from_series(column.cast(_plain_type(kind)).to_pandas(types_mapper=nullable).rename(name))
+
+
+def _plain_type(kind: Any) -> Any:
+    import pyarrow as pa
+
+    return pa.large_string() if pa.types.is_string_view(kind) else kind
+
+
+class Frame:
+    """Some rows. A column may hold a single value, which then stands for every row."""
+
+    def __init__(self, size: int, columns: dict[str, Column], averaged: Mapping[str, Any] | None = None) -> None:
+        self.size, self.columns = size, columns
+        self.averaged = averaged or {}  # factors held at their shares, for answers at the mean
+
+    def take(self, rows: Any, size: int | None = None) -> Frame:
+        """The rows given by positions, or by a slice of `size` rows."""
+        columns: dict[str, Any] = self.columns
+        return Frame(len(rows) if size is None else size, {name: column[rows] for name, column in columns.items()})
+
+    def where(self, keep: Mask | None) -> Frame:
+        return self if keep is None or keep.all() else self.take(np.flatnonzero(keep))
+
+    def assign(self, columns: Mapping[str, Column]) -> Frame:
+        return Frame(self.size, {**self.columns, **columns}, self.averaged)
+
+    def slices(self, rows: int) -> Iterable[Frame]:
+        step = -(-self.size // max(1, round(self.size / rows))) or 1
+        return (self.take(slice(at, at + step), min(step, self.size - at)) for at in range(0, self.size, step))
+
+    def unusual(self, name: str) -> bool:
+        """Whether a column may hold a missing or infinite value. One sum answers for the usual clean column."""
+        column = self.columns[name]
+        if isinstance(column, Text):
+            return bool(column.codes.min(initial=0) < 0)
+        assert isinstance(column, np.ndarray)
+        return column.dtype.kind == "M" or (column.dtype.kind == "f" and not np.isfinite(column @ column))
+
+    def missing(self, name: str) -> Mask:
+        column = self.columns[name]
+        mask: Mask = column.codes < 0 if isinstance(column, Text) else pd.isna(np.asarray(column))
+        return mask
+
+    def complete(self, names: Iterable[str]) -> Mask | None:
+        """The rows that have all of these columns; None if all do."""
+        gaps = [self.missing(name) for name in names if self.unusual(name)]
+        return ~np.logical_or.reduce(gaps) if gaps else None
+
+    def numbers(self, name: str) -> Array:
+        """A column as float64."""
+        column = self.columns[name]
+        if isinstance(column, Jet):
+            return np.asarray(column.value, float)
+        if isinstance(column, Text):
+            if (word := column.stray_word()) is not None:
+                raise CornerfitError(
+                    f"Column {name!r} is used as a number but holds the text {word!r}. Mend that value, or convert "
+                    f"the column with pd.to_numeric(data[{name!r}], errors='coerce')."
+                )
+            return np.append(column.labels.numbers, np.nan)[column.codes]
+        if column.dtype.kind == "M":
+            raise CornerfitError(
+                f"Column {name!r} holds dates, which have no unit as a number. Use a column of years or days, "
+                f"or write C({name}) for one category a date."
+            )
+        return column.astype(float, copy=False)
+
+    def keys(self, name: str) -> Integers:
+        """A 64-bit key for each row's value, the same in every partition and whatever the column's type."""
+        column = self.columns[name]
+        if isinstance(column, Text):
+            return column.labels.keys[column.codes]
+        assert isinstance(column, np.ndarray)
+        return _number_keys(column.astype("datetime64[us]") if column.dtype.kind == "M" else column)

@@ -1,0 +1,60 @@
+"""What a model asks of the data, before the data have been seen."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from cornerfit.data.expression import Expression
+from cornerfit.data.formula import Term, variables_of
+from cornerfit.data.frame import Frame
+from cornerfit.numerics import Mask
+
+
+class Rule(NamedTuple):
+    """A test of each row, on columns that are complete. `reason` finishes "12 rows left out: …"."""
+
+    reason: str
+    variables: tuple[str, ...]
+    test: Callable[[Frame], Mask]
+
+
+class Partial(NamedTuple):
+    """Responses and equations that only some rows enter. The other rows may lack their variables."""
+
+    roles: tuple[str, ...]
+    enters: Callable[[Frame], Mask]
+
+
+@dataclass(frozen=True)
+class Request:
+    """Every mapping is by role: the name under which a block holds the result."""
+
+    responses: Mapping[str, Expression]  # needed to fit, not to predict
+    equations: Mapping[str, tuple[Term, ...]]
+    values: Mapping[str, Expression | float] = field(default_factory=dict)  # limits and offsets
+    keys: Mapping[str, str] = field(default_factory=dict)  # clusters, strata, entities
+    weights: str | None = None
+    frequency: bool = False
+    open_ended: tuple[str, ...] = ()  # responses that may be missing or infinite, as an interval's bounds may
+    partial: Partial | None = None
+    exclusions: tuple[Rule, ...] = ()
+    also: tuple[str, ...] = ()  # other columns that a row must have
+
+    def variables(self, roles: Iterable[str] | None = None) -> list[str]:
+        """The columns behind some roles, or behind all of the request."""
+        terms: dict[str, Iterable[Term]] = {role: [(expression,)] for role, expression in self.responses.items()}
+        terms |= self.equations
+        terms |= {role: [(value,)] for role, value in self.values.items() if isinstance(value, Expression)}
+        if roles is not None:
+            return variables_of([term for role in roles for term in terms.get(role, ())])
+        others = [*self.keys.values(), *filter(None, [self.weights]), *self.also]
+        ruled = [name for rule in self.exclusions for name in rule.variables]
+        return list(dict.fromkeys([*self.variables(terms), *others, *ruled]))
+
+    def only_in(self, roles: Iterable[str]) -> set[str]:
+        """The columns that these roles use and no other does."""
+        chosen = set(roles)
+        rest = [role for role in (*self.responses, *self.equations, *self.values) if role not in chosen]
+        return set(self.variables(chosen)) - {*self.variables(rest), *self.keys.values(), self.weights, *self.also}

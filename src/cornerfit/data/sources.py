@@ -1,0 +1,35 @@
+"""Whatever the user passed as `data`, as a table."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import pandas as pd
+
+from cornerfit.data import table as tables
+from cornerfit.data.table import Table
+from cornerfit.errors import CornerfitError
+
+
+def open_table(data: Any, expected: Sequence[str] = ()) -> Table:
+    """`expected` are columns that the model needs; in a file, they mark the header."""
+    library = type(data).__module__.partition(".")[0]
+    if isinstance(data, Table):
+        return data
+    if isinstance(data, pd.DataFrame):
+        return tables.from_pandas(data)
+    if isinstance(data, Mapping):
+        return tables.from_mapping(data)
+    if isinstance(data, str | os.PathLike):
+        from cornerfit.data.files import open_file
+
+        return open_file(data, expected)
+    if library == "polars" and hasattr(data, "height"):
+        return tables.from_polars(data)
+    if library == "pyarrow" and hasattr(data, "schema") and hasattr(data, "num_rows"):
+        return tables.from_arrow_table(data)
+    raise CornerfitError(
+        f"data= must be a pandas, Polars or PyArrow table, a dict of columns or a file's path, not {type(data).__name__}."
+    )

@@ -1,0 +1,149 @@
+"""A table that can be passed over in frames."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cornerfit.data.frame import Column, Frame, from_arrow, from_series
+from cornerfit.engine.parts import LocalParts, Parts
+from cornerfit.errors import CornerfitError, suggestion
+
+FRAME_ROWS = 65_536
+
+
+class Table(ABC):
+    names: Sequence[str]
+    resident: bool = True  # whether the rows are all in this process's memory
+
+    @abstractmethod
+    def frames(self, names: Sequence[str], rows: int = FRAME_ROWS) -> Parts[Frame]:
+        """The named columns, in frames of about `rows` rows."""
+
+    def label(self, name: str) -> str | None:
+        """A column's description, if its file has one."""
+        return None
+
+    def align(self, values: pd.DataFrame) -> pd.DataFrame:
+        """Values for each row, given in the order of the frames, on the user's index and in the user's order."""
+        return values
+
+    @property
+    def columns(self) -> Sequence[str]:
+        """The names that a dot in a formula stands for."""
+        return self.names
+
+    def has(self, name: str) -> bool:
+        return name in self.names
+
+    def require(self, names: Iterable[str], purpose: str = "") -> None:
+        for name in names:
+            if not self.has(name):
+                raise CornerfitError(
+                    f"The data have no column {name!r}{purpose}. {suggestion(name, self.names)}".strip()
+                )
+
+
+Fetch = Callable[[Sequence[str]], Mapping[str, Column]]
+
+
+class MemoryTable(Table):
+    """Columns are fetched when first needed, and are views of the user's data where the type allows."""
+
+    def __init__(
+        self, names: Sequence[str], fetch: Fetch, index: pd.Index | None = None, size: int | None = None
+    ) -> None:
+        self.names, self._fetch, self._index, self._size = names, fetch, index, size
+        self._columns: dict[str, Column] = {}
+
+    def whole(self, names: Sequence[str]) -> Frame:
+        self.require(names)
+        if new := [name for name in dict.fromkeys(names) if name not in self._columns]:
+            if repeated := [name for name in new if self.names.count(name) > 1]:
+                raise CornerfitError(f"The data have two columns named {repeated[0]!r}. Rename or drop one.")
+            self._columns.update(self._fetch(new))
+        if self._size is None:
+            first: Any = next(iter((self._columns or self._fetch(self.names[:1])).values()))
+            self._size = len(first)
+        return Frame(self._size, {name: self._columns[name] for name in names})
+
+    def frames(self, names: Sequence[str], rows: int = FRAME_ROWS) -> Parts[Frame]:
+        return LocalParts.of(self.whole(names).slices(rows))
+
+    def align(self, values: pd.DataFrame) -> pd.DataFrame:
+        return values if self._index is None else values.set_axis(self._index)
+
+    @property
+    def columns(self) -> Sequence[str]:
+        return [name for name in self.names if self._index is None or name not in self._index.names]
+
+
+class View(Table):
+    """Another table seen through `change`, which reads the columns `reads` and either adds `adds` or drops rows."""
+
+    def __init__(
+        self, source: Table, change: Callable[[Frame], Frame], reads: Iterable[str] = (), adds: Sequence[str] = ()
+    ) -> None:
+        self.source, self._change, self._reads, self._adds = source, change, list(reads), adds
+        self.names, self.resident = [*source.names, *adds], source.resident
+
+    def has(self, name: str) -> bool:
+        return name in self._adds or self.source.has(name)
+
+    def frames(self, names: Sequence[str], rows: int = FRAME_ROWS) -> Parts[Frame]:
+        wanted = list(dict.fromkeys([*(name for name in names if name not in self._adds), *self._reads]))
+        change = self._change
+        return self.source.frames(wanted, rows).expand(lambda frame: [new] if (new := change(frame)).size else [])
+
+    def label(self, name: str) -> str | None:
+        return self.source.label(name)
+
+    def align(self, values: pd.DataFrame) -> pd.DataFrame:
+        return self.source.align(values) if self._adds else values
+
+
+def from_pandas(frame: pd.DataFrame) -> MemoryTable:
+    held = frame.copy(deep=False)  # copy-on-write then shields the fit from later edits to the user's frame
+    columns = {str(name): name for name in held.columns}
+    levels = {str(name): name for name in held.index.names if name is not None and str(name) not in columns}
+
+    def series(name: str) -> pd.Series:
+        return held[columns[name]] if name in columns else pd.Series(held.index.get_level_values(levels[name]))
+
+    names = [*map(str, held.columns), *levels]
+    return MemoryTable(
+        names, lambda wanted: {name: from_series(series(name)) for name in wanted}, held.index, len(held)
+    )
+
+
+def from_mapping(data: Mapping[str, Any]) -> MemoryTable:
+    try:
+        lone = all(np.ndim(values) == 0 for values in data.values())
+        return from_pandas(pd.DataFrame(dict(data), index=[0] if lone else None))
+    except ValueError as error:
+        lengths = ", ".join(f"{name}: {np.shape(values)}" for name, values in list(data.items())[:8])
+        raise CornerfitError(f"The dict's values must be flat arrays of one length ({lengths}).") from error
+
+
+def declared_categories(schema: Any) -> set[str]:
+    """The columns of an Arrow schema whose order of categories came from pandas."""
+    described = (schema.pandas_metadata or {}).get("columns", [])
+    return {column["name"] for column in described if column["pandas_type"] == "categorical"}
+
+
+def arrow_columns(table: Any, names: Sequence[str], declared: set[str] | None = None) -> dict[str, Column]:
+    declared = declared_categories(table.schema) if declared is None else declared
+    return {name: from_arrow(table.column(name), name, name in declared) for name in names}
+
+
+def from_arrow_table(table: Any) -> MemoryTable:
+    return MemoryTable(table.schema.names, lambda names: arrow_columns(table, names), size=table.num_rows)
+
+
+def from_polars(frame: Any) -> MemoryTable:
+    held = frame.clone()
+    return MemoryTable(held.columns, lambda names: arrow_columns(held[list(names)].to_arrow(), names), size=held.height)

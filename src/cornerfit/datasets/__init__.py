@@ -1,0 +1,63 @@
+"""Three small public data sets, each from a published analysis of a corner solution.
+
+They are tables of facts, reproduced with credit to those who collected them. The package's MIT licence does not
+extend to them, and no licence of their own was published with them: cite the source when you use one.
+"""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+NAMES = ("mroz", "affairs", "jtrain")
+
+
+def path(name: str) -> Path:
+    """Where a data set's CSV file is."""
+    return Path(__file__).with_name(f"{name}.csv")
+
+
+def _read(name: str) -> pd.DataFrame:
+    import pandas as pd
+
+    return pd.read_csv(path(name), float_precision="round_trip")
+
+
+def mroz() -> pd.DataFrame:
+    """753 married women in the 1975 Panel Study of Income Dynamics, of whom 325 worked no hours.
+
+    `hours` worked, `inlf` (in the labour force), `wage` and `lwage` (missing for those who did not work), `nwifeinc`
+    (the family's other income, in $1,000), `educ`, `exper`, `expersq`, `age`, `kidslt6` and `kidsge6` (children under
+    6, and from 6 to 18), `city`, and columns on the husband (`hus…`) and the parents.
+
+    Source: T. A. Mroz (1987), Econometrica 55, 765–799, as distributed with Wooldridge's textbooks for teaching and
+    replication.
+    """
+    return _read("mroz")
+
+
+def affairs() -> pd.DataFrame:
+    """601 married readers of Psychology Today in 1969, of whom 451 reported no affair in the past year.
+
+    `affairs` is coded 0, 1, 2, 3, 7 (four to ten) and 12 (monthly or more). The regressors are `gender`, `age`,
+    `yearsmarried`, `children`, `religiousness` (1–5), `education`, `occupation` and `rating` of the marriage (1–5).
+
+    Source: R. C. Fair (1978), Journal of Political Economy 86, 45–61, with the column names of the R package AER
+    (Kleiber and Zeileis; that package is under the GPL).
+    """
+    return _read("affairs")
+
+
+def jtrain() -> pd.DataFrame:
+    """157 Michigan manufacturers (`fcode`) in 1987–1989 (`year`), with their hours of training for each employee.
+
+    `hrsemp` is often 0. `grant` marks a training grant; the rest are `employ`, `sales`, `avgsal`, the logs `lemploy`
+    and `lavgsal`, `union`, and the year dummies `d88` and `d89`.
+
+    Source: H. Holzer, R. Block, M. Cheatham and J. Knott (1993), Industrial and Labor Relations Review 46, 625–636,
+    as distributed with Wooldridge's textbooks for teaching and replication.
+    """
+    return _read("jtrain")

@@ -1,0 +1,88 @@
+"""The coordinates in which an equation is solved, and the way back to the user's coefficients."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cornerfit.engine.blocks import Block
+from cornerfit.numerics import Array, Integers
+
+NOISE = 1e-9  # a combination of columns this small beside its own terms is zero
+
+
+@dataclass(frozen=True)
+class Separation:
+    """Directions along which the likelihood rises for ever, so that some rows are predicted with certainty."""
+
+    directions: Array  # directions × columns; the first that moves a row decides
+    reach: float  # an index this far out stands for an infinite one
+    rows: float
+    columns: tuple[int, ...]  # those that lose their coefficient
+    drops_rows: bool  # otherwise the rows stay for the other equations, with `reach` as their offset
+
+    def sides(self, design: Array) -> Array:
+        """−1 or +1 where the index is certain to be infinite, and 0 elsewhere."""
+        sides = np.zeros(design.shape[1])
+        for direction in self.directions[::-1]:
+            used = np.flatnonzero(direction)
+            moved = direction[used] @ design[used]
+            certain = np.abs(moved) > NOISE * (np.abs(direction[used]) @ np.abs(design[used]))
+            sides = np.where(certain, np.sign(moved), sides)
+        return sides
+
+
+@dataclass(frozen=True)
+class Basis:
+    """β[kept] = origin + matrix·θ. `matrix` and `origin` are None when the columns serve as they are."""
+
+    width: int
+    kept: Integers
+    matrix: Array | None = None
+    origin: Array | None = None
+    separation: Separation | None = None
+
+    @property
+    def trivial(self) -> bool:
+        return len(self.kept) == self.width and self.matrix is None and self.origin is None and self.separation is None
+
+    @property
+    def collinear(self) -> list[int]:
+        separating = self.separation.columns if self.separation else ()
+        return sorted(set(range(self.width)) - set(self.kept.tolist()) - set(separating))
+
+    def jacobian(self) -> Array:
+        """∂β/∂θ, with a row of zeros for each column left out."""
+        full = np.zeros((self.width, len(self.kept)))
+        full[self.kept] = np.eye(len(self.kept)) if self.matrix is None else self.matrix
+        return full
+
+    def coefficients(self, theta: Array) -> Array:
+        full = np.zeros(self.width)
+        full[self.kept] = theta if self.matrix is None else self.matrix @ theta
+        if self.origin is not None:
+            full[self.kept] += self.origin
+        return full
+
+    def coordinates(self, coefficients: Array) -> Array:
+        moved = coefficients[self.kept] - (0.0 if self.origin is None else self.origin)
+        return moved if self.matrix is None else np.linalg.solve(self.matrix, moved).astype(float)
+
+    def apply(self, block: Block, equation: str) -> list[Block]:
+        """The block in these coordinates; nothing if none of its rows is left."""
+        offset = f"{equation}.offset"
+        if self.separation is not None:
+            sides = self.separation.sides(block.designs[equation])
+            if self.separation.drops_rows:
+                block = block.take(np.flatnonzero(sides == 0)) if sides.any() else block
+            else:
+                block = block.assign(**{offset: block.columns.get(offset, 0.0) + self.separation.reach * sides})
+        design = block.designs[equation]
+        if len(self.kept) < self.width:
+            design = design[self.kept]
+        if self.origin is not None:
+            block = block.assign(**{offset: block.columns.get(offset, 0.0) + self.origin @ design})
+        if self.matrix is not None:
+            design = self.matrix.T @ design
+        return [block.with_designs(**{equation: design})] if block.size else []

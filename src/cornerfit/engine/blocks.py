@@ -1,0 +1,102 @@
+"""A block: some rows, as float64 arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cornerfit.numerics import Array, Integers, Value
+
+# The kinds of row in a censored model. The sign says on which side of y the latent outcome lies.
+LEFT, INSIDE, RIGHT = -1, 0, 1
+Columns = dict[str, Value]
+
+
+class Block(NamedTuple):
+    """Rows of one `kind`, so that kernels need no masks. In a panel, whole entities of any kind of row.
+
+    `designs` has one (columns × rows) matrix for each equation. `columns` has the rest by role, each an array or one
+    number for all rows: `y`, `left`, `right`, `weight`, `<index>.offset`, and the integer keys `cluster`, `cluster2`,
+    `stratum` and `entity`.
+    """
+
+    size: int
+    kind: int
+    designs: dict[str, Array]
+    columns: Columns
+
+    @property
+    def weight(self) -> Array | None:
+        return self.columns.get("weight")
+
+    @property
+    def total_weight(self) -> float:
+        return float(self.size if self.weight is None else self.weight.sum())
+
+    def weighted(self, values: Value) -> Value:
+        return values if self.weight is None else values * self.weight
+
+    def total(self, values: Value) -> float:
+        """The weighted sum over rows."""
+        if np.ndim(values) == 0:
+            return float(values) * self.total_weight
+        return float(values.sum() if self.weight is None else values @ self.weight)
+
+    def net(self, role: str = "y", index: str = "location") -> Array:
+        """A column less the offset of an index."""
+        offset = self.columns.get(f"{index}.offset")
+        values: Array = self.columns[role]
+        return values if offset is None else values - offset
+
+    def assign(self, **columns: Value) -> Block:
+        return Block(self.size, self.kind, self.designs, self.columns | columns)
+
+    def with_designs(self, **designs: Array) -> Block:
+        return Block(self.size, self.kind, self.designs | designs, self.columns)
+
+    def take(self, rows: Integers) -> Block:
+        designs = {name: design.take(rows, axis=1) for name, design in self.designs.items()}
+        return Block(len(rows), self.kind, designs, take_columns(self.columns, rows))
+
+    def split(self, kinds: Integers | None) -> list[Block]:
+        return [self.take(rows)._replace(kind=kind) for kind, rows in rows_by_kind(kinds, self.size)]
+
+
+def take_columns(columns: Columns, rows: Any) -> Columns:
+    return {role: values[rows] if isinstance(values, np.ndarray) else values for role, values in columns.items()}
+
+
+def rows_by_kind(kinds: Integers | None, size: int) -> Iterator[tuple[int, Integers]]:
+    if kinds is None:
+        yield INSIDE, np.arange(size)
+    elif size:
+        for kind in range(int(kinds.min()), int(kinds.max()) + 1):
+            rows = np.flatnonzero(kinds == kind)
+            if len(rows):
+                yield kind, rows
+
+
+def join(blocks: Sequence[Block]) -> Block:
+    """The rows of several blocks in one, which takes the first's kind."""
+    first = blocks[0]
+    designs = {name: np.concatenate([block.designs[name] for block in blocks], axis=1) for name in first.designs}
+    columns = {
+        role: np.concatenate([block.columns[role] for block in blocks]) if isinstance(values, np.ndarray) else values
+        for role, values in first.columns.items()
+    }
+    return Block(sum(block.size for block in blocks), first.kind, designs, columns)
+
+
+def gram(parts: Sequence[Array], weight: Value | None = None) -> Array:
+    """Σ weight·r·r' for weights ≥ 0, where r stacks a row's entries in the given matrices and vectors."""
+    matrices = [part if part.ndim == 2 else part[None] for part in parts]
+    if weight is None and len(matrices) == 1:
+        return matrices[0] @ matrices[0].T
+    root = 1.0 if weight is None else np.sqrt(weight)
+    stacked, start = np.empty((sum(map(len, matrices)), matrices[0].shape[1])), 0
+    for matrix in matrices:
+        np.multiply(matrix, root, out=stacked[start : start + len(matrix)])
+        start += len(matrix)
+    return stacked @ stacked.T

@@ -1,0 +1,138 @@
+"""All the blocks of one estimation."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from cornerfit.engine import blocks
+from cornerfit.engine.basis import Basis
+from cornerfit.engine.blocks import Block
+from cornerfit.engine.parts import LocalParts, Parts
+from cornerfit.numerics import Array
+
+MAX_ITERATIONS = 200
+_GOLDEN = 0.6180339887498949
+_PARTITIONS_SAMPLED = 12
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """What an estimator sees. `widths` gives each design's number of columns, and `bases` its change of coordinates."""
+
+    blocks: Parts[Block]
+    widths: dict[str, int]
+    bases: dict[str, Basis] = field(default_factory=dict)
+    maxiter: int = MAX_ITERATIONS
+    frequency: bool = False  # whether a weight counts rows, where a sampling weight only scales them
+    _known: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
+
+    def sum(self, function: Callable[[Block], Any], kinds: Collection[int] | None = None) -> Any:
+        """The sum of `function` over the blocks, or over those of some kinds; None if there are none."""
+
+        def chosen(block: Block) -> Any:
+            return function(block) if kinds is None or block.kind in kinds else None
+
+        if "tally" in self._known:
+            return self.blocks.sum(chosen)
+        # The first pass also counts the rows, since a pass over files is dear.
+        both = self.blocks.sum(lambda block: (chosen(block), {block.kind: (block.size, block.total_weight)}))
+        total, self._known["tally"] = both or (None, {})
+        return total
+
+    @property
+    def tally(self) -> dict[int, tuple[int, float]]:
+        """The number of rows of each kind, and their weight."""
+        if "tally" not in self._known:
+            self.sum(lambda block: None)
+        tally: dict[int, tuple[int, float]] = self._known["tally"]
+        return tally
+
+    @property
+    def rows(self) -> int:
+        return sum(rows for rows, _ in self.tally.values())
+
+    def weight(self, kinds: Collection[int] | None = None) -> float:
+        return sum(weight for kind, (_, weight) in self.tally.items() if kinds is None or kind in kinds)
+
+    def count(self, kinds: Collection[int] | None = None) -> int:
+        """Observations: rows, or their total frequency."""
+        return round(sum(both[self.frequency] for kind, both in self.tally.items() if kinds is None or kind in kinds))
+
+    def gram(self, equation: str, kinds: Collection[int] | None = None, outcome: str | None = None) -> Array:
+        """The weighted Gram matrix of a design, with the `outcome` column (less its offset) last if one is named."""
+        key = (equation, None if kinds is None else tuple(kinds), outcome)
+        if key not in self._known:
+            total = self.sum(lambda block: blocks.gram(stacked(block, equation, outcome), block.weight), kinds)
+            width = self.widths[equation] + (outcome is not None)
+            self._known[key] = np.zeros((width, width)) if total is None else total
+        matrix: Array = self._known[key]
+        return matrix
+
+    def expand(self, function: Callable[[Block], Iterable[Block]], **widths: int) -> Dataset:
+        """Blocks derived from these on each pass. `widths` are those of new or changed designs."""
+        return replace(self, blocks=self.blocks.expand(function), widths=self.widths | widths)
+
+    def map(self, function: Callable[[Block], Block], **widths: int) -> Dataset:
+        return self.expand(lambda block: [function(block)], **widths)
+
+    def only(self, kinds: Collection[int]) -> Dataset:
+        return self.expand(lambda block: [block] if block.kind in kinds else [])
+
+    def kept(self) -> Dataset:
+        return replace(self, blocks=self.blocks.kept())
+
+    def holding(self, held: Iterable[Block]) -> Dataset:
+        """A dataset like this one, of a few blocks in memory."""
+        return replace(self, blocks=LocalParts([list(held)]))
+
+    def seen_in(self, equation: str, basis: Basis) -> Dataset:
+        """This dataset with one equation in new coordinates, worked out on each pass."""
+        if basis.trivial:
+            same = replace(self, bases=self.bases | {equation: basis})
+            same._known.update(self._known)
+            return same
+        moved = self.expand(lambda block: basis.apply(block, equation), **{equation: len(basis.kept)})
+        return replace(moved, bases=self.bases | {equation: basis})
+
+    def rebased(self, equation: str, basis: Basis) -> Dataset:
+        """As `seen_in`, but worked out once. To spare memory this uses up the old dataset and all views of it."""
+        moved = self.seen_in(equation, basis)
+        return moved if basis.trivial else replace(moved, blocks=moved.blocks.kept(consume=True))
+
+    def thinned(self, rows: int, kinds: Collection[int] | None = None) -> Dataset:
+        """About `rows` rows from all over the data, weighted to stand for the whole; itself if it is not much larger.
+
+        A rare kind of row is thinned less, kinds outside `kinds` may be left out, and entities stay whole.
+        """
+        wanted = [kind for kind in self.tally if kinds is None or kind in kinds]
+        if sum(self.tally[kind][0] for kind in wanted) < 3 * rows:
+            return self
+        source = self.blocks if self.blocks.resident else self.blocks.spread(_PARTITIONS_SAMPLED)
+        seen = self.tally if self.blocks.resident else replace(self, blocks=source).tally
+        steps = {kind: max(1.0, size * len(wanted) / rows) for kind, (size, _) in seen.items() if kind in wanted}
+        drawn = source.sum(lambda block: [_thin(block, steps[block.kind])] if block.kind in steps else [])
+        held = []
+        for kind in sorted(steps):
+            block = blocks.join([block for block in drawn if block.kind == kind])
+            if block.size:
+                factor = self.tally[kind][1] / block.total_weight
+                held.append(block.assign(weight=block.weighted(np.full(block.size, factor))))
+        return self.holding(held)
+
+
+def stacked(block: Block, equation: str, outcome: str | None) -> list[Array]:
+    design = block.designs[equation]
+    return [design] if outcome is None else [design, block.net(outcome, equation)]
+
+
+def _thin(block: Block, step: float) -> Block:
+    if "entity" in block.columns:
+        return block.take(np.flatnonzero((block.columns["entity"] % 1_000_003 * _GOLDEN) % 1 * step < 1))
+    # An irrational jitter, since a plain stride would see one period only of sorted panel data.
+    counter = np.arange(np.ceil(block.size / step))
+    rows = ((counter + (counter * _GOLDEN) % 1) * step).astype(np.intp)
+    return block.take(rows[rows < block.size])

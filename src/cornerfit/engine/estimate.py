@@ -1,0 +1,61 @@
+"""What every estimator ends in."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import linalg
+
+from cornerfit.engine.basis import Basis
+from cornerfit.engine.blocks import Block
+from cornerfit.engine.layout import Layout
+from cornerfit.numerics import Array, Integers
+
+
+class Scores(NamedTuple):
+    """Unweighted scores, (parameters × units). If a unit is not a row, `rows` gives one row of each unit."""
+
+    matrix: Array
+    rows: Integers | None = None
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """Parameters, each unit's score, and a bread: the estimate's error is about bread · Σ weight · score.
+
+    `params` follow `layout`, in the dataset's coordinates. Scores and bread may be in other coordinates still, and
+    then `jacobian` is the derivative of `params` by those. `covariance` is the model-based one where that is not
+    the bread. `statistics` holds what else the model reports, as plain numbers, lists and dicts.
+    """
+
+    layout: Layout
+    params: Array
+    bread: Array
+    scores: Callable[[Block], Scores]
+    llf: float | None = None
+    covariance: Array | None = None
+    jacobian: Array | None = None
+    statistics: dict[str, Any] = field(default_factory=dict)
+    warnings: tuple[str, ...] = ()
+
+    def __getitem__(self, group: str) -> Array:
+        return self.params[self.layout[group]]
+
+    def coefficients(self, bases: Mapping[str, Basis]) -> Array:
+        """`params` for the designs as the user wrote them, with 0 for a column left out."""
+        parts = [
+            bases[group.design].coefficients(self[group.name]) if group.design in bases else self[group.name]
+            for group in self.layout
+        ]
+        return np.concatenate(parts)
+
+    def coefficient_jacobian(self, bases: Mapping[str, Basis]) -> Array:
+        """The derivative of `coefficients` by the coordinates of the scores."""
+        parts = [
+            bases[group.design].jacobian() if group.design in bases else np.eye(group.size) for group in self.layout
+        ]
+        outer: Array = linalg.block_diag(*parts)
+        return outer if self.jacobian is None else outer @ self.jacobian

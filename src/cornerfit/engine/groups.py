@@ -1,0 +1,54 @@
+"""Sums by group, for groups that may be spread over many blocks."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from cornerfit.numerics import Array, Integers
+
+
+def joint_key(a: Integers, b: Integers) -> Integers:
+    """One 64-bit key for a pair of keys (the SplitMix64 finaliser spreads the first)."""
+    mixed = a.astype(np.uint64) + np.uint64(0x9E3779B97F4A7C15)
+    mixed = (mixed ^ (mixed >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    mixed = (mixed ^ (mixed >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return ((mixed ^ (mixed >> np.uint64(31))) + b.astype(np.uint64)).astype(np.int64)
+
+
+def sum_by_code(codes: Integers, values: Array, count: int) -> Array:
+    """Each row of `values` summed by codes in 0..count−1."""
+    totals = np.empty((len(values), count))
+    for row, out in zip(values, totals, strict=True):
+        out[:] = np.bincount(codes, row, count)
+    return totals
+
+
+class GroupSums:
+    """Totals of (quantities × rows) by key. Adding two merges them, in time and memory linear in the groups."""
+
+    def __init__(self, pieces: list[tuple[Integers, Array]]) -> None:
+        self._pieces = pieces
+
+    @staticmethod
+    def of(keys: Integers, values: Array) -> GroupSums:
+        low = int(keys.min())
+        if int(keys.max()) - low < 2 * len(keys):  # close keys need no sorting
+            present = np.bincount(keys - low) > 0
+            distinct, codes = np.flatnonzero(present) + low, (np.cumsum(present) - 1)[keys - low]
+        else:
+            distinct, codes = np.unique(keys, return_inverse=True)
+        return GroupSums([(distinct, sum_by_code(codes, values, len(distinct)))])
+
+    def __add__(self, other: GroupSums) -> GroupSums:
+        if len(self._pieces) == len(other._pieces) == 1 and np.array_equal(self._pieces[0][0], other._pieces[0][0]):
+            return GroupSums([(self._pieces[0][0], self._pieces[0][1] + other._pieces[0][1])])
+        merged = GroupSums(self._pieces + other._pieces)
+        waiting = sum(len(keys) for keys, _ in merged._pieces[1:])
+        return GroupSums([merged.totals()]) if waiting > 2 * len(merged._pieces[0][0]) else merged
+
+    def totals(self) -> tuple[Integers, Array]:
+        """The sorted keys, and the (quantities × groups) sums."""
+        if len(self._pieces) > 1:
+            keys, values = zip(*self._pieces, strict=True)
+            self._pieces = GroupSums.of(np.concatenate(keys), np.concatenate(values, axis=1))._pieces
+        return self._pieces[0]

@@ -1,0 +1,72 @@
+"""How a vector of parameters divides into groups, and which index each group feeds."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from cornerfit.numerics import Array, Value
+
+Link = Literal["identity", "log", "atanh"]
+
+
+@dataclass(frozen=True)
+class Group:
+    """The coefficients of one design, or one scalar. An index is the sum of the groups that feed it.
+
+    `label` is a scalar's public name, or the prefix of a design's. A scalar is held on its `link` scale.
+    """
+
+    name: str
+    index: str
+    design: str | None
+    size: int
+    label: str
+    link: Link = "identity"
+    hidden: bool = False
+
+
+def equation(name: str, size: int, label: str | None = None, design: str | None = None, hidden: bool = False) -> Group:
+    """Coefficients named `name.column`; those of the outcome equation, `location`, have no prefix."""
+    prefix = label if label is not None else "" if name == "location" else f"{name}."
+    return Group(name, name, design or name, size, prefix, hidden=hidden)
+
+
+def scalar(name: str, label: str | None = None, link: Link = "identity", hidden: bool = False) -> Group:
+    return Group(name, name, None, 1, label or name, link, hidden)
+
+
+class Layout:
+    def __init__(self, groups: Iterable[Group]) -> None:
+        self.groups = {group.name: group for group in groups}
+        self.slices: dict[str, slice] = {}
+        self.size = 0
+        for group in self.groups.values():
+            self.slices[group.name] = slice(self.size, self.size + group.size)
+            self.size += group.size
+
+    def __iter__(self) -> Iterator[Group]:
+        return iter(self.groups.values())
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.groups
+
+    def __getitem__(self, name: str) -> slice:
+        return self.slices[name]
+
+    def pack(self, values: Mapping[str, Value]) -> Array:
+        """A vector from values by group; a group left out is zero."""
+        theta = np.zeros(self.size)
+        for name, value in values.items():
+            if name in self.slices:
+                theta[self.slices[name]] = value
+        return theta
+
+    def unpack(self, theta: Array) -> dict[str, Array]:
+        return {name: theta[where] for name, where in self.slices.items()}
+
+    def resized(self, widths: Mapping[str, int]) -> Layout:
+        return Layout(replace(group, size=widths.get(group.design or "", group.size)) for group in self)

@@ -1,0 +1,108 @@
+"""Newton's method with a line search, for any objective that gives a value, a gradient and an information matrix."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from scipy.linalg import lapack
+
+from cornerfit.errors import CornerfitError
+from cornerfit.numerics import Array
+
+# The decrement g'H⁻¹g is the squared distance to the maximum in standard errors. One more step is taken from there.
+TOLERANCE = 1e-10
+_ROUNDING = 1e-7  # a decrement this small that stops falling is noise
+_SLOW_STEPS = 6
+_HALVINGS = 60
+
+
+class Solvable(Protocol):
+    """An information matrix too large to be dense."""
+
+    def ascent(self, gradient: Array) -> tuple[Array, bool]: ...
+
+
+Objective = Callable[[Array], tuple[float, Array, Any]]  # the information is an array or `Solvable`
+
+
+class Maximum(NamedTuple):
+    theta: Array
+    value: float
+    information: Any
+
+
+class NoMaximumError(CornerfitError):
+    """The search ended away from a proper maximum. `step` is where it was heading, and `drifting` says that the
+    objective was levelling off there, as it does when a parameter belongs at infinity or on a boundary."""
+
+    def __init__(self, message: str, theta: Array, value: float, step: Array, drifting: bool = False) -> None:
+        super().__init__(message)
+        self.theta, self.value, self.step, self.drifting = theta, value, step, drifting
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (str(self), self.theta, self.value, self.step, self.drifting)
+
+
+def ascent(information: Array | Solvable, gradient: Array) -> tuple[Array, bool]:
+    """Newton's step and True; or, where the objective is not concave, an uphill step and False."""
+    if not isinstance(information, np.ndarray):
+        return information.ascent(gradient)
+    if not len(gradient):
+        return gradient, True
+    _, step, failed = lapack.dposv(information, gradient)
+    if not failed:
+        return step, True
+    units = np.sqrt(np.abs(np.diag(information)))
+    units[units == 0] = 1.0
+    values, vectors = np.linalg.eigh(information / np.outer(units, units))
+    return vectors @ (vectors.T @ (gradient / units) / np.maximum(np.abs(values), 1e-8)) / units, False
+
+
+def invert(information: Array) -> Array:
+    """The inverse of a symmetric matrix, whatever the units of its rows."""
+    units = np.sqrt(np.abs(np.diag(information)))
+    scaling = np.outer(units, units)
+    inverse: Array = np.linalg.inv(information / scaling) / scaling
+    return inverse
+
+
+def _usable(point: tuple[float, Array, Any]) -> bool:
+    value, gradient, information = point
+    return bool(np.isfinite(value + gradient.sum() + (information.sum() if isinstance(information, np.ndarray) else 0)))
+
+
+def maximize(objective: Objective, start: Array, maxiter: int, tolerance: float = TOLERANCE) -> Maximum:
+    """Climb from `start`. The objective must be on a log-likelihood's scale, for `tolerance` to mean what it says."""
+    theta, point = start, objective(start)
+    if not _usable(point):
+        message = "The likelihood is not finite at the starting values. Pass others as start=, or leave it out."
+        raise NoMaximumError(message, theta, -np.inf, np.zeros_like(theta))
+    previous, slow = np.inf, 0
+    for iteration in range(maxiter + 1):
+        value, gradient, information = point
+        step, concave = ascent(information, gradient)
+        decrement = float(gradient @ step)
+        # Near a proper maximum the decrement falls quadratically. A steady ratio means an asymptote.
+        slow = slow + 1 if decrement > 0.05 * previous else 0
+        if slow >= _SLOW_STEPS and decrement < 10 * _ROUNDING:
+            raise NoMaximumError("The likelihood has no maximum.", theta, value, step, drifting=True)
+        if decrement < tolerance or previous <= decrement < _ROUNDING:
+            if not concave:
+                raise NoMaximumError("The likelihood is flat in some direction.", theta, value, step, drifting=True)
+            if slow < 2:
+                return Maximum(theta + step, value + decrement / 2, information)
+        if iteration == maxiter:
+            break
+        previous = decrement
+        for _ in range(_HALVINGS):
+            point = objective(theta + step)
+            if _usable(point) and point[0] >= value - max(1e-13 * abs(value), _ROUNDING):
+                break
+            step = step * (0.5 if point[0] > value - 10 * decrement else 0.2)
+        else:
+            raise NoMaximumError("The search stalled before it reached a maximum.", theta, value, step)
+        theta = theta + step
+    message = f"The fit did not converge in {maxiter} iterations. Raise maxiter=, or simplify the model."
+    raise NoMaximumError(message, theta, value, step)

@@ -1,0 +1,152 @@
+"""The threads that a call may use, and its progress bar."""
+
+from __future__ import annotations
+
+import contextvars
+import functools
+import itertools
+import os
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import numpy as np
+import scipy.linalg  # noqa: F401  SciPy has its own BLAS, which must be loaded before the controller looks
+from threadpoolctl import ThreadpoolController
+
+T = TypeVar("T")
+R = TypeVar("R")
+_QUIET_SECONDS = 2.0
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class _Progress:
+    """One bar for the whole call, drawn once the call has lasted a while."""
+
+    def __init__(self, wanted: bool | None) -> None:
+        self.wanted, self.started, self.passes = wanted, time.monotonic(), 0
+        self.bar: Any = None
+
+    def show(self, label: str | None, done: int, total: int) -> None:
+        self.passes += done == 1
+        if self.wanted is False or time.monotonic() - self.started < _QUIET_SECONDS:
+            return
+        if self.bar is None:
+            from tqdm.auto import tqdm
+
+            self.bar = tqdm(total=total, leave=False, unit="part", disable=False if self.wanted else None)
+        if done == 1:
+            self.bar.reset(total)
+        self.bar.set_description_str(label or f"Pass {self.passes} over the data", refresh=False)
+        self.bar.update(done - self.bar.n)
+
+    def close(self) -> None:
+        if self.bar is not None:
+            self.bar.close()
+
+
+@dataclass(frozen=True)
+class _Crew:
+    threads: int
+    progress: _Progress
+    stop: threading.Event = field(default_factory=threading.Event)
+
+
+class _SerialBlas:
+    """Holds BLAS to one thread while any call runs: a pool over threaded BLAS is many times slower."""
+
+    def __init__(self) -> None:
+        self.lock, self.users, self.limit = threading.Lock(), 0, ExitStack()
+
+    @functools.cached_property
+    def controller(self) -> ThreadpoolController:
+        return ThreadpoolController().select(user_api="blas")
+
+    def __enter__(self) -> None:
+        with self.lock:
+            if self.users == 0:
+                self.limit.enter_context(self.controller.limit(limits=1))
+            self.users += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self.lock:
+            self.users -= 1
+            if self.users == 0:
+                self.limit.close()
+
+
+_crew: contextvars.ContextVar[_Crew | None] = contextvars.ContextVar("crew", default=None)
+_serial_blas = _SerialBlas()
+
+
+@contextmanager
+def working(threads: int | None = None, progress: bool | None = None) -> Iterator[None]:
+    """The setting of one public call. A call made inside another keeps the outer one's.
+
+    NumPy's floating-point warnings are off inside: trial steps overflow by design, and results are checked.
+    """
+    if _crew.get() is not None:
+        yield
+        return
+    crew = _Crew(threads or _cores(), _Progress(progress))
+    token = _crew.set(crew)
+    try:
+        with _serial_blas, np.errstate(all="ignore"):
+            yield
+    finally:
+        _crew.reset(token)
+        crew.progress.close()
+
+
+def check_stop() -> None:
+    """End a worker's long task early once its pass was interrupted or has failed elsewhere."""
+    crew = _crew.get()
+    if crew is not None and crew.stop.is_set():
+        raise CancelledError
+
+
+def report(done: int, total: int, label: str | None = None) -> None:
+    crew = _crew.get()
+    if crew is not None and total > 1:
+        crew.progress.show(label, done, total)
+
+
+def in_order(
+    function: Callable[[T], R], items: Sequence[T], label: str | None = None, parallel: bool = True
+) -> Iterator[R]:
+    """`function` of each item, computed in threads and given in the items' order, with few results waiting."""
+    crew = _crew.get()
+    if crew is None or len(items) < 2:
+        yield from map(function, items)
+        return
+    inner = _Crew(1, _Progress(False), crew.stop if crew.threads == 1 else threading.Event())
+
+    def run(item: T) -> R:
+        _crew.set(inner)
+        return function(item)
+
+    if crew.threads == 1 or not parallel:
+        for done, item in enumerate(items, 1):
+            yield contextvars.copy_context().run(run, item)
+            report(done, len(items), label)
+        return
+    pool = ThreadPoolExecutor(min(crew.threads, len(items)), "cornerfit")
+    submitted = (pool.submit(contextvars.copy_context().run, run, item) for item in items)
+    try:
+        waiting = deque(itertools.islice(submitted, 3 * crew.threads))
+        for done in range(1, len(items) + 1):
+            result = waiting.popleft().result()
+            waiting.extend(itertools.islice(submitted, 1))
+            yield result
+            report(done, len(items), label)
+    finally:
+        inner.stop.set()
+        pool.shutdown(cancel_futures=True)

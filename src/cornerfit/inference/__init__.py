@@ -1,0 +1,1 @@
+"""Covariances, the bootstrap and tests, written once for every estimator."""

@@ -1,0 +1,127 @@
+"""The covariance of an estimate, of every kind, from its scores and its bread."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from cornerfit.engine import indices, newton
+from cornerfit.engine.blocks import Block
+from cornerfit.engine.dataset import Dataset
+from cornerfit.engine.estimate import Estimate
+from cornerfit.engine.indices import Indices
+from cornerfit.engine.layout import Layout
+from cornerfit.errors import CornerfitError
+from cornerfit.inference.meat import Meat, meat, outer_product
+from cornerfit.models.base import Model
+from cornerfit.models.likelihood import Likelihood
+from cornerfit.numerics import Array, Value
+
+MODEL_BASED = ("oim", "eim", "opg")
+
+
+@dataclass(frozen=True)
+class Errors:
+    """A choice of standard errors."""
+
+    kind: str
+    cluster: tuple[str, ...] = ()
+    strata: str | None = None
+    reps: int = 999
+    seed: int = 0
+
+    @property
+    def keys(self) -> dict[str, str]:
+        """The columns that blocks must carry, by role."""
+        roles = dict(zip(("cluster", "cluster2"), self.cluster, strict=False))
+        return roles | ({} if self.strata is None else {"stratum": self.strata})
+
+
+@dataclass(frozen=True)
+class Covariance:
+    """V = root · diag(signs) · root'. A root keeps the digits that g'Vg would cancel away with raw years as regressors.
+
+    Only two-way clustering can give a negative sign. `draws` are the bootstrap's estimates, one in each row.
+    """
+
+    root: Array
+    signs: Array
+    clusters: tuple[int, ...] = ()
+    strata: int = 0
+    draws: Array | None = None
+    failed: int = 0
+
+    @staticmethod
+    def through(jacobian: Array, inner: Array, clusters: tuple[int, ...] = (), strata: int = 0) -> Covariance:
+        """The covariance of jacobian·θ, when θ has covariance `inner`."""
+        units = np.sqrt(np.abs(np.diag(inner)))
+        units[units == 0] = 1.0
+        values, vectors = np.linalg.eigh(inner / np.outer(units, units))
+        real = np.abs(values) > 1e-14 * len(values)  # few clusters leave directions with rounding for a variance
+        root = jacobian @ (units[:, None] * vectors[:, real] * np.sqrt(np.abs(values[real])))
+        return Covariance(root, np.sign(values[real]), clusters, strata)
+
+    def matrix(self, gradients: Array) -> Array:
+        """The covariance of the functions whose gradients are the rows of `gradients`."""
+        moved = gradients @ self.root
+        return (moved * self.signs) @ moved.T
+
+    def errors(self, gradients: Array) -> Array:
+        """Their standard errors."""
+        # Far in a tail the gradient is so small that its square would underflow.
+        moved = gradients @ self.root
+        size = np.abs(moved).max(axis=1, initial=1e-300)
+        errors: Array = size * np.sqrt(np.square(moved / size[:, None]) @ self.signs)
+        return errors
+
+    def row_errors(self, layout: Layout, block: Block, first: Mapping[str, Value]) -> Array:
+        """The standard error in each row of a function of the indices, from its derivatives by them."""
+        return self.errors(indices.row_gradients(layout, block, first).T)
+
+
+def expected_information(model: Likelihood, data: Dataset, estimate: Estimate) -> Array | None:
+    def of_block(block: Block) -> Array | None:
+        expected = model.expected(block, Indices(estimate.layout, estimate.params, block))
+        return None if expected is None else indices.curvature(estimate.layout, block, expected)
+
+    information: Array | None = data.sum(of_block)
+    return information
+
+
+def score_covariance(errors: Errors, model: Model, data: Dataset, estimate: Estimate) -> Meat:
+    """The covariance, in the coordinates of the scores."""
+    if errors.kind == "oim":
+        return Meat(estimate.bread if estimate.covariance is None else estimate.covariance)
+    if errors.kind == "opg":
+        return Meat(_inverse(outer_product(data, estimate.scores)[0], "opg"))
+    if errors.kind == "eim":
+        information = expected_information(model, data, estimate) if isinstance(model, Likelihood) else None
+        if information is None:
+            raise CornerfitError(f"{model.title} has no closed form for the expected information. Use vcov='oim'.")
+        return Meat(_inverse(information, "eim"))
+    filling = meat(data, estimate.scores, frozenset(errors.keys))
+    return filling._replace(matrix=estimate.bread @ filling.matrix @ estimate.bread.T)
+
+
+def _inverse(information: Array, kind: str) -> Array:
+    units = np.sqrt(np.diag(information))
+    if not units.all() or np.linalg.eigvalsh(information / np.outer(units, units))[0] < 1e-13:
+        raise CornerfitError(f"vcov={kind!r} is singular here, as when a dummy marks a single row. Use vcov='oim'.")
+    return newton.invert(information)
+
+
+def covariance(errors: Errors, model: Model, data: Dataset, estimate: Estimate) -> Covariance:
+    """The covariance of the coefficients as the user wrote them."""
+    inner = score_covariance(errors, model, data, estimate)
+    refuse_single_cluster(errors, inner.clusters)
+    return Covariance.through(estimate.coefficient_jacobian(data.bases), *inner)
+
+
+def refuse_single_cluster(errors: Errors, clusters: tuple[int, ...]) -> None:
+    for name, groups in zip(errors.cluster, clusters, strict=False):
+        if groups < 2:
+            raise CornerfitError(
+                f"cluster={name!r} has a single cluster. Cluster by a finer column, or use vcov='robust'."
+            )

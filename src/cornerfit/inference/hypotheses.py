@@ -1,0 +1,85 @@
+"""A test's result, and the reference distributions behind p-values and intervals."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from cornerfit.errors import CornerfitError
+from cornerfit.numerics import Array, Value
+
+
+def two_sided(z: Value, df: float | None = None) -> Value:
+    return 2 * (special.ndtr(-np.abs(z)) if df is None else special.stdtr(df, -np.abs(z)))
+
+
+def critical(alpha: float, df: float | None = None) -> float:
+    if not isinstance(alpha, float | np.floating) or not 0 < alpha < 1:
+        raise CornerfitError(f"alpha={alpha!r} must lie between 0 and 1: 0.05 gives a 95% interval.")
+    return -float(special.ndtri(alpha / 2) if df is None else special.stdtrit(df, alpha / 2))
+
+
+def format_pvalue(pvalue: float) -> str:
+    return "p < 0.0001" if pvalue < 1e-4 else f"p = {pvalue:.4f}"
+
+
+@dataclass(frozen=True, repr=False)
+class TestResult:
+    """A statistic with its degrees of freedom, its p-value and its null hypothesis in words."""
+
+    __test__ = False  # pytest would take the name for a test's
+
+    name: str
+    null: str
+    statistic: float
+    df: int
+    pvalue: float
+    distribution: str
+    note: str = ""
+    table: Any = None  # details, as a DataFrame
+
+    @staticmethod
+    def chi2(name: str, null: str, statistic: float, df: int, note: str = "") -> TestResult:
+        statistic = max(float(statistic), 0.0)
+        return TestResult(name, null, statistic, df, float(special.chdtrc(df, statistic)), f"chi2({df})", note)
+
+    @property
+    def brief(self) -> str:
+        return f"{self.distribution} = {self.statistic:.3f}, {format_pvalue(self.pvalue)}"
+
+    def __repr__(self) -> str:
+        lines = [self.name, f"  H0: {self.null}", f"  {self.brief}", *([f"  {self.note}"] if self.note else [])]
+        return "\n".join([*lines, *([] if self.table is None else ["", self.table.to_string()])])
+
+
+def quadratic_form(values: Array, covariance: Array) -> tuple[float, int]:
+    """v'V⁻v and the rank of V, whatever the units. Directions without positive variance are passed over."""
+    live = np.diag(covariance) > 0
+    units = np.sqrt(np.diag(covariance)[live])
+    spread, axes = np.linalg.eigh(covariance[np.ix_(live, live)] / np.outer(units, units))
+    kept = spread > 1e-13 * len(spread)
+    return float(np.sum((axes[:, kept].T @ (values[live] / units)) ** 2 / spread[kept])), int(kept.sum())
+
+
+def wald(name: str, null: str, values: Array, moved: Array, signs: Array, df_resid: float | None = None) -> TestResult:
+    """The Wald test that `values` are zero; `moved` is their Jacobian times the covariance's root.
+
+    The root is orthogonalised first, since a year's powers are too nearly collinear for their covariance to invert.
+    """
+    sizes = np.linalg.norm(moved, axis=1)
+    axes, triangle = np.linalg.qr((moved / np.where(sizes > 0, sizes, 1.0)[:, None]).T)
+    rank = 0
+    if len(triangle) == len(values) and np.abs(np.diag(triangle)).min() > 1e-11:
+        statistic, rank = quadratic_form(np.linalg.solve(triangle.T, values / sizes), (axes.T * signs) @ axes)
+    if rank < len(values):
+        raise CornerfitError(
+            f"These {len(values)} restrictions cannot be tested together: one repeats the others, or the covariance "
+            "has too few clusters or draws behind it. Test fewer at once."
+        )
+    if df_resid is None:
+        return TestResult.chi2(name, null, statistic, rank)
+    pvalue = float(special.fdtrc(rank, df_resid, statistic / rank))
+    return TestResult(name, null, statistic / rank, rank, pvalue, f"F({rank}, {df_resid:.0f})")

@@ -1,0 +1,108 @@
+"""Maximum likelihood for any model whose rows depend on a few linear indices."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from cornerfit.engine import indices, newton
+from cornerfit.engine.blocks import Block
+from cornerfit.engine.dataset import Dataset
+from cornerfit.engine.estimate import Estimate, Scores
+from cornerfit.engine.indices import Indices
+from cornerfit.engine.layout import Group, Layout
+from cornerfit.engine.newton import Maximum, NoMaximumError
+from cornerfit.errors import CornerfitError
+from cornerfit.models.base import Index, Model, Start
+from cornerfit.numerics import Array, Value
+from cornerfit.numerics.jet import Jet, Pair
+
+_START_ROWS = 12_000
+_START_ROWS_PER_PARAMETER = 60
+
+
+def start_rows(parameters: int) -> int:
+    """Rows enough for a subsample's fit to lie a few Newton steps from the full one."""
+    return max(_START_ROWS, _START_ROWS_PER_PARAMETER * parameters)
+
+
+@dataclass(frozen=True)
+class Likelihood(Model):
+    covariances: ClassVar[tuple[str, ...]] = ("oim", "eim", "opg", "robust", "bootstrap")
+
+    @abstractmethod
+    def groups(self, widths: Mapping[str, int]) -> list[Group]:
+        """The parameters, in the order in which they are reported."""
+
+    @abstractmethod
+    def loglik(self, block: Block, index: Index) -> Jet:
+        """Each row's log-likelihood, with every constant."""
+
+    @abstractmethod
+    def starts(self, data: Dataset) -> list[Start]:
+        """Where to start. With several, the highest maximum wins."""
+
+    def expected(self, block: Block, index: Index) -> Mapping[Pair, Value] | None:
+        """Each row's expected information by pair of indices, if it has a closed form."""
+        return None
+
+    def totals(self, layout: Layout, theta: Array, block: Block) -> tuple[float, Array, Any]:
+        return indices.totals(layout, block, self.loglik(block, Indices(layout, theta, block, order=2)))
+
+    def scores(self, layout: Layout, theta: Array, block: Block) -> Scores:
+        rows = self.loglik(block, Indices(layout, theta, block, order=1))
+        return Scores(indices.row_gradients(layout, block, rows.first))
+
+    def unit_logliks(self, layout: Layout, theta: Array, block: Block) -> Scores:
+        """Each unit's log-likelihood, as a matrix of one row."""
+        return Scores(np.broadcast_to(self.loglik(block, Indices(layout, theta, block)).value, (1, block.size)))
+
+    def layout(self, data: Dataset) -> Layout:
+        return Layout(self.groups(data.widths))
+
+    def fit(self, data: Dataset, start: Start | None = None) -> Estimate:
+        layout = self.layout(data)
+        try:
+            best = self.search(data, layout) if start is None else self.climb(data, layout, layout.pack(start))
+        except NoMaximumError as error:
+            raise self.explain(error, layout, data) from None
+        return self.estimate(layout, best)
+
+    def estimate(self, layout: Layout, best: Maximum) -> Estimate:
+        bread = newton.invert(best.information)
+        return Estimate(layout, best.theta, bread, lambda block: self.scores(layout, best.theta, block), best.value)
+
+    def climb(self, data: Dataset, layout: Layout, start: Array) -> Maximum:
+        return newton.maximize(
+            lambda theta: data.sum(lambda block: self.totals(layout, theta, block)), start, data.maxiter
+        )
+
+    def search(self, data: Dataset, layout: Layout) -> Maximum:
+        """Try the starts on a subsample, and finish the best on all rows."""
+        thin = data.thinned(start_rows(layout.size))
+        if thin is not data:
+            try:
+                return self.climb(data, layout, self._best(thin, layout).theta)
+            except CornerfitError:
+                pass  # a rare dummy can leave a subsample without a maximum
+        return self._best(data, layout)
+
+    def _best(self, data: Dataset, layout: Layout) -> Maximum:
+        ends: list[Maximum | NoMaximumError] = []
+        for start in self.starts(data):
+            try:
+                ends.append(self.climb(data, layout, layout.pack(start)))
+            except NoMaximumError as error:
+                ends.append(error)
+        best = max(ends, key=lambda end: end.value + 1e-6 * isinstance(end, Maximum))
+        if isinstance(best, NoMaximumError):
+            raise best
+        return best
+
+    def explain(self, error: NoMaximumError, layout: Layout, data: Dataset) -> CornerfitError:
+        """The error in this model's words. One left as `NoMaximumError` gets the drifting parameter's name."""
+        return error

@@ -1,0 +1,81 @@
+"""The Type I Tobit: y = clip(x'β + σ·ε, left, right) (Tobin 1958; Wooldridge 2010, ch. 17)."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from cornerfit.engine.blocks import INSIDE, Block, Columns
+from cornerfit.engine.dataset import Dataset
+from cornerfit.engine.layout import Layout
+from cornerfit.engine.newton import Maximum
+from cornerfit.errors import CornerfitError, count
+from cornerfit.models import conditioning, olsen
+from cornerfit.models.base import Index, Start
+from cornerfit.models.location_scale import CENSORED_KINDS, LocationScale, censor, censored_loglik
+from cornerfit.numerics import Array, Integers, Value, hermite
+from cornerfit.numerics.jet import Jet, Pair
+
+
+def require_uncensored_rows(data: Dataset) -> None:
+    if not data.count([INSIDE]):
+        raise CornerfitError(
+            f"All {count(data.count(), 'row')} are censored: none lies between the limits. Check left= and right=; "
+            "for an outcome that only says which side, use cf.probit."
+        )
+
+
+@dataclass(frozen=True)
+class Tobit(LocationScale):
+    kind_names: ClassVar[Mapping[int, str]] = CENSORED_KINDS
+
+    @property
+    def title(self) -> str:
+        return "Tobit" if self.dist == "normal" else f"Tobit with {self.errors}"
+
+    def arrange(self, columns: Columns) -> Integers:
+        return censor(columns)
+
+    def condition(self, data: Dataset) -> Dataset:
+        data.gram("location", [INSIDE], "y")  # the pass that conditioning needs also counts the rows
+        require_uncensored_rows(data)
+        data = conditioning.censored(data)
+        return conditioning.independent(data, "scale") if "scale" in data.widths else data
+
+    def loglik(self, block: Block, index: Index) -> Jet:
+        return censored_loglik(self.law(index), block.kind, block.columns["y"], index["location"], index["scale"])
+
+    def starts(self, data: Dataset) -> list[Start]:
+        plain = olsen.maximize(data).theta
+        return [self.start_from(data, plain[:-1], plain[-1])]
+
+    def _concave(self, layout: Layout) -> bool:
+        return self.dist == "normal" and [group.design for group in layout] == ["location", None]
+
+    def search(self, data: Dataset, layout: Layout) -> Maximum:
+        return olsen.maximize(data) if self._concave(layout) else super().search(data, layout)
+
+    def climb(self, data: Dataset, layout: Layout, start: Array) -> Maximum:
+        return olsen.maximize(data, start) if self._concave(layout) else super().climb(data, layout, start)
+
+    def hermite(self, block: Block, index: Index, order: int) -> tuple[list[Value], dict[tuple[int, int], Value]]:
+        """The Hermite residuals h₁..h_order of normal errors, and their covariances given x."""
+        location, inverse = index["location"].value, np.exp(-index["scale"].value)
+        y, low, high = (
+            (block.columns[role] - location) * inverse if role in block.columns else None
+            for role in ("y", "left", "right")
+        )
+        return hermite.residuals(y, block.kind, order), hermite.covariances(low, high, order)
+
+    def expected(self, block: Block, index: Index) -> Mapping[Pair, Value] | None:
+        if self.dist != "normal":
+            return None
+        moments, inverse = self.hermite(block, index, 2)[1], np.exp(-index["scale"].value)
+        return {
+            ("location", "location"): moments[1, 1] * inverse**2,
+            ("location", "scale"): moments[1, 2] * inverse,
+            ("scale", "scale"): moments[2, 2],
+        }

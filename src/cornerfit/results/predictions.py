@@ -1,0 +1,186 @@
+"""Answers with one value for each row: predictions, residuals and simulated outcomes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from cornerfit.data import screening
+from cornerfit.data.frame import Frame
+from cornerfit.data.sources import open_table
+from cornerfit.data.table import Table
+from cornerfit.engine.blocks import Columns, rows_by_kind, take_columns
+from cornerfit.errors import CornerfitError, choose
+from cornerfit.inference.hypotheses import critical
+from cornerfit.models.base import Target
+from cornerfit.numerics import Array, Value
+from cornerfit.numerics.jet import Jet
+from cornerfit.results import targets
+from cornerfit.results.rows import Predictor, Rows
+
+if TYPE_CHECKING:
+    from cornerfit.results.fit import Fit
+
+Compute = Callable[[Frame], Sequence[Value]]
+
+
+def by_row(
+    fit: Fit, data: Any, variables: Sequence[str], compute: Compute, width: int, optional: Sequence[str] = ()
+) -> tuple[Table, Iterator[Array]]:
+    """`compute` on the complete rows of each frame, as (rows × width) with NaN elsewhere.
+
+    Without `data` these are the rows of the fit's own table, and those that it left out are NaN.
+    """
+    screen = fit.rows_needed("data=").sample.screen if data is None else None
+    table = fit.rows_needed("data=").sample.source if data is None else fit.prepared(open_table(data, variables))
+    table.require(variables, ", which the model needs")
+    finite = set(variables) - fit.recipe.limit_variables
+
+    def of_frame(frame: Frame) -> Array:
+        masks = [mask for mask in (frame.complete(variables), screen and screen.look(frame).keep) if mask is not None]
+        keep = np.logical_and.reduce(masks) if masks else None
+        if screen is None:
+            screening.refuse_infinities(screening.count_infinities(frame, filter(frame.unusual, finite), keep))
+        values, usable = np.full((width, frame.size), np.nan), frame.where(keep)
+        for out, column in zip(values, compute(usable) if usable.size else (), strict=False):
+            out[slice(None) if keep is None else keep] = column
+        return values.T
+
+    names = list(dict.fromkeys([*variables, *optional, *(screen.reads if screen else ())]))
+    return table, table.frames(names, fit.recipe.frame_rows).stream(of_frame)
+
+
+def aligned(table: Table, pieces: Iterator[Array], columns: Sequence[str]) -> pd.DataFrame:
+    values = np.concatenate([np.empty((0, len(columns))), *pieces])
+    return table.align(pd.DataFrame(values, columns=list(columns), copy=False))
+
+
+def _within(estimate: Value, half: Value, low: Value, high: Value) -> tuple[Value, Value]:
+    """An interval formed on the log or logit scale that the range implies, so that it stays inside."""
+    above, below = estimate - low, high - estimate
+    stretch = np.minimum(half / above + half / below, 700.0)
+    ends = []
+    for sign in (-1.0, 1.0):
+        both = low + (high - low) * special.expit(np.log(above / below) + sign * stretch)
+        one = np.where(np.isfinite(low), low + above * np.exp(sign * stretch), high - below * np.exp(-sign * stretch))
+        end = np.where(np.isfinite(low) & np.isfinite(high), both, one)
+        # A limit many errors away should not bend the interval, and its distance would cost digits.
+        end = np.where(stretch < 1e-6, estimate + sign * half, end)
+        ends.append(np.where((above > 0) & (below > 0), end, estimate))
+    return ends[0], ends[1]
+
+
+def _bounds(predictor: Predictor, columns: Columns) -> list[Value]:
+    target = predictor.target
+    bounds = predictor.model.bounds(target, columns)
+    if target.levels is None or target.name in ("probability", "left", "right"):
+        return list(bounds)
+    return [np.exp(bound * target.levels.unit) - target.levels.shift for bound in bounds]
+
+
+def predictions(
+    fit: Fit, data: Any, target: Target, interval: float | None
+) -> tuple[Table, Iterator[Array], list[str]]:
+    if interval is not None and not (isinstance(interval, float) and 0 < interval < 1):
+        raise CornerfitError(f"interval={interval!r} must be a level between 0 and 1, as in interval=0.95.")
+    predictor, covariance = fit.predictor(target), fit.covariance
+    width = None if interval is None else critical(1 - interval, fit.df_resid)
+
+    def errors(rows: Rows, value: Jet) -> Array:
+        return covariance.row_errors(predictor.layout, rows.block, value.first)
+
+    def compute(frame: Frame) -> list[Value]:
+        rows = Rows(predictor, frame)
+        value = rows.target(target, order=0 if width is None else 1)
+        estimate = value.value
+        if target.name == "latent" and "location" in rows.sides:
+            estimate = np.where(rows.sides["location"] == 0, estimate, rows.sides["location"] * np.inf)
+        if width is None:
+            return [estimate]
+        se, (low, high) = errors(rows, value), _bounds(predictor, rows.block.columns)
+        free = predictor.model.unclipped(target, rows.indices(1), rows.block.columns)
+        if free is None or target.levels is not None:
+            return [estimate, se, *_within(estimate, width * se, low, high)]
+        half = width * errors(rows, free)
+        return [estimate, se, np.clip(free.value - half, low, high), np.clip(free.value + half, low, high)]
+
+    names = [targets.short(target)] if width is None else ["estimate", "se", "lower", "upper"]
+    return *by_row(fit, data, predictor.variables, compute, len(names)), names
+
+
+def observed(predictor: Predictor, rows: Rows) -> tuple[Columns, Any]:
+    """The rows' columns with the responses among them, as the model sees those, and each row's kind."""
+    responses = {
+        role: response.numbers(rows.frame, finite=False) for role, response in predictor.recipe.responses.items()
+    }
+    columns = rows.block.columns | responses
+    return columns, predictor.model.arrange(columns)
+
+
+def residuals(fit: Fit, kind: str, data: Any, seed: int | None) -> pd.Series:
+    choose("kind", kind, ("response", "generalized", "quantile"))
+    model, fitted = fit.model, fit.model.observed_target()
+    if kind == "response" and fitted is None:
+        raise CornerfitError(
+            f"{model.title} has no single observed outcome to subtract from. Use residuals('generalized')."
+        )
+    predictor = fit.predictor(fitted or model.default_target())
+    responses = [name for response in fit.recipe.responses.values() for name in response.variables]
+
+    def compute(frame: Frame) -> list[Value]:
+        rows = Rows(predictor, frame)
+        columns, kinds = observed(predictor, rows)
+        if kind == "response":
+            return [columns["y"] - rows.target(predictor.target, 0).value]
+        if kind == "quantile":
+            return list(model.distribution(columns.get("y"), rows.indices(0), columns))
+        values = np.empty(frame.size)
+        for row_kind, where in rows_by_kind(kinds, frame.size):
+            block = rows.block._replace(
+                size=len(where), kind=row_kind, designs={}, columns=take_columns(columns, where)
+            )
+            plain = take_columns({name: index.value for name, index in rows.indices(0).items()}, where)
+            values[where] = model.generalized_residual(
+                block, {name: Jet.variable(name, v, 1) for name, v in plain.items()}
+            )
+        return [values]
+
+    needed = [*predictor.variables, *responses]
+    optional = responses if model.open_responses else ()
+    table, pieces = by_row(
+        fit, data, [n for n in needed if n not in optional], compute, 1 + (kind == "quantile"), optional
+    )
+    values = aligned(table, pieces, ["low", "high"] if kind == "quantile" else [kind])
+    if kind != "quantile":
+        return values[kind]
+    # A row at a limit is placed at random within the mass there (Dunn and Smyth 1996).
+    share = np.random.default_rng(seed).random(len(values))
+    probability = (values["low"] + share * (values["high"] - values["low"])).clip(1e-16, 1 - 1e-16)
+    return pd.Series(special.ndtri(probability), values.index, name=kind)
+
+
+def simulate(fit: Fit, data: Any, seed: int | None) -> pd.Series:
+    predictor = fit.predictor(fit.model.observed_target() or fit.model.default_target())
+    needed = {group.index for group in predictor.layout if group.design is None or group.design in predictor.designs}
+    names, roles = sorted(needed), list(fit.recipe.values)
+
+    def compute(frame: Frame) -> list[Value]:
+        rows = Rows(predictor, frame)
+        index = rows.indices(0)
+        return [*(index[name].value for name in names), *(rows.block.columns[role] for role in roles)]
+
+    # One generator runs through the rows in order, so the draws do not depend on blocks or threads.
+    values = aligned(*by_row(fit, data, predictor.variables, compute, len(names) + len(roles)), [*names, *roles])
+    usable = values[names[0]].notna().to_numpy()
+    scalars = {group.index for group in predictor.layout} - {g.index for g in predictor.layout if g.design is not None}
+    column = {name: values[name].to_numpy()[usable] for name in values.columns}
+    index = {name: Jet.of(column[name][0] if name in scalars else column[name]) for name in names if usable.any()}
+    drawn = np.full(len(values), np.nan)
+    if usable.any():
+        rng = np.random.default_rng(seed)
+        drawn[usable] = fit.model.simulate(index, {role: column[role] for role in roles}, rng, int(usable.sum()))
+    return pd.Series(drawn, values.index, name=targets.outcome_name(fit.recipe))
