@@ -13,12 +13,15 @@ from cornerfit.errors import CornerfitError, CornerfitWarning
 
 if TYPE_CHECKING:
     from cornerfit import datasets as datasets
+    from cornerfit.api.interval import interval as interval
     from cornerfit.api.ols import ols as ols
+    from cornerfit.api.probit import probit as probit
     from cornerfit.api.tobit import tobit as tobit
     from cornerfit.results.fit import Fit as Fit
+    from cornerfit.results.nesting import lr_test as lr_test
 
 __version__ = "0.1.0"
-_HOMES = {"Fit": "results.fit"}
+_HOMES = {"Fit": "results.fit", "lr_test": "results.nesting"}
 _MODULES = ("datasets",)
 __all__ = ["CornerfitError", "CornerfitWarning"]
 __all__ += [*api.estimator_names(), *_HOMES, *_MODULES]

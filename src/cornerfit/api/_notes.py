@@ -22,12 +22,14 @@ def identification_notes(sample: Sample, data: Dataset) -> list[str]:
         equation = "" if role == "location" else f" of the {role} equation"
         if basis.collinear:
             notes.append(
-                f"Left out{equation} as collinear with earlier columns: {listing(design.names[i] for i in basis.collinear)}."
+                f"Left out{equation} as collinear with earlier columns: "
+                f"{listing(design.names[i] for i in basis.collinear)}."
             )
         if separation := basis.separation:
             lost = listing(design.names[i] for i in separation.columns)
             notes.append(
-                f"{_cause(sample, design, separation)} predicts the outcome perfectly in {count(separation.rows, 'row')}. "
+                f"{_cause(sample, design, separation)} predicts the outcome perfectly in "
+                f"{count(separation.rows, 'row')}. "
                 f"Left out{equation}: those rows and {lost}. Averages count them as certain to stay where they are."
             )
     return notes

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from cornerfit.data.recipe import Recipe
-from cornerfit.engine.dataset import Dataset
+from cornerfit.engine.dataset import MAX_ITERATIONS, Dataset
 from cornerfit.engine.layout import Layout
 from cornerfit.engine.newton import NoMaximumError
 from cornerfit.errors import CornerfitError, listing, suggestion
@@ -16,7 +17,7 @@ from cornerfit.models.likelihood import Likelihood
 from cornerfit.numerics import Array
 from cornerfit.results.parameters import Parameters
 
-_LINKS = {"identity": lambda x: x, "log": np.log, "atanh": np.arctanh}
+_LINKS: dict[str, Any] = {"identity": lambda x: x, "log": np.log, "atanh": np.arctanh}
 
 
 def _parameters(layout: Layout, recipe: Recipe, data: Dataset, theta: Array, moves: bool = False) -> Parameters:
@@ -38,7 +39,7 @@ def start(model: Model, recipe: Recipe, data: Dataset, given: Any) -> Start | No
     if not hasattr(given, "items"):
         raise CornerfitError("start= takes values by parameter name: a dict, or another fit's params.")
     layout = model.layout(data)
-    parameters = _parameters(layout, recipe, data, layout.pack(model.starts(data)[0]))
+    parameters = _parameters(layout, recipe, data, layout.pack(model.starts(replace(data, maxiter=MAX_ITERATIONS))[0]))
     for name, value in given.items():
         if name not in parameters.names:
             raise CornerfitError(
@@ -67,5 +68,6 @@ def named(error: NoMaximumError, model: Model, recipe: Recipe, data: Dataset) ->
     running = [name for name, size in zip(point.names, relative, strict=True) if size > 0.1 * relative.max()]
     return CornerfitError(
         f"The likelihood has no maximum: it keeps rising as {listing(running, most=4)} "
-        f"{'runs' if len(running) == 1 else 'run'} off. The data cannot identify that, so leave the term out or simplify the model."
+        f"{'runs' if len(running) == 1 else 'run'} off. The data cannot identify that, so leave the term out or "
+        "simplify the model."
     )

@@ -23,7 +23,7 @@ def ols(formula: str, data: Any, **options: Unpack[Options]) -> Fit:
     --------
     >>> import cornerfit as cf
     >>> round(cf.ols("hours ~ educ + age + kidslt6", cf.datasets.mroz()).rsquared, 3)
-    0.096
+    0.084
     """
     with estimating("ols", locals()) as call:
         model = LeastSquares()

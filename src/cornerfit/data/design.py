@@ -104,10 +104,13 @@ class Part(NamedTuple):
 class Design:
     factors: tuple[Factor, ...]
     terms: tuple[tuple[int, ...], ...]  # positions in `factors`
+    intercept: bool = True  # False leaves its column out, with the categories coded as if it were there
 
     @cached_property
     def _scoped(self) -> list[formulaic_compat.Scoped]:
-        return formulaic_compat.scoped_terms(self.terms, tuple(factor.levels is not None for factor in self.factors))
+        terms = self.terms if self.intercept or () in self.terms else ((), *self.terms)
+        scoped = formulaic_compat.scoped_terms(terms, tuple(factor.levels is not None for factor in self.factors))
+        return [term for term in scoped if term or self.intercept]
 
     @cached_property
     def width(self) -> int:
@@ -128,6 +131,13 @@ class Design:
             ":".join(self.factors[i].names(reduced)[j] for i, reduced, j in product) or "Intercept"
             for product in self.products
         ]
+
+    @property
+    def text(self) -> str:
+        """The terms as a formula's right-hand side, without the intercept."""
+        return (
+            " + ".join(":".join(self.factors[i].expression.typed for i in term) for term in self.terms if term) or "1"
+        )
 
     @cached_property
     def variables(self) -> list[str]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -19,9 +20,19 @@ from cornerfit.numerics import Array
 from cornerfit.numerics.jet import Jet
 
 _OPERATORS: dict[str, Callable[..., Any]] = {
-    **{"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv, "negative": operator.neg},
-    **{"==": operator.eq, "!=": operator.ne, "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge},
-    **{"isin": np.isin, "notin": lambda values, listed: ~np.isin(values, listed)},
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "/": operator.truediv,
+    "negative": operator.neg,
+    "==": operator.eq,
+    "!=": operator.ne,
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+    "isin": np.isin,
+    "notin": lambda values, listed: ~np.isin(values, listed),
 }
 _SPLINE_STEP = 1e-6  # of the variable's range
 Evaluated = Jet | Text | dict[str, Jet]
@@ -46,6 +57,13 @@ class Expression:
     @cached_property
     def variables(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(node.name for node in syntax.walk(self.tree) if isinstance(node, Variable)))
+
+    @property
+    def typed(self) -> str:
+        """The expression as a formula must spell it."""
+        if self.tree == Variable(self.text):
+            return self.text if self.text.isidentifier() else f"`{self.text}`"
+        return self.text if re.fullmatch(r"[\w.]+\(.*\)", self.text) else f"{{{self.text}}}"
 
     @property
     def declared_category(self) -> bool:

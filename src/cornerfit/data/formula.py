@@ -50,7 +50,7 @@ def has_dot(text: object) -> bool:
 
 def quoted(name: str) -> str:
     """A column's name as a formula must spell it."""
-    return name if name.isidentifier() else f"`{name}`"
+    return Expression.column(name).typed
 
 
 def parse_formula(text: object, available: Sequence[str] = ()) -> Formula:

@@ -58,7 +58,7 @@ class Labels:
     @cached_property
     def numbers(self) -> Array:
         """Each label as a number; NaN where it is not one."""
-        return np.asarray(pd.to_numeric(self.index.astype(object), errors="coerce"), float)
+        return np.asarray(pd.to_numeric(pd.Series(self.index, dtype=object), errors="coerce"), np.float64)
 
     @cached_property
     def keys(self) -> Integers:
@@ -184,7 +184,7 @@ class Frame:
         if isinstance(column, Text):
             return bool(column.codes.min(initial=0) < 0)
         assert isinstance(column, np.ndarray)
-        return column.dtype.kind == "M" or (column.dtype.kind == "f" and not np.isfinite(column @ column))
+        return column.dtype.kind == "M" or (column.dtype.kind == "f" and not np.isfinite(np.dot(column, column)))
 
     def missing(self, name: str) -> Mask:
         column = self.columns[name]

@@ -60,7 +60,7 @@ def settle_levels(frames: Parts[Frame], expressions: Sequence[Expression]) -> di
     """The levels of each of these categorical expressions, by its text."""
 
     def look(frame: Frame) -> dict[str, Any]:
-        found = {}
+        found: dict[str, Any] = {}
         for expression in expressions:
             value: Any = expression.evaluate(frame)
             if not isinstance(value, Text):  # numbers here, and text in another partition

@@ -49,7 +49,7 @@ class Extreme:
 
     @staticmethod
     def of(values: Array, repeats: Array | None) -> Extreme:
-        counts = {}
+        counts: dict[float, Any] = {}
         for _ in range(2):
             lowest = values.min(initial=np.inf)
             if lowest < np.inf:
@@ -105,7 +105,8 @@ def settle_limits(sample: Sample, left: Limit, right: Limit, outcome: str = "y")
         _check_maximum(name, high, rows)
     if left == AUTO and "left" not in limits and low.piled(5):
         warn(
-            f"{count(low.rows, 'row')} of {name} pile up at its minimum. If that is a limit, pass left={_number(low.value)}."
+            f"{count(low.rows, 'row')} of {name} pile up at its minimum. If that is a limit, pass "
+            f"left={_number(low.value)}."
         )
     if limits.get("left", -np.inf) >= limits.get("right", np.inf):
         raise CornerfitError(
@@ -149,5 +150,19 @@ def _check_maximum(name: str, high: Extreme, rows: float) -> None:
         )
     if high.piled(5):
         warn(
-            f"{count(high.rows, 'row')} of {name} pile up at its maximum. If that is a limit, pass right={at}; if not, right=None."
+            f"{count(high.rows, 'row')} of {name} pile up at its maximum. If that is a limit, pass right={at}; if "
+            "not, right=None."
+        )
+
+
+def require_binary(sample: Sample, role: str) -> None:
+    response = sample.recipe.responses[role]
+
+    def strays(frame: Frame) -> list[float]:
+        values = response.numbers(frame)
+        return values[(values != 0) & (values != 1)][:1].tolist()
+
+    if found := sample.frames(response.variables).sum(strays):
+        raise CornerfitError(
+            f"{response.text} must be 0 or 1, but holds {found[0]:g}. Write I({response.typed} > 0) in its place."
         )

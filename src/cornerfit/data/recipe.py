@@ -56,6 +56,7 @@ class Recipe:
             low, high = (np.broadcast_to(limit, np.shape(crossed)).flat[np.argmax(crossed)] for limit in (left, right))
             named = [f"{side}={v.text!r}" for side in LIMITS if isinstance(v := self.values.get(side), Expression)]
             raise CornerfitError(
-                f"left must lie below right, but {' and '.join(named)} give {low:g} and {high:g} in some rows. Mend those rows."
+                f"left must lie below right, but {' and '.join(named)} give {low:g} and {high:g} in some rows. Mend "
+                "those rows."
             )
         return columns

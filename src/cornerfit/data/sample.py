@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -20,12 +20,11 @@ from cornerfit.data.recipe import LIMITS, Recipe
 from cornerfit.data.request import Request
 from cornerfit.data.screening import Screen
 from cornerfit.data.syntax import Apply
-from cornerfit.data.table import FRAME_ROWS, Table, View
-from cornerfit.engine.blocks import Block, Columns, rows_by_kind, take_columns
+from cornerfit.data.table import Table, View
 from cornerfit.engine.dataset import Dataset
 from cornerfit.engine.parts import Parts
 from cornerfit.errors import CornerfitError, count
-from cornerfit.numerics import Array, Integers, Mask
+from cornerfit.numerics import Array
 
 _MOST_REPEATS = 20_000_000
 
@@ -58,6 +57,11 @@ class Sample:
 
     def with_values(self, **values: float) -> Sample:
         return replace(self, recipe=replace(self.recipe, values={**self.recipe.values, **values}))
+
+    def without_intercept(self, role: str) -> Sample:
+        """An equation whose level is not identified. Its categories still lose their base levels."""
+        designs = {name: replace(d, intercept=False) if name == role else d for name, d in self.recipe.designs.items()}
+        return replace(self, recipe=replace(self.recipe, designs=designs))
 
     def with_keys(self, keys: Mapping[str, str]) -> Sample:
         """The same rows with other clusters."""
@@ -181,6 +185,7 @@ def _refuse_oversized(sample: Sample, designs: Mapping[str, Design]) -> None:
             f"C( ); if it is a category, pass absorb={name!r}."
         )
     raise CornerfitError(
-        f"The design has {width:,} columns and would take {size / 2**30:.1f} GB. The limits are {MAX_COLUMNS:,} columns "
+        f"The design has {width:,} columns and would take {size / 2**30:.1f} GB. The limits are {MAX_COLUMNS:,} "
+        "columns "
         f"and half of this machine's memory. {advice}"
     )

@@ -81,7 +81,8 @@ class Screen:
             )
         if self.request.frequency and (broken := weights != np.round(weights)).any():
             raise CornerfitError(
-                f"freq_weights={name!r} counts rows, but holds {weights[broken][0]:g}. For sampling weights pass weights={name!r}."
+                f"freq_weights={name!r} counts rows, but holds {weights[broken][0]:g}. For sampling weights pass "
+                f"weights={name!r}."
             )
         return weights == 0
 

@@ -31,5 +31,6 @@ def open_table(data: Any, expected: Sequence[str] = ()) -> Table:
     if library == "pyarrow" and hasattr(data, "schema") and hasattr(data, "num_rows"):
         return tables.from_arrow_table(data)
     raise CornerfitError(
-        f"data= must be a pandas, Polars or PyArrow table, a dict of columns or a file's path, not {type(data).__name__}."
+        "data= must be a pandas, Polars or PyArrow table, a dict of columns or a file's path, not "
+        f"{type(data).__name__}."
     )

@@ -19,11 +19,29 @@ CATEGORY = ("C", "factor")
 _METHODS = ("clip", "isin", "between", "abs", "round", "astype")
 _SUMMARIES = ("mean", "std", "var", "median", "sum", "min", "max", "quantile", "rank", "shift", "diff", "cumsum")
 _OPERATORS: dict[type, str] = {
-    **{ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Pow: "power", ast.Mod: "mod"},
-    **{ast.FloorDiv: "floor_divide", ast.BitAnd: "logical_and", ast.BitOr: "logical_or"},
-    **{ast.And: "logical_and", ast.Or: "logical_or", ast.Not: "logical_not", ast.Invert: "logical_not"},
-    **{ast.USub: "negative", ast.UAdd: "I", ast.Eq: "==", ast.NotEq: "!=", ast.In: "isin", ast.NotIn: "notin"},
-    **{ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">="},
+    ast.Add: "+",
+    ast.Sub: "-",
+    ast.Mult: "*",
+    ast.Div: "/",
+    ast.Pow: "power",
+    ast.Mod: "mod",
+    ast.FloorDiv: "floor_divide",
+    ast.BitAnd: "logical_and",
+    ast.BitOr: "logical_or",
+    ast.And: "logical_and",
+    ast.Or: "logical_or",
+    ast.Not: "logical_not",
+    ast.Invert: "logical_not",
+    ast.USub: "negative",
+    ast.UAdd: "I",
+    ast.Eq: "==",
+    ast.NotEq: "!=",
+    ast.In: "isin",
+    ast.NotIn: "notin",
+    ast.Lt: "<",
+    ast.LtE: "<=",
+    ast.Gt: ">",
+    ast.GtE: ">=",
 }
 COMPARISONS = ("==", "!=", "<", "<=", ">", ">=", "isin", "notin")
 _CONSTANTS = {"np.pi": 3.141592653589793, "np.e": 2.718281828459045, "np.inf": float("inf")}

@@ -40,6 +40,12 @@ class Table(ABC):
     def has(self, name: str) -> bool:
         return name in self.names
 
+    def by_entity(self, entity: str) -> Table:
+        """The same rows, with those of each entity next to each other and in one frame."""
+        from cornerfit.data.entities import grouped
+
+        return grouped(self, entity)
+
     def require(self, names: Iterable[str], purpose: str = "") -> None:
         for name in names:
             if not self.has(name):
@@ -99,6 +105,9 @@ class View(Table):
         change = self._change
         return self.source.frames(wanted, rows).expand(lambda frame: [new] if (new := change(frame)).size else [])
 
+    def by_entity(self, entity: str) -> Table:
+        return View(self.source.by_entity(entity), self._change, self._reads, self._adds)
+
     def label(self, name: str) -> str | None:
         return self.source.label(name)
 
@@ -109,7 +118,9 @@ class View(Table):
 def from_pandas(frame: pd.DataFrame) -> MemoryTable:
     held = frame.copy(deep=False)  # copy-on-write then shields the fit from later edits to the user's frame
     columns = {str(name): name for name in held.columns}
-    levels = {str(name): name for name in held.index.names if name is not None and str(name) not in columns}
+    levels: dict[str, Any] = {
+        str(name): name for name in held.index.names if name is not None and str(name) not in columns
+    }
 
     def series(name: str) -> pd.Series:
         return held[columns[name]] if name in columns else pd.Series(held.index.get_level_values(levels[name]))

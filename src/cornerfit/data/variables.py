@@ -84,7 +84,9 @@ def catalogue(sample: Sample, designs: Sequence[str], fixed: Collection[str] = (
         return others, {name: Seen.of(Text.of(frame.columns[name])) for name in worded}, dict.fromkeys(dated, 1)
 
     frames = sample.frames(names)
-    not_binary, seen, dated = frames.sum(look) if names else ({}, {}, {})
+    if not names:
+        return Catalogue({})
+    not_binary, seen, dated = frames.sum(look)
     variables = {}
     for name in names:
         factor = declared.get(name)
@@ -122,10 +124,8 @@ def _links(frames: Parts[Frame], names: list[str], linkable: list[str]) -> dict[
     candidates = [(name, link) for name in linkable for link in _candidates(rows, names, names.index(name))]
 
     def fails(frame: Frame) -> Array:
-        return np.array(
-            [not _holds(*(frame.numbers(n) for n in (name, *link[1:])), link.multiple) for name, link in candidates],
-            float,
-        )
+        values = frame.numbers
+        return 1.0 - np.array([_holds(values(name), values(a), values(b), times) for name, (times, a, b) in candidates])
 
     failures = frames.sum(fails) if candidates else []
     links: dict[str, Link] = {}
@@ -140,7 +140,7 @@ def _sources(links: Mapping[str, Link], link: Link) -> set[str]:
     return {link.a, link.b}.union(*(_sources(links, links[name]) for name in link[1:] if name in links))
 
 
-def _holds(column: Array, a: Array, b: Array, multiple: float) -> bool:
+def _holds(column: Array, a: Array, b: Array | float, multiple: float) -> bool:
     return not np.any(np.abs(column - multiple * a * b) > _FLOAT32 * np.abs(column))
 
 
@@ -152,7 +152,7 @@ def _candidates(rows: Array, names: list[str], position: int) -> list[Link]:
         return []
     first = rows[:, lit[0]]
     possible = np.flatnonzero((rows[:, lit] != 0).all(axis=1))
-    possible = np.array([i for i in possible if not _holds(column, rows[i], 1.0, column[lit[0]] / first[i])], int)  # type: ignore[arg-type]
+    possible = np.array([i for i in possible if not _holds(column, rows[i], 1.0, column[lit[0]] / first[i])], int)
     a, b = (possible[side] for side in np.triu_indices(len(possible)))
     for row in lit[1:_PROBE_ROWS]:
         relative = rows[:, row] / first

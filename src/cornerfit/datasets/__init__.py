@@ -23,7 +23,7 @@ def path(name: str) -> Path:
 def _read(name: str) -> pd.DataFrame:
     import pandas as pd
 
-    return pd.read_csv(path(name), float_precision="round_trip")
+    return pd.read_csv(path(name))
 
 
 def mroz() -> pd.DataFrame:

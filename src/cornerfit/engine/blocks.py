@@ -1,4 +1,7 @@
-"""A block: some rows, as float64 arrays."""
+"""A block: some rows, as float64 arrays.
+
+Sums over rows use `np.dot`, not `@`, which keeps the GIL whenever its result is small and so would stall the threads.
+"""
 
 from __future__ import annotations
 
@@ -93,10 +96,10 @@ def gram(parts: Sequence[Array], weight: Value | None = None) -> Array:
     """Σ weight·r·r' for weights ≥ 0, where r stacks a row's entries in the given matrices and vectors."""
     matrices = [part if part.ndim == 2 else part[None] for part in parts]
     if weight is None and len(matrices) == 1:
-        return matrices[0] @ matrices[0].T
+        return np.dot(matrices[0], matrices[0].T)
     root = 1.0 if weight is None else np.sqrt(weight)
     stacked, start = np.empty((sum(map(len, matrices)), matrices[0].shape[1])), 0
     for matrix in matrices:
         np.multiply(matrix, root, out=stacked[start : start + len(matrix)])
         start += len(matrix)
-    return stacked @ stacked.T
+    return np.dot(stacked, stacked.T)

@@ -47,7 +47,7 @@ class Estimate:
     def coefficients(self, bases: Mapping[str, Basis]) -> Array:
         """`params` for the designs as the user wrote them, with 0 for a column left out."""
         parts = [
-            bases[group.design].coefficients(self[group.name]) if group.design in bases else self[group.name]
+            bases[str(group.design)].coefficients(self[group.name]) if group.design in bases else self[group.name]
             for group in self.layout
         ]
         return np.concatenate(parts)
@@ -55,7 +55,8 @@ class Estimate:
     def coefficient_jacobian(self, bases: Mapping[str, Basis]) -> Array:
         """The derivative of `coefficients` by the coordinates of the scores."""
         parts = [
-            bases[group.design].jacobian() if group.design in bases else np.eye(group.size) for group in self.layout
+            bases[str(group.design)].jacobian() if group.design in bases else np.eye(group.size)
+            for group in self.layout
         ]
         outer: Array = linalg.block_diag(*parts)
         return outer if self.jacobian is None else outer @ self.jacobian

@@ -52,7 +52,7 @@ def _per_row(values: Value, block: Block) -> Array:
 
 
 def _total(group: Group, block: Block, weighted: Array) -> Value:
-    return weighted.sum() if group.design is None else block.designs[group.design] @ weighted
+    return weighted.sum() if group.design is None else np.dot(block.designs[group.design], weighted)
 
 
 def gradient(layout: Layout, block: Block, first: Mapping[str, Value]) -> Array:
@@ -100,7 +100,7 @@ def _cross(narrow: Group, wide: Group, block: Block, weighted: Array) -> Array:
             return -blocks.gram([a], -weighted)
         if weighted.min() >= 0:
             return blocks.gram([a], weighted)
-    return (a * weighted) @ b.T
+    return np.dot(a * weighted, b.T)
 
 
 def totals(layout: Layout, block: Block, rows: Jet) -> tuple[float, Array, Array]:

@@ -12,8 +12,9 @@ from cornerfit.errors import CornerfitError
 from cornerfit.numerics import Array
 
 # The decrement g'H⁻¹g is the squared distance to the maximum in standard errors. One more step is taken from there.
-TOLERANCE = 1e-10
+TOLERANCE = 1e-11
 _ROUNDING = 1e-7  # a decrement this small that stops falling is noise
+_SINGULAR = 1e-14  # a squared pivot this small beside its diagonal entry is rounding
 _SLOW_STEPS = 6
 _HALVINGS = 60
 
@@ -51,8 +52,8 @@ def ascent(information: Array | Solvable, gradient: Array) -> tuple[Array, bool]
         return information.ascent(gradient)
     if not len(gradient):
         return gradient, True
-    _, step, failed = lapack.dposv(information, gradient)
-    if not failed:
+    factor, step, failed = lapack.dposv(information, gradient)
+    if not failed and (factor.diagonal() ** 2 > _SINGULAR * information.diagonal()).all():
         return step, True
     units = np.sqrt(np.abs(np.diag(information)))
     units[units == 0] = 1.0

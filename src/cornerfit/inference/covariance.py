@@ -14,7 +14,7 @@ from cornerfit.engine.estimate import Estimate
 from cornerfit.engine.indices import Indices
 from cornerfit.engine.layout import Layout
 from cornerfit.errors import CornerfitError
-from cornerfit.inference.meat import Meat, meat, outer_product
+from cornerfit.inference.meat import meat, outer_product
 from cornerfit.models.base import Model
 from cornerfit.models.likelihood import Likelihood
 from cornerfit.numerics import Array, Value
@@ -90,19 +90,15 @@ def expected_information(model: Likelihood, data: Dataset, estimate: Estimate) -
     return information
 
 
-def score_covariance(errors: Errors, model: Model, data: Dataset, estimate: Estimate) -> Meat:
-    """The covariance, in the coordinates of the scores."""
-    if errors.kind == "oim":
-        return Meat(estimate.bread if estimate.covariance is None else estimate.covariance)
-    if errors.kind == "opg":
-        return Meat(_inverse(outer_product(data, estimate.scores)[0], "opg"))
-    if errors.kind == "eim":
-        information = expected_information(model, data, estimate) if isinstance(model, Likelihood) else None
-        if information is None:
-            raise CornerfitError(f"{model.title} has no closed form for the expected information. Use vcov='oim'.")
-        return Meat(_inverse(information, "eim"))
-    filling = meat(data, estimate.scores, frozenset(errors.keys))
-    return filling._replace(matrix=estimate.bread @ filling.matrix @ estimate.bread.T)
+def _model_based(kind: str, model: Model, data: Dataset, estimate: Estimate) -> Array:
+    if kind == "oim":
+        return estimate.bread if estimate.covariance is None else estimate.covariance
+    if kind == "opg":
+        return _inverse(outer_product(data, estimate.scores)[0], kind)
+    information = expected_information(model, data, estimate) if isinstance(model, Likelihood) else None
+    if information is None:
+        raise CornerfitError(f"{model.title} has no closed form for the expected information. Use vcov='oim'.")
+    return _inverse(information, kind)
 
 
 def _inverse(information: Array, kind: str) -> Array:
@@ -114,9 +110,13 @@ def _inverse(information: Array, kind: str) -> Array:
 
 def covariance(errors: Errors, model: Model, data: Dataset, estimate: Estimate) -> Covariance:
     """The covariance of the coefficients as the user wrote them."""
-    inner = score_covariance(errors, model, data, estimate)
-    refuse_single_cluster(errors, inner.clusters)
-    return Covariance.through(estimate.coefficient_jacobian(data.bases), *inner)
+    jacobian = estimate.coefficient_jacobian(data.bases)
+    if errors.kind in MODEL_BASED:
+        return Covariance.through(jacobian, _model_based(errors.kind, model, data, estimate))
+    filling = meat(data, estimate.scores, frozenset(errors.keys))
+    refuse_single_cluster(errors, filling.clusters)
+    # The bread goes onto the meat's root. Multiplying out the sandwich would square the condition number.
+    return Covariance.through(jacobian @ estimate.bread, *filling)
 
 
 def refuse_single_cluster(errors: Errors, clusters: tuple[int, ...]) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -53,6 +53,13 @@ class TestResult:
     def __repr__(self) -> str:
         lines = [self.name, f"  H0: {self.null}", f"  {self.brief}", *([f"  {self.note}"] if self.note else [])]
         return "\n".join([*lines, *([] if self.table is None else ["", self.table.to_string()])])
+
+
+def boundary_test(name: str, null: str, statistic: float, df: int) -> TestResult:
+    """A likelihood ratio with one of its `df` restrictions on a boundary: an equal mixture of two χ² laws."""
+    result = TestResult.chi2(name, null, statistic, df)
+    lower = float(special.chdtrc(df - 1, result.statistic)) if df > 1 else float(result.statistic <= 0)
+    return replace(result, pvalue=(result.pvalue + lower) / 2, distribution=f"chibar2({df - 1},{df})")
 
 
 def quadratic_form(values: Array, covariance: Array) -> tuple[float, int]:

@@ -124,7 +124,7 @@ def _cluster_totals(data: Dataset, scores_of: ScoresOf, strata: Integers) -> tup
 
     def of_block(block: Block) -> GroupSums:
         matrix, columns = _units(block, scores_of)
-        codes = np.searchsorted(strata, columns["stratum"])
+        codes = np.asarray(np.searchsorted(strata, columns["stratum"]))
         values = np.vstack([np.ones(len(codes)), codes, _weighted(matrix, columns)])
         return GroupSums.of(joint_key(columns["stratum"], columns["cluster"]), values)
 

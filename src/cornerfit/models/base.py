@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
@@ -125,6 +125,10 @@ class Model(ABC):
     def restrictions(self, restricted: Model) -> str | None:
         """How `restricted` lies in this model: "inside", "boundary" (one parameter at its edge), or None."""
         return "inside" if restricted == self else None
+
+    def nested_designs(self, restricted: Model, roles: Sequence[str]) -> list[tuple[str, str]]:
+        """For nesting, which of this model's designs must span each of the restricted model's `roles`."""
+        return [(role, role) for role in roles]
 
     def facts(self, statistics: Mapping[str, Any]) -> dict[str, str]:
         """Short entries for the head of the summary."""

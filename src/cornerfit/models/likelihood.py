@@ -19,8 +19,10 @@ from cornerfit.engine.newton import Maximum, NoMaximumError
 from cornerfit.errors import CornerfitError
 from cornerfit.models.base import Index, Model, Start
 from cornerfit.numerics import Array, Value
-from cornerfit.numerics.jet import Jet, Pair
+from cornerfit.numerics.jet import Jet, Pair, pair
 
+Moments = tuple[list[Value], dict[tuple[int, int], Value]]
+HERMITE_INDICES = ("location", "scale", "skewness", "kurtosis")
 _START_ROWS = 12_000
 _START_ROWS_PER_PARAMETER = 60
 
@@ -30,8 +32,21 @@ def start_rows(parameters: int) -> int:
     return max(_START_ROWS, _START_ROWS_PER_PARAMETER * parameters)
 
 
+def by_index(moments: Moments, index: Index) -> tuple[dict[str, Value], dict[Pair, Value]]:
+    """Hermite residuals as scores by index, with their expected information."""
+    residuals, covariances = moments
+    units = [np.exp(-index["scale"].value) if "scale" in index else 1.0, 1.0, 1.0, 1.0]
+    first = {name: h * unit for name, h, unit in zip(HERMITE_INDICES, residuals, units, strict=False)}
+    second = {
+        pair(HERMITE_INDICES[j - 1], HERMITE_INDICES[k - 1]): value * (units[j - 1] * units[k - 1])
+        for (j, k), value in covariances.items()
+    }
+    return first, second
+
+
 @dataclass(frozen=True)
 class Likelihood(Model):
+    has_scale: ClassVar[bool] = False  # whether `loglik` takes a `scale` index that varies by row
     covariances: ClassVar[tuple[str, ...]] = ("oim", "eim", "opg", "robust", "bootstrap")
 
     @abstractmethod
@@ -46,9 +61,14 @@ class Likelihood(Model):
     def starts(self, data: Dataset) -> list[Start]:
         """Where to start. With several, the highest maximum wins."""
 
+    def hermite(self, block: Block, index: Index, order: int) -> Moments | None:
+        """With normal errors, the Hermite residuals h₁..h_order and their covariances given x."""
+        return None
+
     def expected(self, block: Block, index: Index) -> Mapping[Pair, Value] | None:
         """Each row's expected information by pair of indices, if it has a closed form."""
-        return None
+        moments = self.hermite(block, index, 2)
+        return None if moments is None else by_index(moments, index)[1]
 
     def totals(self, layout: Layout, theta: Array, block: Block) -> tuple[float, Array, Any]:
         return indices.totals(layout, block, self.loglik(block, Indices(layout, theta, block, order=2)))

@@ -127,6 +127,7 @@ class LocationScale(Likelihood):
     df: float | None = None
 
     targets: ClassVar[tuple[str, ...]] = CENSORED_TARGETS
+    has_scale: ClassVar[bool] = True
     answers_in_levels: ClassVar[bool] = True
 
     def __post_init__(self) -> None:

@@ -9,6 +9,8 @@ where G is the Gram matrix of the n₁ uncensored rows. After one pass for G, on
 
 from __future__ import annotations
 
+import contextlib
+
 import numpy as np
 
 from cornerfit.engine import blocks, newton
@@ -27,7 +29,7 @@ def _censored_totals(block: Block, p: Array) -> tuple[float, Array, Array]:
     log_cdf, mills, excess = normal.lower_tail(signed[:-1] @ design + signed[-1] * y)
     pull = block.weighted(mills)
     gradient = np.empty(len(p))
-    gradient[:-1], gradient[-1] = design @ pull, y @ pull
+    gradient[:-1], gradient[-1] = np.dot(design, pull), np.dot(y, pull)
     return block.total(log_cdf), -block.kind * gradient, blocks.gram([design, y], pull * excess)
 
 
@@ -62,10 +64,8 @@ def maximize(data: Dataset, start: Array | None = None) -> Maximum:
         location, squares = least_squares(gram + thin.gram("location", _CENSORED, "y"))
         p = _olsen(location, 0.5 * np.log(squares / data.weight()))
         if thin is not data:
-            try:
+            with contextlib.suppress(newton.NoMaximumError):
                 p = newton.maximize(_objective(gram, exact, thin), p, data.maxiter, tolerance=1e-2).theta
-            except newton.NoMaximumError:
-                pass
     p, value, information = newton.maximize(_objective(gram, exact, data), p, data.maxiter)
     jacobian = -p[-1] * np.eye(len(p))
     jacobian[:, -1] = -p

@@ -15,9 +15,10 @@ from cornerfit.engine.newton import Maximum
 from cornerfit.errors import CornerfitError, count
 from cornerfit.models import conditioning, olsen
 from cornerfit.models.base import Index, Start
+from cornerfit.models.likelihood import Moments
 from cornerfit.models.location_scale import CENSORED_KINDS, LocationScale, censor, censored_loglik
-from cornerfit.numerics import Array, Integers, Value, hermite
-from cornerfit.numerics.jet import Jet, Pair
+from cornerfit.numerics import Array, Integers, hermite
+from cornerfit.numerics.jet import Jet
 
 
 def require_uncensored_rows(data: Dataset) -> None:
@@ -61,21 +62,12 @@ class Tobit(LocationScale):
     def climb(self, data: Dataset, layout: Layout, start: Array) -> Maximum:
         return olsen.maximize(data, start) if self._concave(layout) else super().climb(data, layout, start)
 
-    def hermite(self, block: Block, index: Index, order: int) -> tuple[list[Value], dict[tuple[int, int], Value]]:
-        """The Hermite residuals h₁..h_order of normal errors, and their covariances given x."""
+    def hermite(self, block: Block, index: Index, order: int) -> Moments | None:
+        if self.dist != "normal":
+            return None
         location, inverse = index["location"].value, np.exp(-index["scale"].value)
         y, low, high = (
             (block.columns[role] - location) * inverse if role in block.columns else None
             for role in ("y", "left", "right")
         )
         return hermite.residuals(y, block.kind, order), hermite.covariances(low, high, order)
-
-    def expected(self, block: Block, index: Index) -> Mapping[Pair, Value] | None:
-        if self.dist != "normal":
-            return None
-        moments, inverse = self.hermite(block, index, 2)[1], np.exp(-index["scale"].value)
-        return {
-            ("location", "location"): moments[1, 1] * inverse**2,
-            ("location", "scale"): moments[1, 2] * inverse,
-            ("scale", "scale"): moments[2, 2],
-        }

@@ -147,7 +147,7 @@ class StudentT(Law):
 
     @property
     def df(self) -> float:
-        return float(np.exp(self.log_df.value))
+        return float(np.exp(self.log_df.value).item())
 
     def _lift(self, curve: Callable[[Any, Value], Curve], z: Jet) -> Jet:
         if not self.log_df.first:

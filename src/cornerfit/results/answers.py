@@ -53,21 +53,23 @@ class Answer(pd.DataFrame):
         answer.title, answer.notes = title, tuple(notes)
         return answer
 
+    @property
+    def _named(self) -> bool:
+        return self.index.name not in ("variable", "target", "combination")
+
     def formatted(self) -> pd.DataFrame:
         return pd.DataFrame(
             {name: [cell(str(name), value) for value in self[name]] for name in self.columns}, self.index
         )
 
     def __repr__(self) -> str:
-        return "\n".join(
-            [self.title, self.formatted().to_string(index_names=self.index.nlevels > 1), *wrapped(self.notes)]
-        )
+        return "\n".join([self.title, self.formatted().to_string(index_names=self._named), *wrapped(self.notes)])
 
     def _repr_html_(self) -> str:
         notes = "".join(
             f'<p class="note" style="font-size:90%;margin:.3em 0">{html.escape(note)}</p>' for note in self.notes
         )
-        table = self.formatted().to_html(border=0, index_names=self.index.nlevels > 1)
+        table = self.formatted().to_html(border=0, index_names=self._named)
         return f"<div><p><b>{html.escape(self.title)}</b></p>{table}{notes}</div>"
 
 

@@ -126,9 +126,10 @@ class Averaging:
         return self._totals(frame.assign(self.catalogue.follow(frame, free)), None, pinned=False)
 
     def over(self, sample: Sample) -> Averages:
-        sums, seen = self.frames(sample).sum(self._sums) or ({}, {})
-        if not sums:
+        found = self.frames(sample).sum(self._sums)
+        if found is None:
             raise CornerfitError("No row has all the columns that this answer needs.")
+        sums, seen = found
         ranks = [{level: i for i, level in enumerate(seen[name].levels)} for name in self.by]
         groups = sorted(sums, key=lambda key: [rank[level] for rank, level in zip(ranks, key, strict=True)])
         parts = [self._at_mean(*sums[key][1:]) if self.at_mean else sums[key][2] / sums[key][1] for key in groups]

@@ -140,8 +140,10 @@ class _Asked:
         estimate, gradients = arrange(averages.estimates), arrange(averages.gradients)
         if not np.isfinite(estimate).all():
             raise CornerfitError(
-                f"The answer for {index[int(np.argmin(np.isfinite(estimate)))]} is not finite in some rows, as the slope "
-                "of sqrt(x) at 0 or the elasticity of a target that is 0 or less. Ask for a finite change in variables=."
+                f"The answer for {index[int(np.argmin(np.isfinite(estimate)))]} is not finite in some rows, as the "
+                "slope "
+                "of sqrt(x) at 0 or the elasticity of a target that is 0 or less. Ask for a finite change in "
+                "variables=."
             )
         se = fit.covariance.errors(gradients)
         if question.population:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Self, TypeVar, Unpack, overload
+from typing import Any, Self, TypeVar, Unpack
 
 import numpy as np
 import pandas as pd
@@ -14,9 +14,12 @@ from cornerfit.data.expression import Expression
 from cornerfit.data.table import Table
 from cornerfit.data.variables import Catalogue, catalogue
 from cornerfit.errors import CornerfitError, quietly
+from cornerfit.inference.hypotheses import TestResult
 from cornerfit.models.base import Target
-from cornerfit.results import effects, measures, predictions, standard_errors, targets
+from cornerfit.results import effects, measures, predictions, standard_errors, targets, testing
 from cornerfit.results.answers import Answer
+from cornerfit.results.diagnose import diagnose
+from cornerfit.results.diagnosis import Diagnosis
 from cornerfit.results.effects import Averaged, question
 from cornerfit.results.estimates import Estimates, public
 from cornerfit.results.record import Estimation, Specification
@@ -50,22 +53,6 @@ class Fit(Estimates):
         """The squared correlation of y with its predicted mean."""
         return float(self.remembered("agreement", measures.agreement).get("rsquared", np.nan))
 
-    @overload
-    def predict(
-        self, data: Any = None, target: str | None = None, *, quantile: float | None = None, levels: bool = False
-    ) -> pd.Series: ...
-
-    @overload
-    def predict(
-        self,
-        data: Any = None,
-        target: str | None = None,
-        *,
-        interval: float,
-        quantile: float | None = None,
-        levels: bool = False,
-    ) -> pd.DataFrame: ...
-
     @public
     def predict(
         self,
@@ -75,7 +62,7 @@ class Fit(Estimates):
         *,
         quantile: float | None = None,
         levels: bool = False,
-    ) -> pd.Series | pd.DataFrame:
+    ) -> Any:
         """A prediction for each row, on the data's index; NaN for a row that is incomplete or was left out.
 
         Parameters
@@ -181,8 +168,9 @@ class Fit(Estimates):
         seed: int | None = None,
     ) -> Self:
         """The same estimates with other standard errors. Weights and strata stay as they were."""
-        chosen = {"vcov": vcov, "cluster": cluster, "reps": reps, "seed": seed}
-        specification = self.specification.changed(**{name: ... if v is None else v for name, v in chosen.items()})
+        chosen: dict[str, Any] = {"vcov": vcov, "cluster": cluster, "reps": reps, "seed": seed}
+        chosen = {name: ... if value is None else value for name, value in chosen.items()}
+        specification = self.specification.changed(**chosen)
         estimation = self.rows_needed()
         keys = estimation.sample.request.keys
         errors = standard_errors.choose_errors(self.model, specification.options, keys.get("entity"))
@@ -195,6 +183,27 @@ class Fit(Estimates):
         )
         estimation = replace(estimation, sample=sample)
         return replace(self, specification=specification, errors=errors, covariance=covariance, estimation=estimation)
+
+    wald_test = public(testing.wald_test)
+    combine = public(testing.combine)
+    score_test = public(testing.score_test)
+    heteroskedasticity_test = public(testing.heteroskedasticity_test)
+    normality_test = public(testing.normality_test)
+    reset_test = public(testing.reset_test)
+    probit_test = public(testing.probit_test)
+
+    def exogeneity_test(self) -> TestResult:
+        """After `ivtobit`: whether the instrumented regressors could be taken as exogenous."""
+        raise CornerfitError(f"{self.title} has no instruments to test with. Use cf.ivtobit('y ~ x + [y2 ~ z]', data).")
+
+    def overidentification_test(self) -> TestResult:
+        """After `ivtobit`: whether the instruments agree with each other."""
+        return self.exogeneity_test()
+
+    @public
+    def diagnose(self, alpha: float = 0.05) -> Diagnosis:
+        """Test the model's assumptions together at level `alpha`, and say which call to try next."""
+        return diagnose(self, alpha)
 
     # What the modules behind the calls above use, and a model family may override.
 

@@ -41,7 +41,8 @@ def by_row(
     finite = set(variables) - fit.recipe.limit_variables
 
     def of_frame(frame: Frame) -> Array:
-        masks = [mask for mask in (frame.complete(variables), screen and screen.look(frame).keep) if mask is not None]
+        both = (frame.complete(variables), screen.look(frame).keep if screen else None)
+        masks = [mask for mask in both if mask is not None]
         keep = np.logical_and.reduce(masks) if masks else None
         if screen is None:
             screening.refuse_infinities(screening.count_infinities(frame, filter(frame.unusual, finite), keep))

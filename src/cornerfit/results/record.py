@@ -47,6 +47,7 @@ class Record:
     statistics: Mapping[str, Any]
     labels: Mapping[str, str] = field(default_factory=dict)
     constructed: tuple[str, ...] = ()  # variables made by the estimator, which effects hold fixed
+    absorbed: tuple[str, ...] = ()
     limit_options: tuple[str, ...] = ()  # the estimator's options for limits, which a refit is given as settled
 
 

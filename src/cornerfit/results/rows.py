@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
@@ -44,7 +43,8 @@ class Predictor:
         return self.recipe.variables(self.designs)
 
 
-class _Source(NamedTuple):
+@dataclass(frozen=True)
+class _Source:
     """What a jet's key stands for: an index in which some columns have other values, or only their derivatives."""
 
     index: str

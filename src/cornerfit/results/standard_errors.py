@@ -13,6 +13,7 @@ from cornerfit.data.sample import Sample
 from cornerfit.engine.dataset import Dataset
 from cornerfit.engine.estimate import Estimate
 from cornerfit.errors import CornerfitError, choose, count, listing, warn
+from cornerfit.inference.bootstrap import bootstrap
 from cornerfit.inference.covariance import MODEL_BASED, Covariance, Errors, covariance
 from cornerfit.inference.meat import LonelyStratumError
 from cornerfit.models.base import Model
@@ -57,7 +58,8 @@ def choose_errors(model: Model, options: Mapping[str, Any], entity: str | None =
         )
     if kind in MODEL_BASED and design:
         raise CornerfitError(
-            f"vcov={kind!r} assumes independent, equally weighted rows, so it clashes with {design[0]}=. Leave vcov out."
+            f"vcov={kind!r} assumes independent, equally weighted rows, so it clashes with {design[0]}=. Leave vcov "
+            "out."
         )
     if len(cluster) == 2 and (strata or kind == "bootstrap"):
         raise CornerfitError(
@@ -78,17 +80,24 @@ def estimate_covariance(
     errors: Errors, model: Model, sample: Sample, data: Dataset, estimate: Estimate, parameters: Parameters
 ) -> Covariance:
     try:
-        found = covariance(errors, model, data, estimate)
+        found = (bootstrap if errors.kind == "bootstrap" else covariance)(errors, model, data, estimate)
     except LonelyStratumError as error:
         raise _lonely(errors, sample, error.key) from None
+    if found.failed:
+        warn(
+            f"{found.failed:,} of {errors.reps:,} bootstrap draws had no estimate and are left out, as when a draw "
+            "misses a rare category."
+        )
     for name, groups in zip(errors.cluster, found.clusters, strict=False):
         if groups < FEW_CLUSTERS:
             warn(
-                f"Only {groups} clusters in {name}: with fewer than {FEW_CLUSTERS}, clustered errors tend to be too small."
+                f"Only {groups} clusters in {name}: with fewer than {FEW_CLUSTERS}, clustered errors tend to be too "
+                "small."
             )
     if np.any(np.square(found.root[parameters.listed]) @ found.signs < 0):
         warn(
-            "Two-way clustering gave a negative variance, so its negative directions are set to zero (Cameron, Gelbach and Miller 2011)."
+            "Two-way clustering gave a negative variance, so its negative directions are set to zero (Cameron, "
+            "Gelbach and Miller 2011)."
         )
         found = replace(found, signs=np.maximum(found.signs, 0.0))
     return found

@@ -83,7 +83,8 @@ class Summary:
             for heading, section in self.sections
         )
         return (
-            f'<div class="cornerfit">{_STYLE}<p><b>{html.escape(self.title)}</b><br><code>{html.escape(self.formula)}</code></p>'
+            f'<div class="cornerfit">{_STYLE}<p><b>{html.escape(self.title)}</b><br>'
+            f"<code>{html.escape(self.formula)}</code></p>"
             f"<table>{''.join(tags(fact, names=(0, 2)) for fact in self._facts())}</table>"
             f'<table class="estimates"><thead>{tags(self.header, "th")}</thead>{bodies}</table>'
             + "".join(f'<p class="note">{html.escape(note)}</p>' for note in self.notes)
@@ -99,12 +100,8 @@ def _counts(fit: Fit) -> dict[str, str]:
     for kind, rows in fit.censoring.items():
         limit = targets.limit_text(fit.recipe, kind) if kind in ("left", "right") else None
         if rows or limit:
-            label = (
-                f"{kind.capitalize()}-censored{f' at {limit}' if limit else ''}"
-                if kind in ("left", "right")
-                else kind.capitalize()
-            )
-            counts[label] = f"{rows:,}"
+            censored = "-censored" * (kind in ("left", "right")) + f" at {limit}" * bool(limit)
+            counts[kind.capitalize() + censored] = f"{rows:,}"
     return counts | fit.model.facts(fit.record.statistics)
 
 
@@ -127,7 +124,8 @@ def _measures(fit: Fit) -> dict[str, str]:
 
 
 def _sections(fit: Fit, alpha: float) -> list[tuple[str, list[Row]]]:
-    table, sections = fit.tidy(alpha), {}
+    table = fit.tidy(alpha)
+    sections: dict[tuple[str, bool], list[Row]] = {}
     for (name, values), group in zip(table.iterrows(), fit.parameters.groups, strict=True):
         # That a scale is not zero is no finding, so it gets no test.
         row = ["" if group.link == "log" and key in ("z", "pvalue") else cell(str(key), v) for key, v in values.items()]

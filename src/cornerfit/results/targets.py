@@ -36,7 +36,8 @@ def resolve(
         raise CornerfitError(f"There is no {short(target)!r} target: {reason}".replace("'quantile'", "'median'"))
     if target.name in ("left", "right") and target.name not in recipe.values:
         raise CornerfitError(
-            f"This fit has no {target.name} limit, so target={target.name!r} would be 0. Pass {target.name}= to the fit."
+            f"This fit has no {target.name} limit, so target={target.name!r} would be 0. Pass {target.name}= to the "
+            "fit."
         )
     if not levels:
         return target
@@ -45,7 +46,8 @@ def resolve(
         raise CornerfitError("levels=True undoes a logged outcome, so the formula must say it: 'log(y) ~ x'.")
     if not model.answers_in_levels and target.name not in ("probability", "left", "right"):
         raise CornerfitError(
-            f"{model.title} does not give the error's whole law, which levels=True needs. Use cf.tobit or cf.exponential."
+            f"{model.title} does not give the error's whole law, which levels=True needs. Use cf.tobit or "
+            "cf.exponential."
         )
     return replace(target, levels=undo)
 

@@ -1,0 +1,1 @@
+"""The rows of the speed table. Each module has `JOBS`, and an `ORDER` that places them."""

@@ -1,0 +1,1 @@
+"""The calibration studies. Each module has `STUDIES`, and an `ORDER` that places them."""

@@ -1,0 +1,101 @@
+"""Restrictions and combinations of parameters, read from text. One grammar serves linear and nonlinear ones."""
+
+from __future__ import annotations
+
+import ast
+import operator
+import re
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from cornerfit.errors import CornerfitError, suggestion
+from cornerfit.numerics import Array, jet
+from cornerfit.numerics.jet import Jet
+
+_OPERATORS: dict[type, Callable[..., Jet]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.truediv,
+    ast.Pow: operator.pow,
+    ast.USub: operator.neg,
+    ast.UAdd: lambda x: x,
+}
+_FUNCTIONS = {"exp": jet.exp, "log": jet.log, "ln": jet.log, "sqrt": jet.sqrt, "tanh": jet.tanh}
+_MARK = "ǂ"  # a letter to Python, and in nobody's column names
+
+
+class Reader:
+    """Names may hold any characters, so they are found first, longest first and whatever their spacing."""
+
+    def __init__(self, names: Sequence[str], values: Array) -> None:
+        self.names, self.values = list(names), values
+        self.order = sorted(range(len(names)), key=lambda i: -len(names[i]))
+
+        def pattern(name: str) -> str:
+            tokens = re.findall(r"\w+|\S", name)
+            return r"\s*".join("['\"]" if token in "'\"" else re.escape(token) for token in tokens)
+
+        choices = "|".join(f"({pattern(names[i])})" for i in self.order)
+        self.finder = re.compile(rf"(?<![\w.])`?(?:{choices})`?(?![\w.(\[:])")
+
+    def _parts(self, text: Any) -> list[str]:
+        text = ", ".join(text) if isinstance(text, list | tuple) else text
+        if not isinstance(text, str) or not text.strip():
+            raise CornerfitError("Give the restrictions as text, such as 'educ = 0, age = 2*exper'.")
+        marked = self.finder.sub(lambda found: f"{_MARK}{self.order[(found.lastindex or 1) - 1]}{_MARK}", text)
+        return [part.strip() for part in re.split(r"[,;\n]", marked.replace("^", "**")) if part.strip()]
+
+    def _restored(self, part: str) -> str:
+        return re.sub(rf"{_MARK}(\d+){_MARK}", lambda found: self.names[int(found[1])], part)
+
+    def restrictions(self, text: Any) -> tuple[list[str], Array, Array]:
+        """Each restriction in words, its value, and its gradient. `a = b = 0` is two; a bare `a` is `a = 0`."""
+        pairs = []
+        for part in self._parts(text):
+            sides = [side.strip() for side in re.split("==?", part)]
+            pairs += [(side, sides[-1]) for side in sides[:-1]] or [(part, "0")]
+        return self._stacked([(f"{a} = {b}", self._value(a) - self._value(b)) for a, b in pairs])
+
+    def combinations(self, text: Any) -> tuple[list[str], Array, Array]:
+        return self._stacked([(part, self._value(part)) for part in self._parts(text)])
+
+    def _stacked(self, found: list[tuple[str, Jet]]) -> tuple[list[str], Array, Array]:
+        labels = [self._restored(label) for label, _ in found]
+        gradients = np.array(
+            [[value.first.get(str(i), 0.0) for i in range(len(self.names))] for _, value in found], float
+        )
+        values = np.array([value.value for _, value in found], float)
+        for label, value, gradient in zip(labels, values, gradients, strict=True):
+            if not np.isfinite(value + gradient.sum()) or not gradient.any():
+                raise CornerfitError(f"{label!r} is not a finite function of the parameters at their estimates.")
+        return labels, values, gradients
+
+    def _value(self, part: str) -> Jet:
+        for word in re.findall(r"(?<![\w.])[^\W\d][\w.]*", part):
+            if not word.startswith(_MARK) and word.removeprefix("np.") not in _FUNCTIONS:
+                shown = self._restored(part) if "(" in part or "[" in part else word
+                raise CornerfitError(f"{shown!r} is not a parameter of this fit. {suggestion(shown, self.names)}")
+        try:
+            return self._evaluate(ast.parse(part.replace("np.", ""), mode="eval").body)
+        except (SyntaxError, KeyError, ValueError):
+            raise CornerfitError(
+                f"Cannot read {self._restored(part)!r}. Use parameter names, numbers, + - * / **, exp, log and sqrt."
+            ) from None
+
+    def _evaluate(self, node: ast.expr) -> Jet:
+        match node:
+            case ast.Constant(value=int(value) | float(value)):
+                return Jet.of(float(value))
+            case ast.Name(id=name):
+                position = int(name.strip(_MARK))
+                return Jet.variable(str(position), self.values[position], 1)
+            case ast.BinOp(left=left, op=op, right=right):
+                return _OPERATORS[type(op)](self._evaluate(left), self._evaluate(right))
+            case ast.UnaryOp(op=unary, operand=operand):
+                return _OPERATORS[type(unary)](self._evaluate(operand))
+            case ast.Call(func=ast.Name(id=name), args=[argument], keywords=[]):
+                return _FUNCTIONS[name](self._evaluate(argument))
+        raise ValueError

@@ -1,0 +1,165 @@
+"""Tests of a likelihood against a larger one, written once: added regressors, a varying scale, non-normal errors.
+
+Each function takes the data and the restricted estimate, and gives a χ² statistic with its degrees of freedom.
+`keys` is None for independent, equally weighted rows. Otherwise it names the clusters and strata, and the test uses
+the scores' own variance, which stays valid.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import linalg
+
+from cornerfit.engine import indices, newton, rank
+from cornerfit.engine.blocks import Block
+from cornerfit.engine.dataset import Dataset
+from cornerfit.engine.estimate import Estimate, Scores
+from cornerfit.engine.indices import Indices
+from cornerfit.engine.layout import Group, Layout, scalar
+from cornerfit.errors import CornerfitError
+from cornerfit.inference.hypotheses import quadratic_form
+from cornerfit.inference.meat import ScoresOf, meat, outer_product
+from cornerfit.models.likelihood import HERMITE_INDICES, Likelihood, by_index
+from cornerfit.numerics import Array
+
+Statistic = tuple[float, int]
+Keys = frozenset[str] | None
+ADDED = "added"
+
+
+def with_new_columns(data: Dataset, equation: str, columns: Callable[[Block], Array], width: int) -> Dataset:
+    """`data` with the design `added`: what `columns` add to an equation and a constant, made orthonormal."""
+    known = data.widths.get(equation, 0) + (equation == "scale")
+
+    def stack(block: Block) -> Array:
+        constant = [np.ones((1, block.size))] if equation == "scale" else []
+        return np.vstack([*constant, *([block.designs[equation]] if equation in block.designs else []), columns(block)])
+
+    factor = rank.factor(data.map(lambda block: block.with_designs(added=stack(block)), added=known + width), ADDED)
+    new = factor.kept >= known
+    if not new.any():
+        raise CornerfitError("There is nothing to test: the added terms are already in the model. Name others.")
+    rotation = np.zeros((int(new.sum()), factor.width))
+    rotation[:, factor.kept] = linalg.solve_triangular(factor.triangle, np.eye(len(new)))[:, new].T * np.sqrt(
+        data.weight()
+    )
+    return data.map(lambda block: block.with_designs(added=rotation @ stack(block)), added=len(rotation))
+
+
+def with_index_powers(data: Dataset, estimate: Estimate) -> Dataset:
+    """RESET's regressors: the square and cube of the fitted index."""
+
+    def index(block: Block) -> Array:
+        return Indices(estimate.layout, estimate.params, block)["location"].value
+
+    centre = data.sum(lambda block: block.total(index(block))) / data.weight()
+
+    def powers(block: Block) -> Array:
+        centred = index(block) - centre
+        return np.array([centred * centred, centred * centred * centred])
+
+    return with_new_columns(data, "location", powers, 2)
+
+
+@dataclass(frozen=True)
+class Larger:
+    """A larger model at the restricted estimate. Its last `tested` parameters are the new ones."""
+
+    tested: int
+    scores: ScoresOf
+    totals: Callable[[Block], tuple[Array, Array]]  # the gradient and the information
+    expected: bool = False
+
+
+def extended(model: Likelihood, data: Dataset, estimate: Estimate, index: str, observed: bool = False) -> Larger:
+    """The model with the design `added` feeding one of its indices."""
+    layout, theta = _extended_layout(data, estimate, index)
+    first = data.blocks.spread(1).gather(lambda block: block.take(np.arange(1)))
+    expected = not observed and model.expected(first[0], Indices(layout, theta, first[0])) is not None
+
+    def totals(block: Block) -> tuple[Array, Array]:
+        if not expected:
+            return model.totals(layout, theta, block)[1:]
+        at = Indices(layout, theta, block, order=1)
+        information = model.expected(block, at) or {}
+        return indices.gradient(layout, block, model.loglik(block, at).first), indices.curvature(
+            layout, block, information
+        )
+
+    return Larger(data.widths[ADDED], lambda block: model.scores(layout, theta, block), totals, expected)
+
+
+def _extended_layout(data: Dataset, estimate: Estimate, index: str) -> tuple[Layout, Array]:
+    layout = Layout([*estimate.layout, Group(ADDED, index, ADDED, data.widths[ADDED], "")])
+    return layout, np.append(estimate.params, np.zeros(data.widths[ADDED]))
+
+
+def non_normal(model: Likelihood, estimate: Estimate) -> Larger:
+    """The model with skewness and kurtosis of its own, whose scores are the third and fourth Hermite residuals."""
+    layout = Layout([*estimate.layout, *map(scalar, HERMITE_INDICES[2:])])
+
+    def rows(block: Block) -> tuple[dict[str, Array], dict[tuple[str, str], Array]]:
+        index = Indices(estimate.layout, estimate.params, block)
+        moments = model.hermite(block, index, 4)
+        if moments is None:
+            raise CornerfitError(
+                f"The normality test is for a Tobit or probit with normal errors, not for {model.title}."
+            )
+        return by_index(moments, index)
+
+    def totals(block: Block) -> tuple[Array, Array]:
+        first, second = rows(block)
+        return indices.gradient(layout, block, first), indices.curvature(layout, block, second)
+
+    return Larger(2, lambda block: Scores(indices.row_gradients(layout, block, rows(block)[0])), totals, expected=True)
+
+
+def lagrange(larger: Larger, data: Dataset, keys: Keys, outer: bool = False) -> Statistic:
+    """The score test. With `outer`, the information is the scores' outer product: the textbook's N − SSR."""
+    gradient, information = data.sum(larger.totals)
+    if keys is None and (outer or not newton.ascent(information, gradient)[1]):
+        information = outer_product(data, larger.scores)[0]
+    old, new = slice(None, -larger.tested), slice(-larger.tested, None)
+    # The new scores, less what the old ones explain of them.
+    efficient = np.hstack([-information[new, old] @ newton.invert(information[old, old]), np.eye(larger.tested)])
+    if keys is None:
+        return quadratic_form(efficient @ gradient, efficient @ information @ efficient.T)
+
+    def projected(block: Block) -> Scores:
+        matrix, rows = larger.scores(block)
+        return Scores(efficient @ matrix, rows)
+
+    variance = meat(data, projected, keys).matrix
+    if larger.expected and not outer:
+        variance = at_least(variance, efficient @ squared_weights(data).sum(larger.totals)[1] @ efficient.T)
+    return quadratic_form(efficient @ gradient, variance)
+
+
+def squared_weights(data: Dataset) -> Dataset:
+    if data.frequency:
+        return data
+    return data.map(lambda block: block if block.weight is None else block.assign(weight=block.weight**2))
+
+
+def at_least(variance: Array, floor: Array) -> Array:
+    """`variance`, raised in each direction to what independent rows would give.
+
+    High moments are so skewed that their sample variance is usually too small just when their mean is far off, and
+    a test that trusted it would reject two or three times too often.
+    """
+    spread, axes = np.linalg.eigh(floor)
+    root = axes * np.sqrt(np.maximum(spread, 1e-12 * spread.max()))
+    ratios, turned = np.linalg.eigh(np.linalg.solve(root, np.linalg.solve(root, variance).T))
+    return (root @ turned * np.maximum(ratios, 1.0)) @ (root @ turned).T
+
+
+def refitted(model: Likelihood, data: Dataset, estimate: Estimate, index: str, keys: Keys) -> Statistic:
+    """Fit the larger model: the likelihood ratio, or with `keys` the Wald test on its sandwich."""
+    layout, theta = _extended_layout(data, estimate, index)
+    full, new = model.estimate(layout, model.climb(data, layout, theta)), layout[ADDED]
+    if keys is None:
+        return 2 * ((full.llf or 0.0) - (estimate.llf or 0.0)), data.widths[ADDED]
+    return quadratic_form(full[ADDED], full.bread[new] @ meat(data, full.scores, keys).matrix @ full.bread[new].T)

@@ -1,0 +1,130 @@
+"""Comparing two fits: whether they share their rows, whether one lies in the other, and the likelihood ratio."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from cornerfit.data.frame import Frame, Text
+from cornerfit.engine import rank, workers
+from cornerfit.engine.blocks import INSIDE, Block
+from cornerfit.engine.dataset import Dataset
+from cornerfit.engine.groups import joint_key
+from cornerfit.errors import CornerfitError
+from cornerfit.inference.hypotheses import TestResult, boundary_test
+from cornerfit.models.likelihood import Likelihood
+
+if TYPE_CHECKING:
+    from cornerfit.results.fit import Fit
+
+
+def fingerprints(fit: Fit) -> dict[str, int]:
+    """A hash of each of the model's columns over the estimation rows, whatever their order and type."""
+    sample = fit.rows_needed().sample
+    names = [*fit.recipe.variables(responses=True), *filter(None, [fit.recipe.weights])]
+
+    def of_frame(frame: Frame) -> dict[str, int]:
+        hashes = {}
+        for name, column in frame.columns.items():
+            coarse = isinstance(column, np.ndarray) and column.dtype.kind == "f"
+            keys = Frame(frame.size, {name: np.asarray(column, np.float32)} if coarse else {name: column}).keys(name)
+            keys = keys[~frame.missing(name)] if isinstance(column, Text) or frame.unusual(name) else keys
+            hashes[name] = int(joint_key(keys, np.zeros(1, int)).sum())
+        return hashes
+
+    return {name: total % 2**64 for name, total in sample.frames(names).sum(of_frame).items() if name in names}
+
+
+def require_same_rows(a: Fit, b: Fit, test: str) -> None:
+    outcomes = [[response.text for response in fit.recipe.responses.values()] for fit in (a, b)]
+    if outcomes[0] != outcomes[1]:
+        raise CornerfitError(f"{test} needs two fits of the same outcome, not {outcomes[0][0]} and {outcomes[1][0]}.")
+    first, second = (fit.remembered("fingerprints", fingerprints) for fit in (a, b))
+    if a.nobs != b.nobs or any(first[name] != second[name] for name in first.keys() & second.keys()):
+        sizes = (
+            f"{a.nobs:,} and {b.nobs:,} observations" if a.nobs != b.nobs else "as many observations, but not the same"
+        )
+        raise CornerfitError(
+            f"{test} needs both fits on the same rows, and these have different rows ({sizes}). Drop incomplete rows "
+            "first, as in data.dropna(subset=[...]), and refit."
+        )
+
+
+def require_likelihood(fit: Any, test: str) -> None:
+    if not hasattr(fit, "specification"):
+        raise CornerfitError(f"{test} takes two fits, not {type(fit).__name__}.")
+    if not np.isfinite(fit.llf):
+        raise CornerfitError(f"{test} needs a likelihood, and {fit.title} has none. Use wald_test.")
+    if "weights" in fit.specification.options or fit.errors.keys:
+        cause = "sampling weights" if "weights" in fit.specification.options else "clusters or strata"
+        raise CornerfitError(
+            f"{test} is not valid with {cause}, since the rows' likelihoods do not simply add. Use wald_test."
+        )
+
+
+def _spans(restricted: Fit, full: Fit, inner_role: str, outer_role: str) -> bool:
+    inner, outer = restricted.recipe.designs[inner_role], full.recipe.designs.get(outer_role)
+    if outer is None or set(inner.names) <= set(outer.names):
+        return outer is not None or inner.names == ["Intercept"]
+    # Other names may still span the same columns, as I(a + b) lies within a and b.
+    names = [*outer.variables, *inner.variables]
+    samples = [fit.estimation.sample for fit in (full, restricted) if fit.estimation is not None]
+    sample = next((sample for sample in samples if all(map(sample.source.has, names))), None)
+    if sample is None:
+        return False
+
+    def both(frame: Frame) -> Block:
+        frame = frame.where(frame.complete(names))
+        return Block(frame.size, INSIDE, {"both": np.vstack([outer.matrix(frame), inner.matrix(frame)])}, {})
+
+    data = Dataset(sample.frames(names).map(both), {"both": outer.width + inner.width})
+    return bool(np.all(rank.factor(data, "both").kept < outer.width))
+
+
+def nesting(restricted: Fit, full: Fit) -> str | None:
+    """ "inside" or "boundary" if `restricted` is a special case of `full`, and otherwise None."""
+    relation = full.model.restrictions(restricted.model)
+    limits = [
+        {role: getattr(value, "text", value) for role, value in fit.recipe.values.items()} for fit in (restricted, full)
+    ]
+    offset = limits[0].pop("location.offset", None)
+    if offset not in (None, *full.recipe.variables()) and offset != limits[1].get("location.offset"):
+        return None
+    if limits[1].pop("location.offset", offset) != offset or limits[0] != limits[1] or relation is None:
+        return None
+    if not set(restricted.record.absorbed) <= set(full.record.absorbed):
+        return None
+    pairs = full.model.nested_designs(restricted.model, list(restricted.recipe.designs))
+    return relation if all(_spans(restricted, full, *roles) for roles in pairs) else None
+
+
+def lr_test(restricted: Fit, full: Fit) -> TestResult:
+    """The likelihood-ratio test of a model against one that contains it. Stata: `lrtest`.
+
+    It refuses fits on different rows, fits that are not nested, and fits with sampling weights or clusters.
+
+    Examples
+    --------
+    >>> import cornerfit as cf
+    >>> mroz = cf.datasets.mroz()
+    >>> cf.lr_test(cf.tobit("hours ~ educ", mroz), cf.tobit("hours ~ educ + age + kidslt6", mroz)).df
+    2
+    """
+    for fit in (restricted, full):
+        require_likelihood(fit, "lr_test")
+    if restricted.record.free_parameters > full.record.free_parameters:
+        restricted, full = full, restricted
+    with workers.working():
+        require_same_rows(restricted, full, "lr_test")
+        relation = nesting(restricted, full)
+    df = full.record.free_parameters - restricted.record.free_parameters
+    if relation is None or df == 0:
+        remedy = "cf.vuong_test" if isinstance(full.model, Likelihood) else "their aic or bic"
+        raise CornerfitError(
+            f"lr_test needs one model to be nested in a larger one, and these are not. Compare them with {remedy}."
+        )
+    test = boundary_test if relation == "boundary" else TestResult.chi2
+    return test(
+        "Likelihood-ratio test", f"the smaller model ({restricted.title}) holds", 2 * (full.llf - restricted.llf), df
+    )
