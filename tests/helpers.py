@@ -47,7 +47,7 @@ def jacobian(function, at, steps):
 
 
 def assert_maximises(fit, loglik, tolerance=1e-4):
-    """`loglik(params)` gives each row's log-likelihood, written apart from the package. Checks value, score and errors."""
+    """`loglik(params)` gives each row's log-likelihood, written apart. Checks the value, score and errors."""
     names, steps = fit.params.index, 0.01 * fit.bse.to_numpy()
 
     def total(values):

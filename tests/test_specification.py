@@ -84,7 +84,7 @@ def test_tests_do_not_depend_on_units_or_how_rows_repeat(data, test):
 @pytest.mark.parametrize("test", TESTS)
 def test_copied_rows_in_one_cluster_add_no_evidence(data, test):
     data["row"] = data.index
-    once, thrice = (getattr(cf.tobit(FORMULA, data.loc[data.index.repeat(k)], cluster="row"), test)() for k in (8, 24))
+    once, thrice = (getattr(cf.tobit(FORMULA, data.loc[data.index.repeat(k)], cluster="row"), test)() for k in (1, 3))
     assert thrice.statistic == pytest.approx(once.statistic, rel=0.01)
 
 

@@ -14,8 +14,7 @@ from cornerfit.engine.indices import Indices
 from cornerfit.engine.layout import Layout
 from cornerfit.engine.newton import NoMaximumError
 from cornerfit.inference.hypotheses import quadratic_form
-from cornerfit.inference.meat import meat
-from cornerfit.inference.specification import Keys, at_least, squared_weights
+from cornerfit.inference.specification import Keys, design_adjusted
 from cornerfit.models.binary import Binary
 from cornerfit.models.location_scale import least_squares
 from cornerfit.models.tobit import Tobit
@@ -74,10 +73,5 @@ def probit_contrast(model: Tobit, data: Dataset, estimate: Estimate, side: str, 
                 - through @ estimate.scores(block).matrix
             )
 
-        # The probit's score is the Tobit's, averaged given the side, which gives their covariance.
-        first, second = squared_weights(data).sum(informations)
-        cross = of_probit @ first @ jacobian @ through.T
-        floor = of_probit @ first @ of_probit + through @ second @ through.T - cross - cross.T
-        units = np.outer(*[np.sqrt(np.diag(floor))] * 2)
-        variance = at_least(meat(data, influence, keys).matrix / units, floor / units) * units
+        variance = design_adjusted(variance, data, influence, keys)
     return Contrast(*quadratic_form(free - implied, variance), free[:width], implied[:width], one_step)

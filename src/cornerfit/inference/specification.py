@@ -8,7 +8,7 @@ the scores' own variance, which stays valid.
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import linalg
@@ -125,35 +125,40 @@ def lagrange(larger: Larger, data: Dataset, keys: Keys, outer: bool = False) -> 
     old, new = slice(None, -larger.tested), slice(-larger.tested, None)
     # The new scores, less what the old ones explain of them.
     efficient = np.hstack([-information[new, old] @ newton.invert(information[old, old]), np.eye(larger.tested)])
-    if keys is None:
-        return quadratic_form(efficient @ gradient, efficient @ information @ efficient.T)
+    variance = efficient @ information @ efficient.T
 
     def projected(block: Block) -> Scores:
         matrix, rows = larger.scores(block)
         return Scores(efficient @ matrix, rows)
 
-    variance = meat(data, projected, keys).matrix
-    if larger.expected and not outer:
-        variance = at_least(variance, efficient @ squared_weights(data).sum(larger.totals)[1] @ efficient.T)
+    if keys is not None:
+        exact = larger.expected and not outer
+        variance = design_adjusted(variance, data, projected, keys) if exact else meat(data, projected, keys).matrix
     return quadratic_form(efficient @ gradient, variance)
 
 
-def squared_weights(data: Dataset) -> Dataset:
-    if data.frequency:
-        return data
-    return data.map(lambda block: block if block.weight is None else block.assign(weight=block.weight**2))
+def design_adjusted(variance: Array, data: Dataset, scores: ScoresOf, keys: frozenset[str]) -> Array:
+    """The model's `variance` of a sum of scores, times the design effect of the clusters and weights.
 
-
-def at_least(variance: Array, floor: Array) -> Array:
-    """`variance`, raised in each direction to what independent rows would give.
-
-    High moments are so skewed that their sample variance is usually too small just when their mean is far off, and
-    a test that trusted it would reject two or three times too often.
+    High moments are so skewed that their sandwich is too small just when their mean is far off, and a test that
+    trusted it would reject two or three times too often. The ratio of the sandwich to the plain outer product is free
+    of that, and in large samples gives the sandwich back (after Rao and Scott 1981).
     """
-    spread, axes = np.linalg.eigh(floor)
-    root = axes * np.sqrt(np.maximum(spread, 1e-12 * spread.max()))
-    ratios, turned = np.linalg.eigh(np.linalg.solve(root, np.linalg.solve(root, variance).T))
-    return (root @ turned * np.maximum(ratios, 1.0)) @ (root @ turned).T
+    units = np.sqrt(np.abs(np.diag(variance)))
+    root = units[:, None] * _power(variance / np.outer(units, units), 0.5)
+    inverse = np.linalg.inv(root)
+
+    def whitened(block: Block) -> Scores:
+        matrix, rows = scores(block)
+        return Scores(inverse @ matrix, rows)
+
+    shrink = root @ _power(outer_product(replace(data, frequency=True), whitened)[0], -0.5)
+    return shrink @ meat(data, whitened, keys).matrix @ shrink.T
+
+
+def _power(matrix: Array, exponent: float) -> Array:
+    values, vectors = np.linalg.eigh(matrix)
+    return (vectors * np.maximum(values, 1e-12 * values.max()) ** exponent) @ vectors.T
 
 
 def refitted(model: Likelihood, data: Dataset, estimate: Estimate, index: str, keys: Keys) -> Statistic:
