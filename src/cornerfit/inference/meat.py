@@ -53,7 +53,7 @@ def _weighted(matrix: Array, columns: Columns) -> Array:
 
 def _copies(columns: Columns, units: int, frequency: bool) -> Array:
     """How many observations each unit stands for."""
-    return columns["weight"] if frequency else np.ones(units)
+    return columns["weight"] if frequency and "weight" in columns else np.ones(units)
 
 
 def outer_product(
