@@ -9,6 +9,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from cornerfit import api
+from cornerfit._version import __version__ as __version__
 from cornerfit.errors import CornerfitError, CornerfitWarning
 
 if TYPE_CHECKING:
@@ -20,11 +21,16 @@ if TYPE_CHECKING:
     from cornerfit.results.fit import Fit as Fit
     from cornerfit.results.nesting import lr_test as lr_test
 
-__version__ = "0.1.0"
-_HOMES = {"Fit": "results.fit", "lr_test": "results.nesting"}
-_MODULES = ("datasets",)
+_HOMES = {
+    "Fit": "results.fit",
+    "load": "api._load",
+    "lr_test": "results.nesting",
+    "read": "data.files",
+    "table": "results.tables",
+}
+_MODULES = ("datasets", "sklearn")
 __all__ = ["CornerfitError", "CornerfitWarning"]
-__all__ += [*api.estimator_names(), *_HOMES, *_MODULES]
+__all__ += [*api.estimator_names(), *_HOMES, "datasets"]
 
 
 def __getattr__(name: str) -> Any:

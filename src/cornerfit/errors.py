@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import difflib
+import importlib
 import os
 import sys
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import Any
 
 _PACKAGE = os.path.dirname(__file__) + os.sep
 _quiet = ContextVar("quiet", default=False)
@@ -70,3 +72,14 @@ def choose(option: str, value: object, allowed: Iterable[str]) -> str:
     if not isinstance(value, str) or value not in words:
         raise CornerfitError(f"{option}={value!r} is not known. Use {listing(map(repr, words), most=12, last='or')}.")
     return value
+
+
+def extra(module: str, name: str, purpose: str) -> Any:
+    """Import an optional dependency, or say how to install it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError:
+        package = module.partition(".")[0].replace("_", "-")
+        raise CornerfitError(
+            f'{purpose} needs {package}, from the extra "{name}". Run: pip install "cornerfit[{name}]"'
+        ) from None

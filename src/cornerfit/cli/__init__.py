@@ -33,18 +33,25 @@ class Parser(argparse.ArgumentParser):
 def _commands() -> dict[str, str]:
     """Each command with the first line of its module, which is read without importing it."""
     folder = Path(api.__file__).parent
-    docs = {
-        name: ast.get_docstring(ast.parse((folder / f"{name}.py").read_text("utf-8"))) for name in api.estimator_names()
+    files = {name: folder / f"{name}.py" for name in api.estimator_names()}
+    files |= {"compare": folder / "_compare.py", "predict": Path(__file__).with_name("predict.py")}
+    return {
+        name: (ast.get_docstring(ast.parse(file.read_text("utf-8"))) or "").partition("\n")[0]
+        for name, file in files.items()
+        if file.exists()
     }
-    return {name: (doc or "").partition("\n")[0] for name, doc in docs.items()}
 
 
 def _dispatch(arguments: Sequence[str]) -> None:
     name = arguments[0].replace("-", "_") if arguments else ""
-    if name in api.estimator_names():
+    if name == "predict":
+        from cornerfit.cli import predict
+
+        return predict.run(arguments[1:])
+    if name in (*api.estimator_names(), "compare"):
         from cornerfit.cli import estimate
 
-        return estimate.run(name, arguments[1:])
+        return estimate.run(name, getattr(cornerfit, name), arguments[1:])
     commands = _commands()
     if arguments and not arguments[0].startswith("-"):
         raise CornerfitError(f"There is no command {arguments[0]!r}. {suggestion(name, commands)}")

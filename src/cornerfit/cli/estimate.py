@@ -1,42 +1,70 @@
-"""The subcommand of an estimator."""
+"""The subcommand of an estimator, and of `compare`."""
 
 from __future__ import annotations
 
+import argparse
 import inspect
-import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from cornerfit import api
 from cornerfit.api._options import Options
-from cornerfit.cli import Parser, options
+from cornerfit.cli import Parser, formats, options
+from cornerfit.data.files import FileOptions
+from cornerfit.errors import CornerfitError
+from cornerfit.results.fit import Fit
+from cornerfit.results.output import writable
+
+_EFFECT_OPTIONS = ("at", "by", "kind", "levels")
 
 
-def run(name: str, arguments: Sequence[str]) -> None:
-    function = api.estimator(name)
-    parser = Parser(prog=f"cornerfit {name}", description=inspect.getdoc(inspect.getmodule(function)))
-    parser.add_argument("file", type=options.data_file, metavar="FILE", help="a data file, or mroz, affairs or jtrain")
+def _at(text: str) -> Any:
+    return text if text in ("average", "mean") else options.assignments(text)
+
+
+def _add_outputs(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("output")
+    group.add_argument("--effects", action="store_true", help="also give the average partial effects")
+    group.add_argument("--at", type=_at, help="effects at the `mean`, or at values such as educ=12,kidslt6=0:1")
+    group.add_argument("--by", metavar="COLUMN", help="effects for each group")
+    group.add_argument("--kind", choices=["slope", "elasticity", "semielasticity"], help="the kind of effects")
+    group.add_argument("--levels", action="store_true", default=None, help="effects on y when the outcome is log(y)")
+    group.add_argument("--diagnose", action="store_true", help="test the model's assumptions and say what to try next")
+    group.add_argument("--stars", action="store_true", help="mark significance in LaTeX and Markdown")
+    group.add_argument(
+        "--report", metavar="OUT.html", help="write a page with the summary, effects, diagnosis and plots"
+    )
+    group.add_argument("--save", metavar="FIT.json", help="save the fit, for `cornerfit predict`")
+
+
+def run(name: str, function: Callable[..., Any], arguments: Sequence[str]) -> None:
+    title, _, example = (inspect.getdoc(inspect.getmodule(function)) or "").partition("\n\n")
+    usage = f"cornerfit {name} FILE FORMULA [options]"
+    parser = Parser(prog=f"cornerfit {name}", usage=usage, description=f"{title}\n\nexample:\n  {example.strip()}")
+    options.add_file(parser)
     parser.add_argument("formula", metavar="FORMULA", help='in quotes, such as "y ~ x + I(x**2) + C(group)"')
+    parser.add_argument("--format", choices=list(formats.FORMATS), default="text", help="of the output (text)")
     names = options.add_function_options(parser, function, "the model")
-    options.add_options(
-        parser.add_argument_group("all models"), Options.__annotations__, options.described(Options), set()
-    )
-    parser.add_argument("--effects", action="store_true", help="also give the average partial effects")
-    parser.add_argument("--format", choices=["text", "json"], default="text")
+    shared = {key: kind for key, kind in Options.__annotations__.items() if key not in names}
+    options.add_options(parser.add_argument_group("all models"), shared, options.described(Options), set())
+    if name != "compare":
+        _add_outputs(parser)
     parsed = vars(parser.parse_args(arguments))
-    fit = function(
-        parsed["formula"],
-        parsed["file"],
-        **{k: v for k, v in parsed.items() if k in (*names, *Options.__annotations__)},
+    for path in filter(None, (parsed.get("report"), parsed.get("save"))):
+        if writable(path).resolve() == parsed["file"].resolve():
+            raise CornerfitError(f"{path} is the data file, and would be overwritten. Name another.")
+    source = FileOptions(parsed["file"], parsed["sheet"], parsed["decimal"])
+    result = function(parsed["formula"], source, **{key: parsed[key] for key in (*names, *shared) if key in parsed})
+    if not isinstance(result, Fit) and any(parsed.get(key) for key in ("diagnose", "report", "save")):
+        raise CornerfitError("--diagnose, --report and --save need a single fit. Pass one quantile.")
+    asked = {key: parsed[key] for key in _EFFECT_OPTIONS if parsed.get(key) is not None}
+    shown = formats.Shown(
+        result,
+        effects=result.effects(**asked) if parsed.get("effects") or asked else None,
+        diagnosis=result.diagnose() if parsed.get("diagnose") else None,
+        stars=bool(parsed.get("stars")),
     )
-    effects = fit.effects() if parsed["effects"] else None
-    if parsed["format"] == "text":
-        print("\n\n".join(str(part) for part in (fit.summary(), effects) if part is not None))
-        return
-    document: dict[str, Any] = {
-        "params": fit.params.to_dict(),
-        "bse": fit.bse.to_dict(),
-        "llf": fit.llf,
-        "nobs": fit.nobs,
-    }
-    print(json.dumps(document | ({} if effects is None else {"effects": effects.to_dict("index")}), indent=2))
+    text = formats.FORMATS[parsed["format"]](shown)
+    for key in ("report", "save"):
+        if parsed.get(key):
+            getattr(result, key)(parsed[key])
+    print(text.rstrip("\n"))

@@ -87,6 +87,15 @@ def add_function_options(parser: argparse.ArgumentParser, function: Callable[...
     return list(own)
 
 
-def data_file(text: str) -> Path:
+def add_file(parser: argparse.ArgumentParser) -> None:
+    kinds = "CSV, Excel, Parquet (or a folder of it), Feather, Stata, SPSS or SAS; or mroz, affairs or jtrain"
+    parser.add_argument("file", type=_data_file, metavar="FILE", help=kinds)
+    parser.add_argument("--sheet", help="a workbook's sheet (the first that has the columns)")
+    parser.add_argument(
+        "--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark, if the file leaves it in doubt"
+    )
+
+
+def _data_file(text: str) -> Path:
     """A path, or the name of a bundled data set if no such file exists."""
     return datasets.path(text) if text in datasets.NAMES and not Path(text).exists() else Path(text)

@@ -26,6 +26,8 @@ def entity_runs(keys: Integers, rows: int) -> Iterator[slice]:
 class _Sorted(Table):
     """A table in memory, in the order of its entities' keys. Frames are views if it was in that order already."""
 
+    reorders = True
+
     def __init__(self, source: MemoryTable, entity: str) -> None:
         self.source, self.entity, self.names = source, entity, source.names
 

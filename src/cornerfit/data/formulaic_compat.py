@@ -97,7 +97,7 @@ def coding(name: str, contrasts: Any, levels: Sequence[Any], reduced: bool) -> t
         return [], np.empty((0, len(levels)))
     kind, arguments, keywords = contrasts or ("treatment", (), ())
     try:
-        scheme = getattr(ContrastsRegistry, kind)(*arguments, **dict(keywords))
+        scheme = vars(ContrastsRegistry)[kind](*arguments, **dict(keywords))
         matrix = scheme.get_coding_matrix(list(levels), reduced_rank=reduced)
     except (TypeError, ValueError) as error:
         raise CornerfitError(f"Cannot code {name}: {error}") from None

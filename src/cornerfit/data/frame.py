@@ -178,6 +178,12 @@ class Frame:
         step = -(-self.size // max(1, round(self.size / rows))) or 1
         return (self.take(slice(at, at + step), min(step, self.size - at)) for at in range(0, self.size, step))
 
+    def to_pandas(self) -> pd.DataFrame:
+        def series(column: Any) -> Any:
+            return pd.Categorical.from_codes(column.codes, column.labels.index) if isinstance(column, Text) else column
+
+        return pd.DataFrame({name: series(column) for name, column in self.columns.items()}, copy=False)
+
     def unusual(self, name: str) -> bool:
         """Whether a column may hold a missing or infinite value. One sum answers for the usual clean column."""
         column = self.columns[name]

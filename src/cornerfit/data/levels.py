@@ -82,8 +82,21 @@ def settle_levels(frames: Parts[Frame], expressions: Sequence[Expression]) -> di
         refuse_numbers_as_text(expression.bare or expression.text, numeric, rows, _first(words))
         if len(seen.present) > MAX_COLUMNS:
             raise _too_many(expression)
+        if expression.setting("levels") is None:
+            _refuse_respellings(expression, seen.present)
         settled[expression.text] = tuple(_as_listed(expression, seen))
     return settled
+
+
+def _refuse_respellings(expression: Expression, levels: Iterable[Any]) -> None:
+    spellings: dict[str, str] = {}
+    for level in sorted(level for level in levels if isinstance(level, str)):
+        if (other := spellings.setdefault(" ".join(level.casefold().split()), level)) != level:
+            name = expression.bare or expression.text
+            raise CornerfitError(
+                f"Column {name!r} has both {other!r} and {level!r}. If they are one level, use "
+                f"data[{name!r}].str.strip().str.lower(); if not, list the levels in C({quoted(name)}, levels=[...])."
+            )
 
 
 def _first(words: Iterable[Any]) -> Any:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -20,20 +19,13 @@ from cornerfit.data.recipe import LIMITS, Recipe
 from cornerfit.data.request import Request
 from cornerfit.data.screening import Screen
 from cornerfit.data.syntax import Apply
-from cornerfit.data.table import Table, View
+from cornerfit.data.table import Table, View, memory_bytes
 from cornerfit.engine.dataset import Dataset
 from cornerfit.engine.parts import Parts
 from cornerfit.errors import CornerfitError, count
 from cornerfit.numerics import Array
 
 _MOST_REPEATS = 20_000_000
-
-
-def memory_bytes() -> int:
-    try:
-        return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    except (AttributeError, ValueError):  # Windows has no sysconf
-        return 16 * 2**30
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 
 from cornerfit.data import table as tables
+from cornerfit.data.files import FileOptions, open_file
 from cornerfit.data.table import Table
 from cornerfit.errors import CornerfitError
 
@@ -22,10 +23,8 @@ def open_table(data: Any, expected: Sequence[str] = ()) -> Table:
         return tables.from_pandas(data)
     if isinstance(data, Mapping):
         return tables.from_mapping(data)
-    if isinstance(data, str | os.PathLike):
-        from cornerfit.data.files import open_file
-
-        return open_file(data, expected)
+    if isinstance(data, str | os.PathLike | FileOptions):
+        return open_file(data if isinstance(data, FileOptions) else FileOptions(data), expected)
     if library == "polars" and hasattr(data, "height"):
         return tables.from_polars(data)
     if library == "pyarrow" and hasattr(data, "schema") and hasattr(data, "num_rows"):

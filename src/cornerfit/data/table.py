@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
@@ -16,8 +17,16 @@ from cornerfit.errors import CornerfitError, suggestion
 FRAME_ROWS = 65_536
 
 
+def memory_bytes() -> int:
+    try:
+        return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    except (AttributeError, ValueError):  # Windows has no sysconf
+        return 16 * 2**30
+
+
 class Table(ABC):
     names: Sequence[str]
+    reorders: bool = False  # whether frames come in another order than the user's rows
     resident: bool = True  # whether the rows are all in this process's memory
 
     @abstractmethod
@@ -65,6 +74,10 @@ class MemoryTable(Table):
     ) -> None:
         self.names, self._fetch, self._index, self._size = names, fetch, index, size
         self._columns: dict[str, Column] = {}
+        self.labels: Mapping[str, str] = {}
+
+    def label(self, name: str) -> str | None:
+        return self.labels.get(name)
 
     def whole(self, names: Sequence[str]) -> Frame:
         self.require(names)
@@ -95,7 +108,7 @@ class View(Table):
         self, source: Table, change: Callable[[Frame], Frame], reads: Iterable[str] = (), adds: Sequence[str] = ()
     ) -> None:
         self.source, self._change, self._reads, self._adds = source, change, list(reads), adds
-        self.names, self.resident = [*source.names, *adds], source.resident
+        self.names, self.resident, self.reorders = [*source.names, *adds], source.resident, source.reorders
 
     def has(self, name: str) -> bool:
         return name in self._adds or self.source.has(name)
@@ -126,9 +139,13 @@ def from_pandas(frame: pd.DataFrame) -> MemoryTable:
         return held[columns[name]] if name in columns else pd.Series(held.index.get_level_values(levels[name]))
 
     names = [*map(str, held.columns), *levels]
-    return MemoryTable(
+    table = MemoryTable(
         names, lambda wanted: {name: from_series(series(name)) for name in wanted}, held.index, len(held)
     )
+    if isinstance(labels := held.attrs.get("labels"), dict):
+        table.labels = {str(name): str(label) for name, label in labels.items() if label}
+    held.attrs = {}  # pandas would copy them with every column
+    return table
 
 
 def from_mapping(data: Mapping[str, Any]) -> MemoryTable:

@@ -18,6 +18,10 @@ _FAR = 1e6  # residual standard deviations that stand for infinity
 Side = Callable[[Block], Value]  # −1 or +1 for a row that wants its index to fall or rise, 0 for one that pins it
 
 
+class ExactFitError(CornerfitError):
+    """The regressors leave no error whose scale could be estimated."""
+
+
 def independent(
     data: Dataset, equation: str, kinds: Collection[int] | None = None, outcome: str | None = None
 ) -> Dataset:
@@ -40,7 +44,7 @@ def censored(data: Dataset, equation: str = "location") -> Dataset:
     moves, null = separation.gains(data, signed_rows, exact.null), exact.null
     if null[-1, -1]:  # y itself is a combination of the regressors among the exact rows
         if separation.can_raise(moves, len(null) - 1):
-            raise CornerfitError(
+            raise ExactFitError(
                 f"The regressors fit the {count(data.count([INSIDE]), 'uncensored row')} exactly, so sigma shrinks "
                 "to 0 and the likelihood has no maximum. Use fewer regressors, and none computed from the outcome."
             )

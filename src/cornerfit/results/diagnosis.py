@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from cornerfit.results.fit import Fit
 
 _SMALL_SHIFT = 0.05
-PLAIN_ERRORS = {"vcov": ..., "reps": ..., "seed": ...}
+PLAIN_ERRORS: dict[str, Any] = {"vcov": ..., "reps": ..., "seed": ...}
 
 
 @dataclass(frozen=True, repr=False)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -16,10 +17,21 @@ from cornerfit.data.variables import Catalogue, catalogue
 from cornerfit.errors import CornerfitError, quietly
 from cornerfit.inference.hypotheses import TestResult
 from cornerfit.models.base import Target
-from cornerfit.results import effects, measures, predictions, standard_errors, targets, testing
+from cornerfit.results import (
+    effects,
+    measures,
+    nesting,
+    plots,
+    predictions,
+    report,
+    saving,
+    standard_errors,
+    targets,
+    testing,
+)
 from cornerfit.results.answers import Answer
 from cornerfit.results.diagnose import diagnose
-from cornerfit.results.diagnosis import Diagnosis
+from cornerfit.results.diagnosis import PLAIN_ERRORS, Diagnosis
 from cornerfit.results.effects import Averaged, question
 from cornerfit.results.estimates import Estimates, public
 from cornerfit.results.record import Estimation, Specification
@@ -28,6 +40,7 @@ from cornerfit.results.summary import Summary, summarise
 
 T = TypeVar("T")
 Variables = str | Sequence[str] | Mapping[str, Any] | None
+RESULTS: dict[str, type[Fit]] = {}
 At = str | Mapping[str, Any]
 
 
@@ -38,6 +51,15 @@ class Fit(Estimates):
     estimation: Estimation | None  # None once it has been saved and loaded
     run: Callable[[Specification, Any], Fit]  # the estimators, handed in so that tests can refit
     memory: dict[str, Any] = field(default_factory=dict)
+
+    def __init_subclass__(cls) -> None:
+        RESULTS[cls.__name__] = cls
+
+    def __post_init__(self) -> None:
+        # statsmodels' summary_col looks for these two names on the model.
+        model = copy.copy(self.model)
+        model.__dict__.update(endog_names=targets.outcome_name(self.recipe), exog_names=self.parameters.names)
+        object.__setattr__(self, "model", model)
 
     @public
     def summary(self, alpha: float = 0.05) -> Summary:
@@ -191,6 +213,22 @@ class Fit(Estimates):
     normality_test = public(testing.normality_test)
     reset_test = public(testing.reset_test)
     probit_test = public(testing.probit_test)
+    plot = public(plots.plot)
+    report = public(report.report)
+    save = public(saving.save)
+
+    @public
+    def with_data(self, data: Any) -> Self:
+        """A loaded fit with its own rows attached again, so that tests, plots and `with_vcov` work."""
+        plain = PLAIN_ERRORS if self.errors.kind == "bootstrap" else {}
+        with quietly():
+            again = self.run(self.specification.changed(**plain), data)
+        same = again.nobs == self.nobs and again.parameters.names == self.parameters.names
+        if not (same and np.allclose(again.params, self.params, rtol=1e-8, atol=1e-4 * self.bse.fillna(0.0))):
+            raise CornerfitError(
+                "These are not the rows that the fit was made from. To answer about other rows, pass them as data=."
+            )
+        return replace(self, estimation=again.estimation)
 
     def exogeneity_test(self) -> TestResult:
         """After `ivtobit`: whether the instrumented regressors could be taken as exogenous."""
@@ -219,6 +257,13 @@ class Fit(Estimates):
             self.memory[name] = compute(self)
         value: T = self.memory[name]
         return value
+
+    def remember_all(self) -> None:
+        """Work out now whatever a loaded fit will need from the rows."""
+        if self.estimation is not None:
+            self.summary()
+            self.catalogue  # noqa: B018
+            self.remembered("fingerprints", nesting.fingerprints)
 
     @property
     def catalogue(self) -> Catalogue:
@@ -269,3 +314,6 @@ class Fit(Estimates):
         with quietly():
             specification = self.specification.changed(estimator, formula, **{"start": ..., **settled, **options})
             return self.run(specification, self.rows_needed().sample.table)
+
+
+RESULTS["Fit"] = Fit

@@ -123,6 +123,11 @@ def _measures(fit: Fit) -> dict[str, str]:
     return facts
 
 
+def section_title(prefix: str) -> str:
+    """The heading of the parameters whose names start with `prefix`."""
+    return _SECTIONS.get(prefix, prefix.rstrip(".").replace("first.", "first stage: "))
+
+
 def _sections(fit: Fit, alpha: float) -> list[tuple[str, list[Row]]]:
     table = fit.tidy(alpha)
     sections: dict[tuple[str, bool], list[Row]] = {}
@@ -131,7 +136,7 @@ def _sections(fit: Fit, alpha: float) -> list[tuple[str, list[Row]]]:
         row = ["" if group.link == "log" and key in ("z", "pvalue") else cell(str(key), v) for key, v in values.items()]
         key = ("", group.link != "identity") if group.design is None else (group.label, False)
         sections.setdefault(key, []).append((str(name), *row))
-    return [(_SECTIONS.get(label, label.rstrip(".")), rows) for (label, _), rows in sections.items()]
+    return [(section_title(label), rows) for (label, _), rows in sections.items()]
 
 
 def summarise(fit: Fit, alpha: float) -> Summary:

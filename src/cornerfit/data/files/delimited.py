@@ -1,0 +1,141 @@
+"""CSV, TSV and their kin."""
+
+from __future__ import annotations
+
+import bz2
+import csv
+import gzip
+import lzma
+import re
+import zipfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import charset_normalizer
+import pyarrow as pa
+from pyarrow import csv as arrow_csv
+
+from cornerfit.data.files import cells, headers
+from cornerfit.data.files.sheet import Sheet
+from cornerfit.data.table import memory_bytes
+from cornerfit.errors import CornerfitError, listing
+
+_OPENERS: dict[str, Any] = {
+    ".gz": gzip.open,
+    ".bz2": bz2.open,
+    ".xz": lzma.open,
+    ".zst": lambda path: pa.input_stream(path),
+}
+_HEAD_BYTES = 1 << 20
+_ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "cp1251", "cp932"]
+
+
+def _opened(path: Path) -> Any:
+    if path.suffix.lower() != ".zip":
+        return _OPENERS.get(path.suffix.lower(), lambda plain: plain.open("rb"))(path)
+    archive = zipfile.ZipFile(path)
+    members = [name for name in archive.namelist() if not name.endswith("/") and not name.startswith("__MACOSX")]
+    if len(members) != 1:
+        raise CornerfitError(f"{path.name} holds {listing(members) or 'nothing'}. Unpack it and pass the one file.")
+    return archive.open(members[0])
+
+
+def _utf8(path: Path) -> bytes:
+    most = memory_bytes() // 4
+    with _opened(path) as stream:
+        raw = (
+            b""
+            if path.stat().st_size > most
+            else stream.read(most + 1 if path.suffix.lower() in (*_OPENERS, ".zip") else None)
+        )
+    if max(len(raw), path.stat().st_size) > most:
+        raise CornerfitError(
+            f"{path.name} is over {most / 2**30:.0f} GB of text, a quarter of the memory. Convert it to Parquet, "
+            "which is streamed."
+        )
+    text = charset_normalizer.from_bytes(raw, cp_isolation=_ENCODINGS).best()
+    if text is None:
+        raise CornerfitError(
+            f"{path.name} is not text in a known encoding. Save it as UTF-8 CSV, or give it its format's extension."
+        )
+    return raw if text.encoding in ("ascii", "utf_8") else text.output()
+
+
+def _separator(line: str) -> str:
+    try:
+        return csv.Sniffer().sniff(line, ",;\t| ").delimiter
+    except csv.Error:  # a single column
+        return ","
+
+
+def _split(line: str, separator: str) -> list[str]:
+    return next(csv.reader([line], delimiter=separator, skipinitialspace=separator != " "), [])
+
+
+class Delimited(Sheet):
+    def __init__(self, path: Path, expected: Sequence[str], decimal: str | None) -> None:
+        super().__init__(path, decimal)
+        self._text: bytes | None = _utf8(path)
+        raw_lines = self._text[:_HEAD_BYTES].splitlines(keepends=True)[: 5 * headers.SEARCHED_ROWS]
+        lines = [line.decode("utf-8", "replace").rstrip("\r\n").removeprefix("\ufeff") for line in raw_lines]
+        separators = [_separator(line[:4000]) for line in lines[: headers.SEARCHED_ROWS]]
+        rows = [_split(line, separator) for line, separator in zip(lines, separators, strict=False)]
+        at = headers.header_row(
+            rows, expected, lambda i: [_split(line, separators[i]) for line in lines[i + 1 : i + 12]]
+        )
+        if at is None:
+            raise CornerfitError(f"{path.name} is empty.")
+        self.separator, self._start = separators[at], sum(map(len, raw_lines[: at + 1]))
+        body = [row for line in lines[at + 1 :] if any(row := _split(line, self.separator))]
+        self.names = [headers.tidy(name) for name in rows[at]]
+        # A separator may close every row but the header, or the header alone.
+        while body and len(self.names) > len(body[0]) and not self.names[-1]:
+            self.names.pop()
+        if body and not any(body[0][len(self.names) :]):
+            self.names += [""] * (len(body[0]) - len(self.names))
+        self.decimal = decimal or cells.decimal_mark(cell for row in body for cell in row[:200])
+        # With no proof either way, 1.234 is in doubt only beside semicolons, which come with decimal commas.
+        self._parsed_mark = self.decimal or ("," if self.separator == ";" else ".")
+
+    def cells(self, positions: Sequence[int]) -> list[Any]:
+        text, self._text = self._text or _utf8(self.path), None  # a fit should not hold on to the file's bytes
+        keys, ragged = [str(position) for position in range(len(self.names))], []
+        if not text[self._start : self._start + _HEAD_BYTES].strip():
+            return [pa.chunked_array([], pa.float64()) for _ in positions]
+
+        def uneven(row: Any) -> str:
+            filled = [cell for cell in _split(row.text, self.separator) if cell.strip(" \t\x1a")]
+            is_note = not filled or (
+                re.search(r"[^\W\d]{2}", filled[0])
+                and not any(re.fullmatch(r"[-+\d.,]+", c.strip()) for c in filled[1:-1])
+                and len(filled) < len(keys) / 2 + 1
+            )
+            if not is_note:
+                ragged.append(row)
+            return "skip"
+
+        unproved = [keys[p] for p in positions] if self.decimal is None and self.separator == ";" else []
+        table = arrow_csv.read_csv(
+            pa.BufferReader(pa.py_buffer(text)[self._start :]),
+            arrow_csv.ReadOptions(column_names=keys, block_size=1 << 22),
+            arrow_csv.ParseOptions(
+                delimiter=self.separator, newlines_in_values=b'"' in text, invalid_row_handler=uneven
+            ),
+            arrow_csv.ConvertOptions(
+                column_types=dict.fromkeys(unproved, pa.string()),
+                include_columns=[keys[position] for position in positions],
+                null_values=cells.MISSING,
+                true_values=["true", "True", "TRUE"],
+                false_values=["false", "False", "FALSE"],
+                decimal_point=self._parsed_mark,
+            ),
+        )
+        if ragged:
+            row = min(ragged, key=lambda row: row.text)
+            raise CornerfitError(
+                f"A row of {self.path.name} has {row.actual_columns} cells where the header has "
+                f"{row.expected_columns}: "
+                f"{row.text[:120]!r}. Mend it, or put quotes round a cell that holds {self.separator!r}."
+            )
+        return list(table.columns)

@@ -1,0 +1,133 @@
+"""A fit as JSON: numbers, text and the parts listed here. It holds no rows of data, and reading it runs no code."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+import math
+import os
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from cornerfit._version import __version__
+from cornerfit.data.design import Design, Factor
+from cornerfit.data.expression import Expression
+from cornerfit.data.recipe import Recipe
+from cornerfit.data.syntax import Variable as ColumnName
+from cornerfit.data.variables import Catalogue, Link, Variable
+from cornerfit.engine.basis import Separation
+from cornerfit.engine.layout import Group, Layout
+from cornerfit.errors import CornerfitError
+from cornerfit.inference.covariance import Covariance, Errors
+from cornerfit.inference.hypotheses import TestResult
+from cornerfit.models.base import MODELS
+from cornerfit.results.output import Location, write_text
+from cornerfit.results.parameters import Parameters
+from cornerfit.results.record import Record, Specification
+
+if TYPE_CHECKING:
+    from cornerfit.results.fit import Fit
+
+FORMAT, VERSION = "cornerfit.fit", 1
+_PARTS: dict[str, Any] = {
+    part.__name__: part
+    for part in (
+        *(Specification, Recipe, Design, Factor, Parameters, Group, Errors, Covariance, Record, Separation),
+        *(Catalogue, Variable, Link, TestResult),
+    )
+}
+_FIELDS = ("specification", "model", "recipe", "parameters", "errors", "covariance", "record", "separations", "memory")
+
+
+def _packed(value: Any) -> Any:
+    """JSON has no tuples, arrays, infinities or keys but text, so those are objects with one key that starts with $."""
+    value = value.item() if isinstance(value, np.generic) else value
+    if value is None or isinstance(value, str | int):
+        return value
+    if isinstance(value, float):
+        return value if math.isfinite(value) else {"$float": str(value)}
+    if isinstance(value, np.ndarray):
+        flat = value.ravel().tolist()
+        plain = value.dtype.kind in "iub" or (value.dtype.kind == "f" and np.isfinite(value).all())
+        return {"$array": [value.dtype.kind, list(value.shape), flat if plain else _packed(flat)]}
+    if isinstance(value, Expression):
+        column = value.tree.name if isinstance(value.tree, ColumnName) else None
+        return {"$expression": [value.text, column, _packed(value.states)]}
+    if isinstance(value, Layout):
+        return {"$layout": _packed(list(value))}
+    name = type(value).__name__
+    if type(value) in (_PARTS.get(name), MODELS.get(name)):
+        keys = (
+            Link._fields
+            if isinstance(value, Link)
+            else [field.name for field in dataclasses.fields(value) if field.init]
+        )
+        return {f"${name}": {key: _packed(getattr(value, key)) for key in keys}}
+    if isinstance(value, Mapping):
+        if all(isinstance(key, str) and not key.startswith("$") for key in value):
+            return {key: _packed(item) for key, item in value.items()}
+        return {"$dict": [[_packed(key), _packed(item)] for key, item in value.items()]}
+    if isinstance(value, tuple | list):
+        items = [_packed(item) for item in value]
+        return items if isinstance(value, list) else {"$tuple": items}
+    raise TypeError(f"a {name} cannot be saved")
+
+
+def _unpacked(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_unpacked(item) if isinstance(item, list | dict) else item for item in value]
+    if not isinstance(value, dict):
+        return value
+    if len(value) != 1 or not (tag := next(iter(value))).startswith("$"):
+        return {key: _unpacked(item) for key, item in value.items()}
+    inner = _unpacked(value[tag])
+    match tag[1:]:
+        case "float":
+            return float(inner)
+        case "tuple":
+            return tuple(inner)
+        case "dict":
+            return dict(inner)
+        case "array":
+            return np.array(inner[2], {"f": float, "b": bool, "i": np.int64, "u": np.int64}[inner[0]]).reshape(inner[1])
+        case "layout":
+            return Layout(inner)
+        case "expression":
+            text, column, states = inner
+            return dataclasses.replace(
+                Expression.parse(text) if column is None else Expression.column(column), text=text, states=states
+            )
+        case name:
+            return (_PARTS.get(name) or MODELS[name])(**inner)
+
+
+def save(fit: Fit, path: Location) -> None:
+    """Write the fit to a JSON file that `cf.load` opens. It holds estimates, levels and knots, but no rows of data."""
+    fit.remember_all()
+    parts = {name: getattr(fit, name) for name in _FIELDS}
+    parts["specification"] = fit.specification.changed(start=..., threads=..., progress=...)
+    head = {"format": FORMAT, "version": VERSION, "written_by": __version__, "estimator": fit.specification.estimator}
+    document = head | {"result": type(fit).__name__} | _packed(parts)
+    lines = (f" {json.dumps(key)}: {json.dumps(value, allow_nan=False)}" for key, value in document.items())
+    write_text(path, "{\n" + ",\n".join(lines) + "\n}\n")
+
+
+def read_document(path: os.PathLike[str]) -> dict[str, Any]:
+    with open(path, encoding="utf-8-sig") as stream:
+        document = json.load(stream)
+    if not isinstance(document, dict) or document.get("format") != FORMAT:
+        raise CornerfitError(
+            f"{path} is not a saved fit. Make one with fit.save(path), or with --save on the command line."
+        )
+    if document["version"] > VERSION:
+        raise CornerfitError(
+            f"{path} was saved by cornerfit {document['written_by']} in a newer format. Upgrade cornerfit to open it."
+        )
+    return document
+
+
+def parts_of(document: Mapping[str, Any]) -> dict[str, Any]:
+    """The fields of a `Fit`. The estimator's module must have been imported, so that its model is known."""
+    return {name: _unpacked(document[name]) for name in _FIELDS}

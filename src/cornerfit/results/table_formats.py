@@ -1,0 +1,270 @@
+"""One grid of estimates in each output format. Whatever a user named stays text in all of them."""
+
+from __future__ import annotations
+
+import csv as csv_module
+import io
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from html import escape
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cornerfit.errors import extra
+from cornerfit.results.answers import number, wrapped
+from cornerfit.results.output import as_text_cell
+
+STARS = (0.1, 0.05, 0.01)
+Row = list[str]
+_LATEX = {char: f"\\{char}" for char in "&%$#_{}"} | {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "|": r"\textbar{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "[": "{[}",
+    "]": "{]}",
+    "*": "{*}",
+    "`": r"\textasciigrave{}",
+    "-": "{-}",
+    "−": "$-$",
+    "≤": r"$\le$",
+    "≥": r"$\ge$",
+    "σ": r"$\sigma$",
+    "β": r"$\beta$",
+    "ρ": r"$\rho$",
+    "\n": " ",
+}
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f]")  # XML cannot hold these
+
+
+class Entry(NamedTuple):
+    estimate: float
+    se: float
+    pvalue: float
+
+
+@dataclass(frozen=True)
+class Grid:
+    header: list[Row]
+    blocks: list[tuple[str, list[tuple[str, list[Entry | None]]]]]  # a heading, and rows with an entry for each fit
+    statistics: list[tuple[str, int, list[float]]]  # a label, its decimals and its values
+    notes: list[str]
+    digits: int
+    stars: bool
+
+    def marks(self, entry: Entry) -> str:
+        return "*" * sum(entry.pvalue < level for level in STARS) * self.stars
+
+    def printed(self) -> list[tuple[str, list[Row]]]:
+        """Blocks of rows as text: each estimate above its error, and the statistics last."""
+        blocks = []
+        for heading, rows in self.blocks:
+            lines = []
+            for label, entries in rows:
+                lines.append([label, *(number(e.estimate, self.digits) + self.marks(e) if e else "" for e in entries)])
+                lines.append(["", *(f"({number(e.se, self.digits)})" if e else "" for e in entries)])
+            blocks.append((heading, lines))
+        footer = [
+            [label, *("" if np.isnan(v) else f"{v:,.{places}f}" for v in values)]
+            for label, places, values in self.statistics
+        ]
+        return blocks + [("", footer)] * bool(footer)
+
+    @property
+    def head(self) -> list[Row]:
+        return [["", *line] for line in self.header]
+
+
+def text(grid: Grid) -> str:
+    blocks = grid.printed()
+    hang = 3 if grid.stars else 1
+
+    def hung(cell: str) -> str:  # stars and closing parentheses hang, so that last digits line up
+        return cell + " " * (hang - len(cell) + len(cell.rstrip("*)")))
+
+    head = [[row[0], *(cell + " " * hang for cell in row[1:])] for row in grid.head]
+    blocks = [(heading, [[row[0], *map(hung, row[1:])] for row in rows]) for heading, rows in blocks]
+    widths = [max(map(len, column)) for column in zip(*head, *(row for _, rows in blocks for row in rows), strict=True)]
+    width = sum(widths) + 2 * (len(widths) - 1)
+
+    def line(row: Row) -> str:
+        return "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip()
+
+    lines = ["=" * width, *map(line, head)]
+    for heading, rows in blocks:
+        lines += [f"{f'-- {heading} ' * bool(heading):-<{width}}", *map(line, rows)]
+    return "\n".join([*lines, "=" * width, *wrapped(grid.notes)])
+
+
+def markdown_text(cell: str) -> str:
+    """Backslashes before whatever Markdown would read as markup, and entities for what HTML would."""
+    return re.sub(r"([\\`*_\[\]|$~])", r"\\\1", escape(" ".join(cell.split()), quote=False))
+
+
+def markdown_rows(head: Sequence[str], rows: Sequence[Sequence[str]]) -> list[str]:
+    return [f"| {' | '.join(row)} |" for row in (head, [":--", *["--:"] * (len(head) - 1)], *rows)]
+
+
+def markdown(grid: Grid) -> str:
+    head = [markdown_text(" ".join(column)) for column in zip(*grid.head[:-1], strict=True)]
+    rows = [["Outcome", *map(markdown_text, grid.header[-1])]]
+    for heading, block in grid.printed():
+        rows += [[f"*{markdown_text(heading)}*", *[""] * (len(head) - 1)]] * bool(heading)
+        rows += [list(map(markdown_text, row)) for row in block]
+    return "\n".join([*markdown_rows(head, rows), "", " ".join(map(markdown_text, grid.notes))])
+
+
+def latex_text(cell: str) -> str:
+    return "".join(_LATEX.get(char, char) for char in cell)
+
+
+def latex_number(cell: str) -> str:
+    """A printed number, with a true minus sign and raised stars."""
+    bare = cell.rstrip("*")
+    stars = rf"\rlap{{$^{{{cell[len(bare) :]}}}$}}" * (bare != cell)
+    return re.sub("^-", "$-$", bare) + stars
+
+
+def latex_tabular(
+    columns: str, head: Sequence[Sequence[str]], blocks: Sequence[Sequence[str]], notes: Sequence[str]
+) -> str:
+    """`head` holds escaped cells, and `blocks` finished lines."""
+    lines = [rf"\begin{{tabular}}{{{columns}}}", r"\toprule", *(" & ".join(row) + r" \\" for row in head)]
+    for block in blocks:
+        lines += [r"\midrule", *block]
+    lines += [r"\bottomrule", r"\end{tabular}"]
+    return "\n".join(lines + [rf"\par\smallskip{{\footnotesize {' '.join(map(latex_text, notes))}\par}}"] * bool(notes))
+
+
+def latex(grid: Grid) -> str:
+    width = len(grid.head[0])
+    blocks = [
+        [rf"\multicolumn{{{width}}}{{l}}{{\emph{{{latex_text(heading)}}}}} \\"] * bool(heading)
+        + [" & ".join([latex_text(row[0]), *map(latex_number, row[1:])]) + r" \\" for row in rows]
+        for heading, rows in grid.printed()
+    ]
+    return latex_tabular("l" + "c" * (width - 1), [list(map(latex_text, row)) for row in grid.head], blocks, grid.notes)
+
+
+def html(grid: Grid) -> str:
+    def line(row: Row, tag: str, top: str = "") -> str:
+        styles = [f"text-align:{'center' if i else 'left'};padding:.1em .8em;{top}" for i in range(len(row))]
+        return (
+            "<tr>"
+            + "".join(f'<{tag} style="{s}">{escape(cell)}</{tag}>' for cell, s in zip(row, styles, strict=True))
+            + "</tr>"
+        )
+
+    rule, lines = "border-top:1px solid", [f"<thead>{''.join(line(row, 'th') for row in grid.head)}</thead>"]
+    for heading, rows in grid.printed():
+        spanning = f'colspan="{len(rows[0])}" style="text-align:left;padding:.1em .8em;{rule}"'
+        title = f"<tr><td {spanning}><i>{escape(heading)}</i></td></tr>"
+        body = [line(row, "td", rule * (i == 0 and not heading)) for i, row in enumerate(rows)]
+        lines.append(f"<tbody>{title * bool(heading)}{''.join(body)}</tbody>")
+    style = "border-collapse:collapse;border-top:2px solid;border-bottom:2px solid;font-variant-numeric:tabular-nums"
+    return "\n".join(
+        [f'<table style="{style}">', *lines, "</table>", f'<p style="font-size:90%">{escape(" ".join(grid.notes))}</p>']
+    )
+
+
+def csv(grid: Grid) -> str:
+    out = io.StringIO()
+    writer = csv_module.writer(out, lineterminator="\n")
+    titles = [" ".join(column) for column in zip(*grid.header[:-1], strict=True)]
+    writer.writerow(
+        ["equation", "term", *(as_text_cell(f"{title} {field}") for title in titles for field in Entry._fields)]
+    )
+
+    def write(heading: str, label: str, entries: Sequence[Entry | None]) -> None:
+        values = ["" if np.isnan(v) else float(v) for entry in entries for v in entry or [np.nan] * 3]
+        writer.writerow([as_text_cell(heading), as_text_cell(label), *values])
+
+    for heading, rows in grid.blocks:
+        for label, entries in rows:
+            write(heading, label, entries)
+    for label, _, values in grid.statistics:
+        write("statistics", label, [Entry(value, np.nan, np.nan) for value in values])
+    return out.getvalue()
+
+
+def workbook(grid: Grid) -> Any:
+    """Cells hold the full numbers; their formats add the parentheses and stars."""
+    openpyxl = extra("openpyxl", "excel", "Writing a workbook")
+    styles, book = openpyxl.styles, openpyxl.Workbook()
+    sheet, row_number = book.active, 0
+
+    def pattern(value: float, before: str = "", after: str = "") -> str:
+        shown = number(value, grid.digits)
+        digits = (
+            f"0.{'0' * (grid.digits - 2)}E+00"
+            if "e" in shown
+            else f"0.{'0' * len(shown.partition('.')[2])}".rstrip(".")
+        )
+        return "".join(f"\\{char}" for char in before) + digits + "".join(f"\\{char}" for char in after)
+
+    def put(cells: Sequence[tuple[Any, str] | str], ruled: bool = False, **font: bool) -> None:
+        nonlocal row_number
+        row_number += 1
+        for column, content in enumerate(cells, 1):
+            cell = sheet.cell(row_number, column)
+            if not isinstance(content, str):
+                cell.value, cell.number_format = float(content[0]), content[1]
+            elif content:
+                cell.value = _CONTROL.sub(" ", content)
+                cell.data_type = "s"  # openpyxl takes a leading = for a formula
+            cell.font, cell.alignment = (
+                styles.Font(**font),
+                styles.Alignment(horizontal="center" if column > 1 else "left"),
+            )
+            cell.border = styles.Border(top=styles.Side(style="thin" if ruled else None))
+
+    blank = [""] * len(grid.header[0])
+    for i, line in enumerate(grid.head):
+        put(line, i == 0, bold=True)
+    for heading, rows in grid.blocks:
+        if heading:
+            put([heading, *blank], True, italic=True)
+        for i, (label, entries) in enumerate(rows):
+            put(
+                [label, *((e.estimate, pattern(e.estimate, after=grid.marks(e))) if e else "" for e in entries)],
+                i == 0 and not heading,
+            )
+            put(["", *((e.se, pattern(e.se, "(", ")")) if e else "" for e in entries)])
+    for i, (label, places, values) in enumerate(grid.statistics):
+        put([label, *("" if np.isnan(v) else (v, f"#,##0.{'0' * places}".rstrip(".")) for v in values)], i == 0)
+    for i, note in enumerate(grid.notes):
+        put([note, *blank], i == 0)
+    for i, column in enumerate(zip(*grid.head, *(row for _, rows in grid.printed() for row in rows), strict=True), 1):
+        sheet.column_dimensions[openpyxl.utils.get_column_letter(i)].width = max(map(len, column)) + 4
+    return book
+
+
+def document(grid: Grid) -> Any:
+    docx = extra("docx", "word", "Writing a Word document")
+    made = docx.Document()
+    grid_table = made.add_table(rows=0, cols=len(grid.head[0]))
+
+    def put(row: Row, sides: Sequence[str] = (), bold: bool = False, italic: bool = False) -> None:
+        for i, (cell, content) in enumerate(zip(grid_table.add_row().cells, row, strict=True)):
+            paragraph = cell.paragraphs[0]
+            run = paragraph.add_run(_CONTROL.sub(" ", content))
+            run.bold, run.italic, paragraph.paragraph_format.space_after = bold, italic, 0
+            paragraph.alignment = docx.enum.text.WD_ALIGN_PARAGRAPH.CENTER if i else None
+            rules = "".join(f'<w:{side} w:val="single" w:sz="6"/>' for side in sides)
+            cell._tc.get_or_add_tcPr().append(
+                docx.oxml.parse_xml(f"<w:tcBorders {docx.oxml.ns.nsdecls('w')}>{rules}</w:tcBorders>")
+            )
+
+    for i, line in enumerate(grid.head):
+        put(line, ["top"] * (i == 0), bold=True)
+    for heading, rows in grid.printed():
+        if heading:
+            put([heading, *[""] * len(grid.header[0])], ["top"], italic=True)
+        for i, row in enumerate(rows):
+            put(row, ["top"] * (i == 0 and not heading) + ["bottom"] * (i == len(rows) - 1))
+    made.add_paragraph().add_run(_CONTROL.sub(" ", " ".join(grid.notes))).font.size = docx.shared.Pt(9)
+    return made
