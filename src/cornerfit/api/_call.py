@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 from cornerfit import api
 from cornerfit.api import _start
-from cornerfit.api._notes import identification_notes
+from cornerfit.api._notes import few_rows_notes, identification_notes
 from cornerfit.api._options import Options
 from cornerfit.data import limits
 from cornerfit.data.expression import Expression
@@ -26,6 +26,7 @@ from cornerfit.engine.dataset import MAX_ITERATIONS, Dataset
 from cornerfit.engine.estimate import Estimate
 from cornerfit.engine.newton import NoMaximumError
 from cornerfit.errors import CornerfitError, suggestion, warn
+from cornerfit.models import absorption
 from cornerfit.models.base import Model
 from cornerfit.results import standard_errors, targets
 from cornerfit.results.fit import Fit
@@ -104,13 +105,26 @@ class Call:
         if offset := column_name("offset", options.get("offset")):
             values["location.offset"] = Expression.column(offset)
         self.errors = standard_errors.choose_errors(model, options, entity)
+        self._gathers = (
+            model.title if not model.streams else "The bootstrap" if self.errors.kind == "bootstrap" else None
+        )
         keys = self.errors.keys | ({} if entity is None else {"entity": entity})
         responses = parts.pop("responses", None) or {"y": self.formula.outcome}
         equations = parts.pop("equations", None) or self.equations()
+        if absorb := standard_errors.column_names("absorb", options.get("absorb"), 20):
+            if not model.absorbs or entity is not None or "start" in options:
+                raise CornerfitError(
+                    "absorb= is for the models with one index (tobit, probit, interval, truncated, ols and the "
+                    "Poisson "
+                    f"mean), without start=. For {model.title}, put C({absorb[0]}) in the formula."
+                )
+            terms = equations["location"]
+            equations, parts["absorb"] = {**equations, "location": ((), *filter(None, terms))}, absorb
         return Request(responses, equations, values, keys, column_name(option, options.get(option)), frequency, **parts)
 
     def table(self, request: Request) -> Table:
-        return open_table(self.data, request.variables())
+        table = open_table(self.data, request.variables())
+        return table if self._gathers is None else table.in_memory(request.variables(), self._gathers)
 
     def sample(self, model: Model, **parts: Any) -> Sample:
         request = self.request(model, **parts)
@@ -131,8 +145,10 @@ class Call:
         """Estimate, and wrap up the result. `finish` lets a model keep what it learnt from the data."""
         targets.resolve(model, sample.recipe, self.options.get("target"))
         maxiter = whole_number("maxiter", self.options.get("maxiter", MAX_ITERATIONS), 1)
-        data = model.condition(replace(sample.dataset(model.arrange), maxiter=maxiter).kept())
-        warnings = identification_notes(sample, data)
+        data, absorbed = replace(sample.dataset(model.arrange), maxiter=maxiter).kept(), sample.request.absorb
+        outcome = "y" if model.outcome_in_index_units else None
+        data = absorption.condition(data, model.condition, outcome) if absorbed else model.condition(data)
+        warnings = identification_notes(sample, data) + few_rows_notes(model, sample, data)
         try:
             estimate = model.fit(data, _start.start(model, sample.recipe, data, self.options.get("start")))
         except NoMaximumError as error:
@@ -154,7 +170,8 @@ class Call:
             notes=(*(f"{phrase}." for phrase in sample.left_out), *warnings),
             statistics=estimate.statistics,
             labels={name: label for name in sample.request.variables() if (label := sample.source.label(name))},
-            constructed=constructed,
+            constructed=(*constructed, *absorbed),
+            absorbed=absorbed,
             limit_options=tuple(side for side in LIMITS if side in own_options(self.specification.estimator)),
         )
         return result(

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from cornerfit import api
 from cornerfit.api._call import run
-from cornerfit.data.files import Location, existing, reading
+from cornerfit.data.files import Location, existing
+from cornerfit.data.files.reader import reading
 from cornerfit.errors import CornerfitError
 from cornerfit.results import saving
 from cornerfit.results.fit import RESULTS, Fit

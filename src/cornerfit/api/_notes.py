@@ -4,13 +4,18 @@ from __future__ import annotations
 
 import numpy as np
 
+from cornerfit.data.absorbed import Absorbed
 from cornerfit.data.design import Design
 from cornerfit.data.frame import Frame
 from cornerfit.data.sample import Sample
 from cornerfit.engine.basis import Separation
 from cornerfit.engine.dataset import Dataset
 from cornerfit.errors import count, listing
+from cornerfit.models import absorption
+from cornerfit.models.base import Model
 from cornerfit.numerics import Array
+
+_ROWS_PER_LEVEL = 20  # sigma is then about 3% too small
 
 
 def identification_notes(sample: Sample, data: Dataset) -> list[str]:
@@ -19,11 +24,19 @@ def identification_notes(sample: Sample, data: Dataset) -> list[str]:
         if basis.trivial or role not in sample.recipe.designs:
             continue
         design = sample.recipe.designs[role]
+        if isinstance(design, Absorbed):
+            if basis.separation:
+                levels, rows = count(len(basis.separation.columns), "level"), count(basis.separation.rows, "row")
+                lost = f"{levels} of {design.column} ({rows})"
+                notes.append(
+                    f"Left out, as wholly on one side of a limit: {lost}. Averages count those rows as certain to stay."
+                )
+            continue
+        others = "earlier columns" + " or the absorbed levels" * bool(sample.request.absorb and role == "location")
         equation = "" if role == "location" else f" of the {role} equation"
         if basis.collinear:
             notes.append(
-                f"Left out{equation} as collinear with earlier columns: "
-                f"{listing(design.names[i] for i in basis.collinear)}."
+                f"Left out{equation} as collinear with {others}: {listing(design.names[i] for i in basis.collinear)}."
             )
         if separation := basis.separation:
             lost = listing(design.names[i] for i in separation.columns)
@@ -33,6 +46,18 @@ def identification_notes(sample: Sample, data: Dataset) -> list[str]:
                 f"Left out{equation}: those rows and {lost}. Averages count them as certain to stay where they are."
             )
     return notes
+
+
+def few_rows_notes(model: Model, sample: Sample, data: Dataset) -> list[str]:
+    """The incidental-parameters problem, which a conditional mean alone does not have (Greene 2004)."""
+    levels = sum(data.widths[role] for role in absorption.roles(data.widths))
+    if not levels or data.count() >= _ROWS_PER_LEVEL * levels or not getattr(model, "has_scale", False):
+        return []
+    return [
+        f"With only {data.count() / levels:.1f} rows for each level of {listing(sample.request.absorb)}, the scale, "
+        "the standard errors "
+        "and the effects are biased. Use cf.panel_tobit with model='correlated' or model='fixed'."
+    ]
 
 
 def _cause(sample: Sample, design: Design, separation: Separation) -> str:

@@ -23,6 +23,8 @@ class Options(TypedDict, total=False):
         A column of survey strata.
     offset
         A column added to the index with coefficient 1.
+    absorb
+        Categorical columns with many levels, fitted but not listed.
     target
         The default target of predictions and effects; "latent" suits top-coding.
     reps
@@ -45,6 +47,7 @@ class Options(TypedDict, total=False):
     freq_weights: str | None
     strata: str | None
     offset: str | None
+    absorb: str | Sequence[str] | None
     target: str | None
     reps: int | None
     seed: int | None

@@ -25,7 +25,7 @@ def _parameters(layout: Layout, recipe: Recipe, data: Dataset, theta: Array, mov
     parts = []
     for group in layout:
         basis, values = data.bases.get(group.design or ""), theta[layout[group.name]]
-        parts.append(values if basis is None else basis.jacobian() @ values if moves else basis.coefficients(values))
+        parts.append(values if basis is None else basis.lift(values) if moves else basis.coefficients(values))
     full = layout.resized({role: basis.width for role, basis in data.bases.items()})
     return Parameters.named(full, np.concatenate(parts), recipe.designs, data.bases)
 
@@ -61,6 +61,12 @@ def named(error: NoMaximumError, model: Model, recipe: Recipe, data: Dataset) ->
     if not (error.drifting and isinstance(model, Likelihood) and len(error.step) == model.layout(data).size):
         return CornerfitError(str(error))
     layout = model.layout(data)
+    if any(group.absorbed for group in layout):
+        return CornerfitError(
+            "The likelihood has no maximum: a regressor and the absorbed levels together predict some rows perfectly, "
+            "or "
+            "leave no error. Absorb fewer columns, or leave out levels with very few rows."
+        )
     point, step = (
         _parameters(layout, recipe, data, x, moves) for x, moves in ((error.theta, False), (error.step, True))
     )

@@ -70,7 +70,7 @@ def _dispatch(arguments: Sequence[str]) -> None:
 def main(arguments: Sequence[str] | None = None) -> int:
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
-            stream.reconfigure(errors="replace")
+            stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="replace")
     try:
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", cornerfit.CornerfitWarning)

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from cornerfit.data.absorbed import Absorbed
 from cornerfit.data.design import Design
 from cornerfit.data.expression import Expression
 from cornerfit.data.frame import Frame
@@ -51,7 +52,10 @@ class Builder:
         groups = list(rows_by_kind(self.arrange(columns), frame.size))
         matrices: dict[Design, list[Array]] = {}
         for role, design in self.recipe.designs.items():
-            if design not in matrices:
+            if isinstance(design, Absorbed):
+                dummies = design.matrix(frame)
+                matrices[design] = [dummies.take(rows) for _, rows in groups]
+            elif design not in matrices:
                 design_columns = values(role, lambda rows: (column.value for column in design.columns(rows)))  # noqa: B023
                 matrices[design] = _gathered(design_columns, [rows for _, rows in groups], frame.size)
         return [

@@ -116,6 +116,11 @@ class Design:
     def width(self) -> int:
         return sum(math.prod(self.factors[i].width(reduced) for i, reduced in scoped) for scoped in self._scoped)
 
+    @property
+    def dense_width(self) -> int:
+        """The columns that take memory."""
+        return self.width
+
     @cached_property
     def products(self) -> list[tuple[Part, ...]]:
         """For each column, what is multiplied. The first factor varies fastest, as in formulaic."""

@@ -87,7 +87,9 @@ class Expression:
             if isinstance(node, Apply) and node.function in syntax.TRANSFORMS and node.source not in settled.states:
                 values = gather(replace(settled, tree=node.arguments[0]))
                 state: dict[str, Any] = {"learnt": {}, "range": [float(values.min()), float(values.max())]}
-                state["fields"] = list(settled._transformed(node, values, state))
+                with formulaic_compat.until_knots(state):
+                    settled._transformed(node, values, state)
+                state["fields"] = list(settled._transformed(node, np.array(state["range"]), state))
                 settled = replace(settled, states={**settled.states, node.source: state})
         return settled
 

@@ -5,6 +5,7 @@ Each is imported when first needed, and only the grammar is needed by every fit.
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -115,3 +116,23 @@ def transform(name: str, values: Array, arguments: list[Any], keywords: dict[str
     if not isinstance(result, dict):
         return {"": np.asarray(result, float)}
     return {str(field): np.asarray(column, float) for field, column in result.items()}
+
+
+class _KnotsKnown(BaseException):
+    pass
+
+
+class _Learning(dict[str, Any]):
+    def __setitem__(self, key: str, value: Any) -> None:
+        super().__setitem__(key, value)
+        if key == "knots":
+            raise _KnotsKnown
+
+
+@contextlib.contextmanager
+def until_knots(state: dict[str, Any]) -> Iterator[None]:
+    """Stop a spline once it has stored its knots, the last of its state: the basis of all rows may be huge."""
+    state["learnt"] = _Learning()
+    with contextlib.suppress(_KnotsKnown):
+        yield
+    state["learnt"] = dict(state["learnt"])

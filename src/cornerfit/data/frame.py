@@ -60,6 +60,11 @@ class Labels:
         """Each label as a number; NaN where it is not one."""
         return np.asarray(pd.to_numeric(pd.Series(self.index, dtype=object), errors="coerce"), np.float64)
 
+    @property
+    def word(self) -> Any:
+        """The first label that is not a number, if there is one."""
+        return next((plain(label) for label in self.index[np.isnan(self.numbers)]), None)
+
     @cached_property
     def keys(self) -> Integers:
         if self.index.dtype.kind in "biuf":

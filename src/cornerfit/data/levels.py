@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -68,7 +69,7 @@ def settle_levels(frames: Parts[Frame], expressions: Sequence[Expression]) -> di
                 continue
             counts, numeric, words = value.counts(), 0, []
             if not expression.declared_category and not value.labels.declared:
-                numeric, words = int(counts[~np.isnan(value.labels.numbers)].sum()), [value.stray_word()]
+                numeric, words = int(counts[~np.isnan(value.labels.numbers)].sum()), [value.labels.word]
             many = np.count_nonzero(counts) > MAX_COLUMNS
             if many:
                 refuse_numbers_as_text(expression.bare or expression.text, numeric, frame.size, _first(words))
@@ -91,7 +92,9 @@ def settle_levels(frames: Parts[Frame], expressions: Sequence[Expression]) -> di
 def _refuse_respellings(expression: Expression, levels: Iterable[Any]) -> None:
     spellings: dict[str, str] = {}
     for level in sorted(level for level in levels if isinstance(level, str)):
-        if (other := spellings.setdefault(" ".join(level.casefold().split()), level)) != level:
+        if (
+            other := spellings.setdefault(" ".join(unicodedata.normalize("NFKC", level).casefold().split()), level)
+        ) != level:
             name = expression.bare or expression.text
             raise CornerfitError(
                 f"Column {name!r} has both {other!r} and {level!r}. If they are one level, use "

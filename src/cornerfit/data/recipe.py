@@ -36,7 +36,7 @@ class Recipe:
 
     @property
     def frame_rows(self) -> int:
-        width = sum(design.width for design in set(self.designs.values()))
+        width = sum(design.dense_width for design in set(self.designs.values()))
         return min(max(_FRAME_VALUES // max(width, 1), 4_096), FRAME_ROWS)
 
     @property

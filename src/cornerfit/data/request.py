@@ -40,6 +40,7 @@ class Request:
     open_ended: tuple[str, ...] = ()  # responses that may be missing or infinite, as an interval's bounds may
     partial: Partial | None = None
     exclusions: tuple[Rule, ...] = ()
+    absorb: tuple[str, ...] = ()
     also: tuple[str, ...] = ()  # other columns that a row must have
 
     def variables(self, roles: Iterable[str] | None = None) -> list[str]:
@@ -49,7 +50,7 @@ class Request:
         terms |= {role: [(value,)] for role, value in self.values.items() if isinstance(value, Expression)}
         if roles is not None:
             return variables_of([term for role in roles for term in terms.get(role, ())])
-        others = [*self.keys.values(), *filter(None, [self.weights]), *self.also]
+        others = [*self.keys.values(), *filter(None, [self.weights]), *self.absorb, *self.also]
         ruled = [name for rule in self.exclusions for name in rule.variables]
         return list(dict.fromkeys([*self.variables(terms), *others, *ruled]))
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from cornerfit.data import screening
+from cornerfit.data.absorbed import Absorbed
 from cornerfit.data.builder import Arrange, Builder
 from cornerfit.data.design import MAX_COLUMNS, Design, Factor
 from cornerfit.data.expression import Expression
@@ -21,6 +22,7 @@ from cornerfit.data.screening import Screen
 from cornerfit.data.syntax import Apply
 from cornerfit.data.table import Table, View, memory_bytes
 from cornerfit.engine.dataset import Dataset
+from cornerfit.engine.dummies import PREFIX
 from cornerfit.engine.parts import Parts
 from cornerfit.errors import CornerfitError, count
 from cornerfit.numerics import Array
@@ -119,6 +121,7 @@ def settle(table: Table, request: Request) -> Sample:
         partial = request.partial.roles if request.partial else ()
         twins = (designs[r] for r in designs if request.equations[r] == terms and (r not in partial or role in partial))
         designs[role] = next(twins, None) or _Learner(sample, role).design(terms)
+    designs |= {PREFIX + name: Absorbed.settle(sample.frames([name]), name) for name in request.absorb}
     _refuse_oversized(sample, designs)
     return replace(sample, recipe=replace(unsettled, responses=responses, designs=designs))
 
@@ -163,7 +166,7 @@ class _Learner:
 
 
 def _refuse_oversized(sample: Sample, designs: Mapping[str, Design]) -> None:
-    width = sum(design.width for design in set(designs.values()))
+    width = sum(design.dense_width for design in set(designs.values()))
     size = 8 * width * sample.rows
     if width <= MAX_COLUMNS and (size <= memory_bytes() / 2 or not sample.source.resident):
         return

@@ -8,6 +8,7 @@ from typing import Any
 
 import pandas as pd
 
+from cornerfit.data import large
 from cornerfit.data import table as tables
 from cornerfit.data.files import FileOptions, open_file
 from cornerfit.data.table import Table
@@ -27,9 +28,13 @@ def open_table(data: Any, expected: Sequence[str] = ()) -> Table:
         return open_file(data if isinstance(data, FileOptions) else FileOptions(data), expected)
     if library == "polars" and hasattr(data, "height"):
         return tables.from_polars(data)
+    if library == "polars" and hasattr(data, "collect_batches"):
+        return large.from_lazy(data, expected)
+    if library.startswith("dask") and hasattr(data, "columns"):
+        return large.DaskTable(data)
     if library == "pyarrow" and hasattr(data, "schema") and hasattr(data, "num_rows"):
         return tables.from_arrow_table(data)
     raise CornerfitError(
-        "data= must be a pandas, Polars or PyArrow table, a dict of columns or a file's path, not "
+        "data= must be a pandas, Polars, PyArrow or Dask table, a dict of columns or a file's path, not "
         f"{type(data).__name__}."
     )

@@ -49,6 +49,10 @@ class Table(ABC):
     def has(self, name: str) -> bool:
         return name in self.names
 
+    def in_memory(self, names: Sequence[str], reason: str) -> Table:
+        """The same rows, held in this process; refused without reading them if they are too many."""
+        return self
+
     def by_entity(self, entity: str) -> Table:
         """The same rows, with those of each entity next to each other and in one frame."""
         from cornerfit.data.entities import grouped
@@ -117,6 +121,11 @@ class View(Table):
         wanted = list(dict.fromkeys([*(name for name in names if name not in self._adds), *self._reads]))
         change = self._change
         return self.source.frames(wanted, rows).expand(lambda frame: [new] if (new := change(frame)).size else [])
+
+    def in_memory(self, names: Sequence[str], reason: str) -> Table:
+        return (
+            self if self.resident else View(self.source.in_memory(names, reason), self._change, self._reads, self._adds)
+        )
 
     def by_entity(self, entity: str) -> Table:
         return View(self.source.by_entity(entity), self._change, self._reads, self._adds)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cornerfit.engine.blocks import Block
+from cornerfit.engine.dummies import Dummies
 from cornerfit.numerics import Array, Integers
 
 NOISE = 1e-9  # a combination of columns this small beside its own terms is zero
@@ -22,8 +23,10 @@ class Separation:
     columns: tuple[int, ...]  # those that lose their coefficient
     drops_rows: bool  # otherwise the rows stay for the other equations, with `reach` as their offset
 
-    def sides(self, design: Array) -> Array:
-        """−1 or +1 where the index is certain to be infinite, and 0 elsewhere."""
+    def sides(self, design: Array | Dummies) -> Array:
+        """Negative or positive where the index is certain to be infinite, and 0 elsewhere."""
+        if isinstance(design, Dummies):
+            return self.directions[0] @ design
         sides = np.zeros(design.shape[1])
         for direction in self.directions[::-1]:
             used = np.flatnonzero(direction)
@@ -52,15 +55,23 @@ class Basis:
         separating = self.separation.columns if self.separation else ()
         return sorted(set(range(self.width)) - set(self.kept.tolist()) - set(separating))
 
-    def jacobian(self) -> Array:
-        """∂β/∂θ, with a row of zeros for each column left out."""
-        full = np.zeros((self.width, len(self.kept)))
-        full[self.kept] = np.eye(len(self.kept)) if self.matrix is None else self.matrix
+    @property
+    def size(self) -> int:
+        """The number of coordinates."""
+        return len(self.kept) if self.matrix is None else self.matrix.shape[1]
+
+    def lift(self, moves: Array) -> Array:
+        """Changes in θ (a vector, or one in each column) as changes in β, with zeros for the columns left out."""
+        full = np.zeros((self.width, *moves.shape[1:]))
+        full[self.kept] = moves if self.matrix is None else self.matrix @ moves
         return full
 
+    def jacobian(self) -> Array:
+        """∂β/∂θ."""
+        return self.lift(np.eye(self.size))
+
     def coefficients(self, theta: Array) -> Array:
-        full = np.zeros(self.width)
-        full[self.kept] = theta if self.matrix is None else self.matrix @ theta
+        full = self.lift(theta)
         if self.origin is not None:
             full[self.kept] += self.origin
         return full

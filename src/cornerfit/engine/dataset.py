@@ -28,6 +28,7 @@ class Dataset:
     bases: dict[str, Basis] = field(default_factory=dict)
     maxiter: int = MAX_ITERATIONS
     frequency: bool = False  # whether a weight counts rows, where a sampling weight only scales them
+    borrowed: bool = False  # a view, whose blocks `rebased` must leave alone
     _known: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
 
     def sum(self, function: Callable[[Block], Any], kinds: Collection[int] | None = None) -> Any:
@@ -95,13 +96,13 @@ class Dataset:
             same = replace(self, bases=self.bases | {equation: basis})
             same._known.update(self._known)
             return same
-        moved = self.expand(lambda block: basis.apply(block, equation), **{equation: len(basis.kept)})
+        moved = self.expand(lambda block: basis.apply(block, equation), **{equation: basis.size})
         return replace(moved, bases=self.bases | {equation: basis})
 
     def rebased(self, equation: str, basis: Basis) -> Dataset:
         """As `seen_in`, but worked out once. To spare memory this uses up the old dataset and all views of it."""
         moved = self.seen_in(equation, basis)
-        return moved if basis.trivial else replace(moved, blocks=moved.blocks.kept(consume=True))
+        return moved if basis.trivial or self.borrowed else replace(moved, blocks=moved.blocks.kept(consume=True))
 
     def thinned(self, rows: int, kinds: Collection[int] | None = None) -> Dataset:
         """About `rows` rows from all over the data, weighted to stand for the whole; itself if it is not much larger.

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import linalg
 
 from cornerfit.engine.basis import Basis
 from cornerfit.engine.blocks import Block
@@ -20,6 +19,13 @@ class Scores(NamedTuple):
 
     matrix: Array
     rows: Integers | None = None
+
+
+class Levels(NamedTuple):
+    """The information of absorbed levels, and each row's score by its index."""
+
+    system: Any
+    slope: Callable[[Block], Array]
 
 
 @dataclass(frozen=True)
@@ -40,6 +46,7 @@ class Estimate:
     jacobian: Array | None = None
     statistics: dict[str, Any] = field(default_factory=dict)
     warnings: tuple[str, ...] = ()
+    levels: Levels | None = None
 
     def __getitem__(self, group: str) -> Array:
         return self.params[self.layout[group]]
@@ -54,9 +61,8 @@ class Estimate:
 
     def coefficient_jacobian(self, bases: Mapping[str, Basis]) -> Array:
         """The derivative of `coefficients` by the coordinates of the scores."""
-        parts = [
-            bases[str(group.design)].jacobian() if group.design in bases else np.eye(group.size)
-            for group in self.layout
-        ]
-        outer: Array = linalg.block_diag(*parts)
-        return outer if self.jacobian is None else outer @ self.jacobian
+        inner = np.eye(self.layout.size) if self.jacobian is None else self.jacobian
+        rows = {group: inner[self.layout[group.name]] for group in self.layout}
+        return np.vstack(
+            [bases[str(group.design)].lift(part) if group.design in bases else part for group, part in rows.items()]
+        )

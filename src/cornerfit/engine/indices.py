@@ -52,7 +52,7 @@ def _per_row(values: Value, block: Block) -> Array:
 
 
 def _total(group: Group, block: Block, weighted: Array) -> Value:
-    return weighted.sum() if group.design is None else np.dot(block.designs[group.design], weighted)
+    return weighted.sum() if group.design is None else block.designs[group.design].dot(weighted)
 
 
 def gradient(layout: Layout, block: Block, first: Mapping[str, Value]) -> Array:

@@ -27,6 +27,7 @@ class Group:
     label: str
     link: Link = "identity"
     hidden: bool = False
+    absorbed: bool = False  # its design is `Dummies`
 
 
 def equation(name: str, size: int, label: str | None = None, design: str | None = None, hidden: bool = False) -> Group:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Generic, TypeVar
@@ -14,6 +15,7 @@ from cornerfit.engine import workers
 T = TypeVar("T")
 U = TypeVar("U")
 R = TypeVar("R")
+_ITEMS_SAMPLED = 3
 
 
 def add(a: Any, b: Any) -> Any:
@@ -52,7 +54,7 @@ class Parts(ABC, Generic[T]):
 
     @abstractmethod
     def spread(self, count: int) -> Parts[T]:
-        """At most `count` evenly spaced partitions."""
+        """The first few items of at most `count` evenly spaced partitions."""
 
     def map(self, function: Callable[[T], U]) -> Parts[U]:
         return self.expand(lambda item: [function(item)])
@@ -70,15 +72,22 @@ class Parts(ABC, Generic[T]):
         return list(self.stream(function))
 
 
-def evenly(items: Sequence[T], count: int) -> list[T]:
+def evenly(items: Iterable[T], count: int) -> Iterable[T]:
+    """Evenly spaced items, or the first ones if their number is not known."""
+    if not isinstance(items, Sequence):
+        return list(itertools.islice(items, count))
     return [items[i] for i in np.unique(np.linspace(0, len(items) - 1, min(count, len(items))).round().astype(int))]
+
+
+def few(read: Callable[[Any], Iterable[T]]) -> Callable[[Any], Iterable[T]]:
+    return lambda source: itertools.islice(read(source), _ITEMS_SAMPLED)
 
 
 class LocalParts(Parts[T]):
     """Partitions that this process reads or holds. Each is a source and the steps that turn it into items."""
 
     def __init__(
-        self, sources: Sequence[Any], read: Callable[[Any], Iterable[T]] = iter, resident: bool = True
+        self, sources: Iterable[Any], read: Callable[[Any], Iterable[T]] = iter, resident: bool = True
     ) -> None:
         self._sources, self._read, self.resident = sources, read, resident
 
@@ -108,4 +117,4 @@ class LocalParts(Parts[T]):
         return LocalParts(list(workers.in_order(make, self._sources)))
 
     def spread(self, count: int) -> Parts[T]:
-        return LocalParts(evenly(self._sources, count), self._read, self.resident)
+        return LocalParts(evenly(self._sources, count), few(self._read), self.resident)

@@ -9,7 +9,7 @@ import os
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
@@ -35,7 +35,7 @@ class _Progress:
         self.wanted, self.started, self.passes = wanted, time.monotonic(), 0
         self.bar: Any = None
 
-    def show(self, label: str | None, done: int, total: int) -> None:
+    def show(self, label: str | None, done: int, total: int | None) -> None:
         self.passes += done == 1
         if self.wanted is False or time.monotonic() - self.started < _QUIET_SECONDS:
             return
@@ -44,7 +44,8 @@ class _Progress:
 
             self.bar = tqdm(total=total, leave=False, unit="part", disable=False if self.wanted else None)
         if done == 1:
-            self.bar.reset(total)
+            self.bar.total = total
+            self.bar.reset()
         self.bar.set_description_str(label or f"Pass {self.passes} over the data", refresh=False)
         self.bar.update(done - self.bar.n)
 
@@ -113,18 +114,18 @@ def check_stop() -> None:
         raise CancelledError
 
 
-def report(done: int, total: int, label: str | None = None) -> None:
+def report(done: int, total: int | None, label: str | None = None, always: bool = False) -> None:
     crew = _crew.get()
-    if crew is not None and total > 1:
+    if crew is not None and (total != 1 or always):
         crew.progress.show(label, done, total)
 
 
 def in_order(
-    function: Callable[[T], R], items: Sequence[T], label: str | None = None, parallel: bool = True
+    function: Callable[[T], R], items: Iterable[T], label: str | None = None, parallel: bool = True
 ) -> Iterator[R]:
     """`function` of each item, computed in threads and given in the items' order, with few results waiting."""
-    crew = _crew.get()
-    if crew is None or len(items) < 2:
+    crew, total = _crew.get(), len(items) if isinstance(items, Sized) else None
+    if crew is None or total in (0, 1):
         yield from map(function, items)
         return
     inner = _Crew(1, _Progress(False), crew.stop if crew.threads == 1 else threading.Event())
@@ -136,17 +137,17 @@ def in_order(
     if crew.threads == 1 or not parallel:
         for done, item in enumerate(items, 1):
             yield contextvars.copy_context().run(run, item)
-            report(done, len(items), label)
+            report(done, total, label)
         return
-    pool = ThreadPoolExecutor(min(crew.threads, len(items)), "cornerfit")
+    pool = ThreadPoolExecutor(crew.threads, "cornerfit")
     submitted = (pool.submit(contextvars.copy_context().run, run, item) for item in items)
     try:
-        waiting = deque(itertools.islice(submitted, 3 * crew.threads))
-        for done in range(1, len(items) + 1):
-            result = waiting.popleft().result()
+        waiting, done = deque(itertools.islice(submitted, 3 * crew.threads)), 0
+        while waiting:
+            result, done = waiting.popleft().result(), done + 1
             waiting.extend(itertools.islice(submitted, 1))
             yield result
-            report(done, len(items), label)
+            report(done, total, label)
     finally:
         inner.stop.set()
         pool.shutdown(cancel_futures=True)

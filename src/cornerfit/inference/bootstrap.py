@@ -39,7 +39,7 @@ def _fingerprints(held: list[Block]) -> Array:
             values for values in block.columns.values() if isinstance(values, np.ndarray) and values.dtype == float
         ]
         return [
-            *(line for design in block.designs.values() for line in design),
+            *(line for design in block.designs.values() if isinstance(design, np.ndarray) for line in design),
             *np.nan_to_num(floats, posinf=0, neginf=0),
         ]
 
@@ -65,7 +65,7 @@ def repeat(draw: Callable[[np.random.Generator], T], data: Dataset, reps: int, s
         except (CornerfitError, np.linalg.LinAlgError):
             return None
 
-    parallel = data.rows * sum(data.widths.values()) > _WORTH_THREADS
+    parallel = data.rows * min(sum(data.widths.values()), 100) > _WORTH_THREADS
     done = [result for result in workers.in_order(attempt, range(reps), "Bootstrap", parallel) if result is not None]
     if len(done) < max(2, reps / 2):
         raise CornerfitError(

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,12 +11,12 @@ from cornerfit.engine.blocks import Block
 from cornerfit.engine.dataset import Dataset
 from cornerfit.engine.estimate import Estimate
 from cornerfit.engine.indices import Indices
-from cornerfit.engine.layout import Layout
+from cornerfit.engine.levels import LevelSystem
 from cornerfit.errors import CornerfitError
 from cornerfit.inference.meat import meat, outer_product
 from cornerfit.models.base import Model
 from cornerfit.models.likelihood import Likelihood
-from cornerfit.numerics import Array, Value
+from cornerfit.numerics import Array, Integers
 
 MODEL_BASED = ("oim", "eim", "opg")
 
@@ -52,6 +51,8 @@ class Covariance:
     strata: int = 0
     draws: Array | None = None
     failed: int = 0
+    levels: LevelSystem | None = None  # absorbed levels have errors of their own, which the root does not carry
+    level_positions: Integers | None = None
 
     @staticmethod
     def through(jacobian: Array, inner: Array, clusters: tuple[int, ...] = (), strata: int = 0) -> Covariance:
@@ -70,15 +71,12 @@ class Covariance:
 
     def errors(self, gradients: Array) -> Array:
         """Their standard errors."""
-        # Far in a tail the gradient is so small that its square would underflow.
-        moved = gradients @ self.root
-        size = np.abs(moved).max(axis=1, initial=1e-300)
-        errors: Array = size * np.sqrt(np.square(moved / size[:, None]) @ self.signs)
-        return errors
+        return self.norms(gradients @ self.root)
 
-    def row_errors(self, layout: Layout, block: Block, first: Mapping[str, Value]) -> Array:
-        """The standard error in each row of a function of the indices, from its derivatives by them."""
-        return self.errors(indices.row_gradients(layout, block, first).T)
+    def norms(self, moved: Array) -> Array:
+        """Standard errors from gradients times the root. Far in a tail their squares would underflow, unscaled."""
+        size = np.abs(moved).max(axis=1, initial=1e-300)
+        return size * np.sqrt(np.square(moved / size[:, None]) @ self.signs)
 
 
 def expected_information(model: Likelihood, data: Dataset, estimate: Estimate) -> Array | None:

@@ -50,6 +50,8 @@ class Model(ABC):
     answers_in_levels: ClassVar[bool] = False
     binary_event: ClassVar[bool] = False  # whether "probability" is that of a 0/1 response being 1
     open_responses: ClassVar[bool] = False  # whether a missing response still says something, as an open bound does
+    absorbs: ClassVar[bool] = False  # whether absorb= applies: one index, and rows that push it as their kinds say
+    outcome_in_index_units: ClassVar[bool] = False
     streams: ClassVar[bool] = True
 
     def __init_subclass__(cls) -> None:

@@ -38,6 +38,7 @@ class Binary(Likelihood):
     targets: ClassVar[tuple[str, ...]] = ("probability", "mean", "latent")
     kind_names: ClassVar[Mapping[int, str]] = {LEFT: "zeros", RIGHT: "ones"}
     binary_event: ClassVar[bool] = True
+    absorbs: ClassVar[bool] = True
     has_scale: ClassVar[bool] = True
 
     @property

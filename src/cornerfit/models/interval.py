@@ -28,6 +28,7 @@ _NARROW = 1e-4  # in units of σ: the midpoint rule errs by 4e-10 here, where a 
 @dataclass(frozen=True)
 class Interval(LocationScale):
     targets: ClassVar[tuple[str, ...]] = ("latent", "mean", "quantile")
+    absorbs: ClassVar[bool] = True
     kind_names: ClassVar[Mapping[int, str]] = {LEFT: "left", INSIDE: "exact", BRACKETED: "bracketed", RIGHT: "right"}
     open_responses: ClassVar[bool] = True
 

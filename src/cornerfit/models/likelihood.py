@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from cornerfit.engine import indices, newton
+from cornerfit.engine import indices, levels, newton
 from cornerfit.engine.blocks import Block
 from cornerfit.engine.dataset import Dataset
 from cornerfit.engine.estimate import Estimate, Scores
@@ -17,6 +17,7 @@ from cornerfit.engine.indices import Indices
 from cornerfit.engine.layout import Group, Layout
 from cornerfit.engine.newton import Maximum, NoMaximumError
 from cornerfit.errors import CornerfitError
+from cornerfit.models import absorption
 from cornerfit.models.base import Index, Model, Start
 from cornerfit.numerics import Array, Value
 from cornerfit.numerics.jet import Jet, Pair, pair
@@ -71,7 +72,7 @@ class Likelihood(Model):
         return None if moments is None else by_index(moments, index)[1]
 
     def totals(self, layout: Layout, theta: Array, block: Block) -> tuple[float, Array, Any]:
-        return indices.totals(layout, block, self.loglik(block, Indices(layout, theta, block, order=2)))
+        return levels.totals(layout, block, self.loglik(block, Indices(layout, theta, block, order=2)))
 
     def scores(self, layout: Layout, theta: Array, block: Block) -> Scores:
         rows = self.loglik(block, Indices(layout, theta, block, order=1))
@@ -82,17 +83,37 @@ class Likelihood(Model):
         return Scores(np.broadcast_to(self.loglik(block, Indices(layout, theta, block)).value, (1, block.size)))
 
     def layout(self, data: Dataset) -> Layout:
-        return Layout(self.groups(data.widths))
+        return Layout([*self.groups(data.widths), *absorption.level_groups(data.widths)])
 
     def fit(self, data: Dataset, start: Start | None = None) -> Estimate:
         layout = self.layout(data)
+        if absorption.roles(data.widths):
+            data, start = (
+                (data, self._pooled_start(data)) if start is None else (absorption.certain_levels(data)[0], start)
+            )
         try:
             best = self.search(data, layout) if start is None else self.climb(data, layout, layout.pack(start))
         except NoMaximumError as error:
             raise self.explain(error, layout, data) from None
         return self.estimate(layout, best)
 
+    def _pooled_start(self, data: Dataset) -> Start:
+        """The fit with one intercept for all absorbed levels."""
+        pooled = absorption.pooled(data, constant=True)
+        try:
+            thin = pooled.thinned(start_rows(sum(pooled.widths.values()))).kept()
+            found = self.fit(thin)
+        except CornerfitError:
+            found = self.fit(pooled)
+        start = found.layout.unpack(found.params)
+        return start | {"location": start["location"][:-1], absorption.roles(data.widths)[0]: start["location"][-1]}
+
     def estimate(self, layout: Layout, best: Maximum) -> Estimate:
+        if isinstance(best.information, levels.Bordered):
+            theta = best.theta
+            return absorption.estimate(
+                layout, best, lambda block: self.loglik(block, Indices(layout, theta, block, 1)).first
+            )
         bread = newton.invert(best.information)
         return Estimate(layout, best.theta, bread, lambda block: self.scores(layout, best.theta, block), best.value)
 

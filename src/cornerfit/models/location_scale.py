@@ -128,6 +128,7 @@ class LocationScale(Likelihood):
 
     targets: ClassVar[tuple[str, ...]] = CENSORED_TARGETS
     has_scale: ClassVar[bool] = True
+    outcome_in_index_units: ClassVar[bool] = True
     answers_in_levels: ClassVar[bool] = True
 
     def __post_init__(self) -> None:

@@ -31,6 +31,7 @@ def require_uncensored_rows(data: Dataset) -> None:
 
 @dataclass(frozen=True)
 class Tobit(LocationScale):
+    absorbs: ClassVar[bool] = True
     kind_names: ClassVar[Mapping[int, str]] = CENSORED_KINDS
 
     @property

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from cornerfit.data.absorbed import Absorbed
 from cornerfit.data.frame import Column, Frame, Text
 from cornerfit.data.levels import Seen
 from cornerfit.data.sample import Sample
@@ -115,6 +116,9 @@ class Averaging:
                 sums["factor", factor.expression.text] = np.array(
                     [weight @ c.value for c in factor.columns(frame, False)]
                 )
+        for design in predictor.recipe.designs.values():
+            if isinstance(design, Absorbed):
+                sums["factor", f"absorb={design.column}"] = design.matrix(frame).dot(weight)
         return float(weight.sum()), sums
 
     def _at_mean(self, weight: float, sums: dict[tuple[str, str], Any]) -> Array:

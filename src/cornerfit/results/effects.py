@@ -18,7 +18,7 @@ from cornerfit.engine import workers
 from cornerfit.errors import CornerfitError, choose, count, listing, suggestion
 from cornerfit.models.base import Target
 from cornerfit.numerics import Array
-from cornerfit.results import quantities, targets
+from cornerfit.results import absorbed, quantities, targets
 from cornerfit.results.answers import Answer, inference_table
 from cornerfit.results.averages import Averages, Averaging, grid
 from cornerfit.results.quantities import Change, Quantities, constant
@@ -145,7 +145,7 @@ class _Asked:
                 "of sqrt(x) at 0 or the elasticity of a target that is 0 or less. Ask for a finite change in "
                 "variables=."
             )
-        se = fit.covariance.errors(gradients)
+        se = absorbed.errors(fit, gradients)
         if question.population:
             sampling = averaging.sampling_covariance(self.sample, averages, fit.errors.keys)
             se = np.sqrt(se**2 + np.diag(arrange(arrange(sampling).T)))
@@ -212,6 +212,7 @@ def _estimable(
 ) -> Change:
     """`change` without the levels that are predicted perfectly, or that differ only in columns left out."""
     designs = {role: predictor.recipe.designs[role] for role in predictor.designs}
+    designs = {role: design for role, design in designs.items() if design.dense_width}
     moving = catalogue.moving_with(change.variable)
     if all(set(design.touched(moving)) <= left_out.get(role, set()) for role, design in designs.items()):
         return change._replace(labels=())

@@ -95,7 +95,9 @@ def nesting(restricted: Fit, full: Fit) -> str | None:
         return None
     if not set(restricted.record.absorbed) <= set(full.record.absorbed):
         return None
-    pairs = full.model.nested_designs(restricted.model, list(restricted.recipe.designs))
+    pairs = full.model.nested_designs(
+        restricted.model, [role for role, d in restricted.recipe.designs.items() if d.dense_width]
+    )
     return relation if all(_spans(restricted, full, *roles) for roles in pairs) else None
 
 

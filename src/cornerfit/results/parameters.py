@@ -29,6 +29,7 @@ class Parameters:
     @staticmethod
     def named(layout: Layout, values: Array, designs: Mapping[str, Design], bases: Mapping[str, Basis]) -> Parameters:
         entries: list[tuple[int, str, Group]] = []
+        absorbs = any(group.absorbed for group in layout)  # the levels then take the intercept's place
         for group in layout:
             start = layout[group.name].start
             if group.hidden:
@@ -38,7 +39,11 @@ class Parameters:
                 continue
             columns = designs[group.design].names
             kept = bases[group.design].kept if group.design in bases else range(len(columns))
-            entries.extend((start + int(i), group.label + columns[i], group) for i in kept)
+            entries.extend(
+                (start + int(i), group.label + columns[i], group)
+                for i in kept
+                if i or not (absorbs and group.name == "location")
+            )
         # A regressor called sigma is shown as I(sigma), so that the scalar keeps its name.
         reserved = {name for _, name, group in entries if group.label}
         names: list[str] = []

@@ -19,7 +19,7 @@ from cornerfit.inference.hypotheses import critical
 from cornerfit.models.base import Target
 from cornerfit.numerics import Array, Value
 from cornerfit.numerics.jet import Jet
-from cornerfit.results import targets
+from cornerfit.results import absorbed, targets
 from cornerfit.results.rows import Predictor, Rows
 
 if TYPE_CHECKING:
@@ -88,11 +88,12 @@ def predictions(
 ) -> tuple[Table, Iterator[Array], list[str]]:
     if interval is not None and not (isinstance(interval, float) and 0 < interval < 1):
         raise CornerfitError(f"interval={interval!r} must be a level between 0 and 1, as in interval=0.95.")
-    predictor, covariance = fit.predictor(target), fit.covariance
+    predictor, row_errors = fit.predictor(target), None if interval is None else absorbed.row_errors(fit)
     width = None if interval is None else critical(1 - interval, fit.df_resid)
 
     def errors(rows: Rows, value: Jet) -> Array:
-        return covariance.row_errors(predictor.layout, rows.block, value.first)
+        assert row_errors is not None
+        return row_errors(rows.block, value.first)
 
     def compute(frame: Frame) -> list[Value]:
         rows = Rows(predictor, frame)

@@ -65,10 +65,14 @@ class Rows:
         plain = Indices(layout, predictor.values, self.block)
         self._values = {group.index: plain[group.index].value for group in self.groups}
         self.sides: dict[str, Array] = {}
+        reaches = {}
         for group in self.groups:
             if pinned and group.design is not None and (separation := predictor.separations.get(group.design)):
-                self.sides[group.index] = separation.sides(designs[group.design])
-                self._values[group.index] = self._values[group.index] + separation.reach * self.sides[group.index]
+                self.sides[group.index] = self.sides.get(group.index, 0.0) + separation.sides(designs[group.design])
+                reaches[group.index] = separation.reach
+        for index, reach in reaches.items():
+            self.sides[index] = np.sign(self.sides[index])
+            self._values[index] = self._values[index] + reach * self.sides[index]
         self._sources = {index: _Source(index, {}, False) for index in self._values}
         self._targets: dict[tuple[Target, int], Jet] = {}
 

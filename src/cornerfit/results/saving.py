@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from cornerfit._version import __version__
+from cornerfit.data.absorbed import Absorbed
 from cornerfit.data.design import Design, Factor
 from cornerfit.data.expression import Expression
 from cornerfit.data.recipe import Recipe
@@ -19,6 +20,7 @@ from cornerfit.data.syntax import Variable as ColumnName
 from cornerfit.data.variables import Catalogue, Link, Variable
 from cornerfit.engine.basis import Separation
 from cornerfit.engine.layout import Group, Layout
+from cornerfit.engine.levels import LevelSystem
 from cornerfit.errors import CornerfitError
 from cornerfit.inference.covariance import Covariance, Errors
 from cornerfit.inference.hypotheses import TestResult
@@ -35,7 +37,7 @@ _PARTS: dict[str, Any] = {
     part.__name__: part
     for part in (
         *(Specification, Recipe, Design, Factor, Parameters, Group, Errors, Covariance, Record, Separation),
-        *(Catalogue, Variable, Link, TestResult),
+        *(Catalogue, Variable, Link, TestResult, Absorbed, LevelSystem),
     )
 }
 _FIELDS = ("specification", "model", "recipe", "parameters", "errors", "covariance", "record", "separations", "memory")

@@ -13,6 +13,7 @@ from cornerfit.data.sample import Sample
 from cornerfit.engine.dataset import Dataset
 from cornerfit.engine.estimate import Estimate
 from cornerfit.errors import CornerfitError, choose, count, listing, warn
+from cornerfit.inference import level_errors
 from cornerfit.inference.bootstrap import bootstrap
 from cornerfit.inference.covariance import MODEL_BASED, Covariance, Errors, covariance
 from cornerfit.inference.meat import LonelyStratumError
@@ -23,15 +24,17 @@ FEW_CLUSTERS = 30
 _WORDS = {"oim": "observed information", "eim": "expected information", "opg": "outer product of the scores"}
 
 
-def _column_names(option: str, value: Any, most: int) -> tuple[str, ...]:
+def column_names(option: str, value: Any, most: int) -> tuple[str, ...]:
     names = () if value is None else (value,) if isinstance(value, str) else value
     if not isinstance(names, list | tuple) or not all(isinstance(name, str) for name in names) or len(names) > most:
-        raise CornerfitError(f"{option}= takes a column's name{', or a list of two' * (most == 2)}.")
+        raise CornerfitError(
+            f"{option}= takes a column's name{', or a list of two' * (most == 2)}{', or a list' * (most > 2)}."
+        )
     return tuple(dict.fromkeys(names))
 
 
 def column_name(option: str, value: Any) -> str | None:
-    return next(iter(_column_names(option, value, 1)), None)
+    return next(iter(column_names(option, value, 1)), None)
 
 
 def whole_number(option: str, value: Any, least: int) -> int:
@@ -43,7 +46,7 @@ def whole_number(option: str, value: Any, least: int) -> int:
 def choose_errors(model: Model, options: Mapping[str, Any], entity: str | None = None) -> Errors:
     """In a panel, robust errors and the bootstrap take entities as their units."""
     kind = options.get("vcov")
-    cluster, strata = _column_names("cluster", options.get("cluster"), 2), column_name("strata", options.get("strata"))
+    cluster, strata = column_names("cluster", options.get("cluster"), 2), column_name("strata", options.get("strata"))
     design = [name for name in ("weights", "cluster", "strata") if options.get(name)]
     if kind == "cluster":
         if not cluster and entity is None:
@@ -56,6 +59,8 @@ def choose_errors(model: Model, options: Mapping[str, Any], entity: str | None =
         raise CornerfitError(
             f"vcov={kind!r} has no meaning for {model.title}. Use {listing(map(repr, model.covariances), last='or')}."
         )
+    if kind in ("eim", "opg") and options.get("absorb"):
+        raise CornerfitError(f"vcov={kind!r} is not offered with absorb=. Use 'oim' or 'robust'.")
     if kind in MODEL_BASED and design:
         raise CornerfitError(
             f"vcov={kind!r} assumes independent, equally weighted rows, so it clashes with {design[0]}=. Leave vcov "
@@ -83,6 +88,7 @@ def estimate_covariance(
         found = (bootstrap if errors.kind == "bootstrap" else covariance)(errors, model, data, estimate)
     except LonelyStratumError as error:
         raise _lonely(errors, sample, error.key) from None
+    found = level_errors.attached(found, data, estimate)
     if found.failed:
         warn(
             f"{found.failed:,} of {errors.reps:,} bootstrap draws had no estimate and are left out, as when a draw "

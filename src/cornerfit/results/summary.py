@@ -102,6 +102,8 @@ def _counts(fit: Fit) -> dict[str, str]:
         if rows or limit:
             censored = "-censored" * (kind in ("left", "right")) + f" at {limit}" * bool(limit)
             counts[kind.capitalize() + censored] = f"{rows:,}"
+    for name, levels in zip(fit.record.absorbed, fit.record.statistics.get("levels", ()), strict=True):
+        counts[f"Absorbed levels of {name}"] = f"{levels:,}"
     return counts | fit.model.facts(fit.record.statistics)
 
 

@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from cornerfit.data import large
 from cornerfit.data.files.headers import find
-from cornerfit.data.files.reader import Reader
-from cornerfit.data.frame import Column
-from cornerfit.data.table import MemoryTable, Table, arrow_columns
+from cornerfit.data.files.reader import Reader, reading
+from cornerfit.data.frame import Column, Frame
+from cornerfit.data.table import FRAME_ROWS, MemoryTable, Table, arrow_columns
+from cornerfit.engine.parts import LocalParts, Parts
 from cornerfit.errors import CornerfitError, choose, suggestion
 
 Location = str | os.PathLike[str]
@@ -29,20 +30,6 @@ class FileOptions:
     decimal: str | None = None
 
 
-@contextmanager
-def reading(path: object) -> Iterator[None]:
-    """Whatever a library raises for a damaged file becomes one error that names the file."""
-    try:
-        yield
-    except (CornerfitError, MemoryError):
-        raise
-    except Exception as error:
-        reason = getattr(error, "strerror", None) or " ".join(str(error).split())[:300] or type(error).__name__
-        raise CornerfitError(
-            f"Cannot read {path}: {reason.rstrip('.')}. Is it damaged, or of another format than its name says?"
-        ) from error
-
-
 def existing(location: Location) -> Path:
     path = Path(location).expanduser()
     if not path.exists():
@@ -52,7 +39,7 @@ def existing(location: Location) -> Path:
 
 
 def _reader(path: Path, expected: Sequence[str], sheet: str | int | None, decimal: str | None) -> Reader:
-    from cornerfit.data.files import delimited, typed, workbook
+    from cornerfit.data.files import delimited, parquet, typed, workbook
 
     suffix = path.suffix.lower()
     if decimal is not None:
@@ -60,8 +47,8 @@ def _reader(path: Path, expected: Sequence[str], sheet: str | int | None, decima
     if sheet is not None and suffix not in workbook.SUFFIXES:
         raise CornerfitError(f"sheet= is for workbooks, and {path.name} is not one. Leave it out.")
     with reading(path):
-        if path.is_dir():
-            return typed.Parquet(path)
+        if path.is_dir() or suffix in parquet.SUFFIXES:
+            return parquet.Parquet(path)
         if suffix in workbook.SUFFIXES:
             return workbook.Workbook(path, expected, sheet, decimal)
         return typed.READERS[suffix](path) if suffix in typed.READERS else delimited.Delimited(path, expected, decimal)
@@ -84,27 +71,61 @@ class FileTable(MemoryTable):
             return self.reader.read(distinct).select([distinct.index(p) for p in positions]).rename_columns(list(names))
 
     def _read(self, names: Sequence[str]) -> dict[str, Column]:
-        declared = {name for name in names if self._own(name) in self.reader.declared}
+        declared = {name for name in names if self.own(name) in self.reader.declared}
         return arrow_columns(self.arrow(names), names, declared)
 
-    def _own(self, name: str) -> str | None:
+    def own(self, name: str) -> str | None:
         position = find(name, self.names)
         return None if position is None else self.names[position]
 
     def has(self, name: str) -> bool:
-        return self._own(name) is not None
+        return self.own(name) is not None
 
     @property
     def columns(self) -> Sequence[str]:
         return [name for name in self.names if name and not name.startswith("__index_level_")]
 
     def label(self, name: str) -> str | None:
-        return self.reader.labels.get(self._own(name) or "")
+        return self.reader.labels.get(self.own(name) or "")
+
+
+class StreamedTable(Table):
+    """Parquet that is read anew on each pass."""
+
+    resident = False
+
+    def __init__(self, whole: FileTable, reader: Any) -> None:
+        self.whole, self.reader, self.names = whole, reader, whole.names
+
+    def has(self, name: str) -> bool:
+        return self.whole.has(name)
+
+    @property
+    def columns(self) -> Sequence[str]:
+        return self.whole.columns
+
+    def frames(self, names: Sequence[str], rows: int = FRAME_ROWS) -> Parts[Frame]:
+        self.require(names)
+        reader, own = self.reader, [str(self.whole.own(name)) for name in names] or self.names[:1]
+        reader.require_alike(own)
+        declared = {name for name, stored in zip(names, own, strict=False) if stored in reader.declared}
+
+        def read_piece(piece: Any) -> Iterator[Frame]:
+            for batch in reader.batches(piece, own, rows):
+                yield from large.frames_of(batch.rename_columns(list(names or own)), names, rows, declared)
+
+        return LocalParts(reader.pieces, read_piece, resident=False)
+
+    def in_memory(self, names: Sequence[str], reason: str) -> Table:
+        large.refuse_too_large(8 * len(names) * self.reader.rows, reason)
+        return self.whole
 
 
 def open_file(file: FileOptions, expected: Sequence[str] = ()) -> Table:
     path = existing(file.path)
-    return FileTable(path, _reader(path, expected, file.sheet, file.decimal))
+    table = FileTable(path, _reader(path, expected, file.sheet, file.decimal))
+    size = 8 * len(expected or table.names) * getattr(table.reader, "rows", 0)
+    return StreamedTable(table, table.reader) if size > large.STREAMED_BYTES else table
 
 
 def read(
@@ -135,10 +156,10 @@ def read(
     names = list(columns or table.columns)
     frame: pd.DataFrame = table.arrow(names).to_pandas(ignore_metadata=True)
     for name in frame.select_dtypes("category"):
-        if table._own(str(name)) not in table.reader.declared and not frame[name].cat.ordered:
+        if table.own(str(name)) not in table.reader.declared and not frame[name].cat.ordered:
             frame[name] = frame[name].cat.reorder_categories(frame[name].cat.categories.sort_values())
     frame.attrs["labels"] = {name: label for name in names if (label := table.label(name))}
     frame.attrs["value_labels"] = {
-        n: found_labels for n in names if (found_labels := table.reader.value_labels.get(table._own(n) or ""))
+        n: found_labels for n in names if (found_labels := table.reader.value_labels.get(table.own(n) or ""))
     }
     return frame

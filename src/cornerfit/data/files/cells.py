@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import string
+import unicodedata
 from collections.abc import Iterable
 from typing import Any
 
@@ -34,7 +35,7 @@ def _pattern(decimal: str) -> str:
     """A number with this decimal mark, whose thousands may be set off by the other mark, a space or an apostrophe."""
     mark, other = re.escape(decimal), ",."[decimal == ","]
     whole = rf"(\d+|[1-9]\d{{0,2}}([{other}{_SPACERS}]\d{{3}})+)"
-    return rf"^[-+]?({whole}({mark}\d*)?|{mark}\d+)([eE][-+]?\d+)?$"
+    return rf"^[-+]?(({whole}({mark}\d*)?|{mark}\d+)([eE][-+]?\d+)?|(?i:inf(inity)?))$"
 
 
 def _valid(cells: Any) -> dict[str, Any]:
@@ -63,6 +64,8 @@ def cleaned(column: Any, name: str, decimal: str | None, forced: bool = False) -
         return column
     encoded = column.combine_chunks().dictionary_encode()
     cells = pc.utf8_trim_whitespace(encoded.dictionary)
+    if not pc.all(pc.string_is_ascii(cells)).as_py():
+        cells = pa.array([unicodedata.normalize("NFC", cell) for cell in cells.to_pylist()], cells.type)
     cells = pc.if_else(pc.is_in(cells, pa.array(MISSING, cells.type)), None, cells)
     lower = pc.utf8_lower(cells)
     if pc.all(pc.is_in(lower.drop_null(), pa.array(["true", "false"], cells.type))).as_py():

@@ -28,7 +28,7 @@ _OPENERS: dict[str, Any] = {
     ".zst": lambda path: pa.input_stream(path),
 }
 _HEAD_BYTES = 1 << 20
-_ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "cp1251", "cp932"]
+_ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]
 
 
 def _opened(path: Path) -> Any:
@@ -54,12 +54,14 @@ def _utf8(path: Path) -> bytes:
             f"{path.name} is over {most / 2**30:.0f} GB of text, a quarter of the memory. Convert it to Parquet, "
             "which is streamed."
         )
-    text = charset_normalizer.from_bytes(raw, cp_isolation=_ENCODINGS).best()
-    if text is None:
+    readings = charset_normalizer.from_bytes(raw, cp_isolation=_ENCODINGS, threshold=1.0)
+    # The library ranks readings by how much they resemble prose, which says nothing about a table of numbers.
+    text = min(readings, key=lambda reading: min(map(_ENCODINGS.index, reading.could_be_from_charset)), default=None)
+    if text is None or (b"\0\0" in raw[:4096] and not text.bom):
         raise CornerfitError(
             f"{path.name} is not text in a known encoding. Save it as UTF-8 CSV, or give it its format's extension."
         )
-    return raw if text.encoding in ("ascii", "utf_8") else text.output()
+    return raw if {"ascii", "utf_8"} & {*text.could_be_from_charset} else text.output()
 
 
 def _separator(line: str) -> str:

@@ -3,9 +3,26 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from types import MappingProxyType
 from typing import Any
+
+from cornerfit.errors import CornerfitError
+
+
+@contextmanager
+def reading(path: object) -> Iterator[None]:
+    """Whatever a library raises for a damaged file becomes one error that names the file."""
+    try:
+        yield
+    except (CornerfitError, MemoryError):
+        raise
+    except Exception as error:
+        reason = getattr(error, "strerror", None) or " ".join(str(error).split())[:300] or type(error).__name__
+        raise CornerfitError(
+            f"Cannot read {path}: {reason.rstrip('.')}. Is it damaged, or of another format than its name says?"
+        ) from error
 
 
 class Reader(ABC):

@@ -14,20 +14,6 @@ from cornerfit.data.table import declared_categories
 from cornerfit.errors import extra
 
 
-class Parquet(Reader):
-    def __init__(self, path: Path) -> None:
-        from pyarrow import parquet
-
-        self.path = path
-        schema = parquet.read_schema(path)
-        self.names, self.declared = schema.names, declared_categories(schema)
-
-    def read(self, positions: Sequence[int]) -> Any:
-        from pyarrow import parquet
-
-        return parquet.ParquetFile(self.path).read([self.names[position] for position in positions])
-
-
 class Feather(Reader):
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -87,7 +73,6 @@ class ReadStat(Reader):
 
 
 READERS: dict[str, Callable[[Path], Reader]] = {
-    **dict.fromkeys((".parquet", ".pq", ".parq"), Parquet),
     **dict.fromkeys((".feather", ".arrow", ".ipc"), Feather),
     ".dta": Stata,
     **dict.fromkeys((".sav", ".zsav", ".por", ".sas7bdat", ".xpt"), ReadStat),

@@ -1,0 +1,87 @@
+"""Absorbed levels give the numbers of dummies in the formula."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import cornerfit as cf
+from tests.helpers import draw, refuses, warns
+
+
+@pytest.fixture
+def data(rng):
+    table = draw(rng, 1500).assign(
+        firm=lambda d: [f"f{i}" for i in rng.integers(0, 25, len(d))], year=lambda d: 2000 + d.index % 6
+    )
+    latent = table.latent + 0.7 * rng.standard_normal(25)[table.firm.str[1:].astype(int)] + 0.1 * (table.year - 2003)
+    return table.assign(y=latent.clip(lower=0), low=np.floor(latent), high=np.ceil(latent))
+
+
+def assert_as_dummies(estimator, formula, data, absorb, **options):
+    fit = estimator(formula, data, absorb=absorb, **options)
+    want = estimator(formula + "".join(f" + C({name})" for name in absorb), data, **options)
+    names = fit.params.index
+    assert "Intercept" not in names
+    assert (fit.nobs, fit.llf, fit.record.free_parameters) == (
+        want.nobs,
+        pytest.approx(want.llf),
+        want.record.free_parameters,
+    )
+    assert_allclose([fit.params, fit.bse], [want.params[names], want.bse[names]], rtol=1e-6)
+    for asked in ({}, {"at": "mean"}, {"by": "copies"}):
+        got = fit.effects(variables=["x", "d"], **asked)
+        assert_allclose(
+            got[["estimate", "se"]], want.effects(variables=["x", "d"], **asked)[["estimate", "se"]], rtol=1e-6
+        )
+    assert_allclose(fit.means()[["estimate", "se"]], want.means()[["estimate", "se"]], rtol=1e-6)
+    assert_allclose(fit.predict(interval=0.95), want.predict(interval=0.95), rtol=1e-6, atol=1e-9)
+    return fit
+
+
+@pytest.mark.parametrize("absorb", [["firm"], ["year", "firm"], ["firm", "year", "region"]])
+@pytest.mark.parametrize(
+    "options", [{}, {"vcov": "robust"}, {"cluster": "village", "weights": "w"}, {"scale": "z", "dist": "t", "df": 6}]
+)
+def test_tobit(data, absorb, options):
+    assert_as_dummies(cf.tobit, "y ~ x + I(x**2) + d", data, absorb, **options)
+
+
+@pytest.mark.parametrize(("estimator", "outcome"), [("probit", "I(y > 0)"), ("interval", "low + high"), ("ols", "y")])
+@pytest.mark.parametrize("options", [{}, {"cluster": "village"}])
+def test_other_single_index_models(data, estimator, outcome, options):
+    assert_as_dummies(getattr(cf, estimator), f"{outcome} ~ x + d", data, ["firm", "year"], **options)
+
+
+def test_levels_censored_throughout_are_left_out_and_counted(data):
+    data.loc[data.firm.isin(["f3", "f7"]), "y"] = 0.0
+    with warns("predicts the outcome"), warns("2 levels of firm"):
+        fit = assert_as_dummies(cf.tobit, "y ~ x + d", data, ["firm", "year"])
+    assert (fit.predict()[data.firm == "f3"] == 0).all()
+    assert "Absorbed levels of firm" in str(fit.summary())
+
+
+def test_what_the_levels_span_is_left_out_whatever_the_units(data):
+    want = cf.tobit("y ~ x + z", data, absorb="year")
+    with warns("absorbed levels: trend"):
+        fit = cf.tobit(
+            "y ~ x + trend + z",
+            data.assign(trend=data.year**2, x=1.7e9 + data.x, y=data.y + 1e6),
+            absorb="year",
+            left=1e6,
+        )
+    assert_allclose([fit.params, fit.bse], [want.params, want.bse], rtol=1e-5)
+
+
+def test_few_rows_in_a_level_get_a_warning(data):
+    with warns("panel_tobit"), warns("wholly on one side"):
+        cf.tobit("y ~ x", data.assign(person=data.index // 4), absorb="person")
+
+
+def test_bootstrap_saving_and_unseen_levels(data, tmp_path):
+    fit = cf.tobit("y ~ x + d", data, absorb=["firm", "year"])
+    assert_allclose(fit.with_vcov("bootstrap", reps=100).effects()["se"], fit.effects()["se"], rtol=0.25)
+    assert cf.lr_test(cf.tobit("y ~ x + d", data, absorb="firm"), fit).df == 5
+    fit.save(tmp_path / "fit.json")
+    assert cf.load(tmp_path / "fit.json").predict(data, interval=0.9).equals(fit.predict(interval=0.9))
+    with refuses("firm has 'new'"):
+        fit.predict(data.assign(firm="new"))

@@ -1,0 +1,178 @@
+"""Files as people save them give the clean file's fit, or a message that names the cause."""
+
+import gzip
+import sys
+import zipfile
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pyreadstat
+import pytest
+
+import cornerfit as cf
+from tests.helpers import assert_same_fit, refuses, warns
+
+FORMULA = "hours ~ educ + nwifeinc + region"
+
+
+@pytest.fixture
+def table(mroz):
+    table = mroz[["hours", "educ", "nwifeinc"]].iloc[::6].reset_index(drop=True).round(3).astype(float)
+    table.loc[5, "educ"] = np.nan
+    return table.assign(region=np.resize(["Zürich", "north", "west"], len(table)))
+
+
+def text_of(table, **options):
+    return table.to_csv(index=False, lineterminator="\n", **options)
+
+
+def german(table):
+    hours = table.hours.map("{:,.0f}".format).str.replace(",", ".")
+    return text_of(table.assign(hours=hours), sep=";", decimal=",").replace("\n", "\r\n").encode("cp1252")
+
+
+SAVED = {
+    "semicolons, decimal commas, thousands and Windows": german,
+    "tabs in UTF-16": lambda t: text_of(t, sep="\t").encode("utf-16"),
+    "byte-order mark": lambda t: text_of(t).encode("utf-8-sig"),
+    "title, empty rows and a note": lambda t: (
+        "Hours, educ and region,,,\n\n" + text_of(t).replace("\n", "\n,,,\n\n", 3) + "\nSource: PSID, 1975\n"
+    ),
+    "padded capitals": lambda t: text_of(t.rename(columns=lambda name: f" {name.upper()} ")).replace(",", " , "),
+    "Stata's dots": lambda t: text_of(t, na_rep="."),
+    "quoted thousands": lambda t: text_of(t.assign(hours=t.hours.map("{:,.0f}".format))),
+    "trailing separators": lambda t: text_of(t).replace("\n", ",\n").replace(",\n", "\n", 1),
+    "header repeated": lambda t: text_of(t.head(50)) + text_of(t.iloc[50:]),
+}
+
+
+@pytest.mark.parametrize("form", SAVED)
+def test_a_text_file_gives_the_clean_fit(table, tmp_path, form):
+    content = SAVED[form](table)
+    (path := tmp_path / "data.csv").write_bytes(content if isinstance(content, bytes) else content.encode())
+    fit, want = cf.tobit(FORMULA, path), cf.tobit(FORMULA, table)
+    assert_same_fit(fit, want)
+    assert fit.record.notes == want.record.notes
+    assert cf.read(path).shape[0] == len(table)
+
+
+def zipped(table, path):
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.writestr("data.csv", text_of(table))
+
+
+WRITERS = {
+    "csv.gz": lambda t, path: path.write_bytes(gzip.compress(text_of(t).encode())),
+    "zip": zipped,
+    "xlsx": lambda t, path: t.to_excel(path, index=False, startrow=2, startcol=1),
+    "parquet": lambda t, path: t.to_parquet(path),
+    "feather": lambda t, path: t.to_feather(path),
+    "dta": lambda t, path: t.to_stata(path, write_index=False, version=118),
+    "sav": lambda t, path: pyreadstat.write_sav(t, str(path)),
+    "xpt": lambda t, path: pyreadstat.write_xport(t.rename(columns=str.upper), str(path)),
+}
+
+
+@pytest.mark.parametrize("suffix", WRITERS)
+def test_every_format_gives_the_same_fit(table, tmp_path, suffix):
+    WRITERS[suffix](table, path := tmp_path / f"data.{suffix}")
+    assert_same_fit(cf.tobit(FORMULA, path), cf.tobit(FORMULA, table))
+    path.write_bytes(path.read_bytes()[:150])
+    with refuses(f"data.{suffix}"):
+        cf.tobit(FORMULA, path)
+
+
+def test_a_declared_order_survives_feather(table, tmp_path):
+    table["region"] = pd.Categorical(table.region, ["west", "north", "Zürich"])
+    table.to_feather(tmp_path / "data.feather")
+    assert_same_fit(cf.tobit(FORMULA, tmp_path / "data.feather"), cf.tobit(FORMULA, table))
+
+
+@pytest.mark.parametrize("label", ["Total", None])
+@pytest.mark.parametrize("suffix", ["csv", "xlsx"])
+def test_a_totals_row_is_never_fitted(table, tmp_path, label, suffix):
+    table.insert(0, "id", [f"p{i}" for i in table.index])
+    totals = pd.DataFrame([{"id": label, **table.sum(numeric_only=True)}])
+    both, path = pd.concat([table, totals]), tmp_path / f"data.{suffix}"
+    both.to_csv(path, index=False) if suffix == "csv" else both.to_excel(path, index=False)
+    with warns("1 row of totals"):
+        assert_same_fit(cf.tobit("hours ~ educ + nwifeinc", path), cf.tobit("hours ~ educ + nwifeinc", table))
+
+
+def test_subtotals_go_but_a_firm_called_total_stays(table, tmp_path):
+    table.insert(0, "firm", ["Total" if i == 9 else f"f{i}" for i in table.index])
+    pieces = [
+        [part, pd.DataFrame([{"firm": "Subtotal", **part.sum(numeric_only=True)}])]
+        for part in (table[20:70], table[70:])
+    ]
+    pd.concat([*pieces[0], *pieces[1], table[:20]]).to_csv(tmp_path / "data.csv", index=False)
+    with warns("2 rows of totals"):
+        assert len(cf.read(tmp_path / "data.csv")) == len(table)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("y;x\n0;1\n1.250;2\n2.500;3\n", "'y', '1.250' could have a decimal mark"),
+        ("y;x\n0;1,5\n1,25;2.5\n2;3\n", "'x' mixes decimal marks"),
+        ("y;x\n0;1,5\n1,25;about 2\n2;3,5\n", "'x' is mostly numbers but holds the text 'about 2'"),
+        ("y,x,z\n0,1,2\n1,2,5,3\n", "4 cells where the header has 3"),
+        ("y,X,x \n0,1,2\n", None),
+        ("y,x,x\n0,1,2\n", "two columns named 'x'"),
+        ("y,x\n", "empty"),
+        ("", "empty"),
+    ],
+)
+def test_what_is_ambiguous_is_named(tmp_path, content, message):
+    (path := tmp_path / "data.csv").write_text(content)
+    if message is None:
+        assert cf.read(path, ["x"]).x.item() == 2
+        return
+    with refuses(message):
+        cf.tobit("y ~ x", path)
+
+
+def test_the_decimal_mark_can_be_said(tmp_path):
+    (path := tmp_path / "data.csv").write_text("y;x\n0;1\n1.250;2\n")
+    assert [cf.read(path, decimal=mark).y[1] for mark in ",."] == [1250, 1.25]
+
+
+def test_the_sheet_with_the_columns_is_found(table, tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["About these data"])
+    sheet = book.create_sheet("data")
+    for row in [list(table), *table.fillna("NA").to_numpy().tolist()]:
+        sheet.append(row)
+    sheet["C3"] = str(sheet["C3"].value)
+    book.save(path := tmp_path / "data.xlsx")
+    assert_same_fit(cf.tobit(FORMULA, path), cf.tobit(FORMULA, table))
+    with refuses("no sheet 'dta'"):
+        cf.read(path, sheet="dta")
+
+
+def test_labels_reach_tables_and_a_labelled_number_stays_one(table, tmp_path):
+    table = table.dropna().astype({"educ": "int8"})
+    table.to_stata(
+        path := tmp_path / "data.dta",
+        variable_labels={"educ": "Years of school"},
+        value_labels={"educ": {12: "High school"}},
+        version=118,
+    )
+    assert cf.read(path).attrs["value_labels"] == {"educ": {12: "High school"}}
+    for source in (path, cf.read(path)):
+        assert "Years of school" in str(cf.table([cf.tobit("hours ~ educ", source)], labels=True))
+
+
+def test_missing_values_that_spss_declares_are_missing(table, tmp_path):
+    pyreadstat.write_sav(table.fillna(-99), str(tmp_path / "data.sav"), missing_ranges={"educ": [-99]})
+    assert_same_fit(cf.tobit(FORMULA, tmp_path / "data.sav"), cf.tobit(FORMULA, table))
+
+
+def test_a_missing_file_or_extra_is_named(tmp_path, monkeypatch):
+    (tmp_path / "data.sav").touch()
+    with refuses("Did you mean 'data.sav'"):
+        cf.read(tmp_path / "dtaa.sav")
+    monkeypatch.setitem(sys.modules, "pyreadstat", None)
+    with refuses(r'pip install "cornerfit\[stats\]"'):
+        cf.read(tmp_path / "data.sav")
