@@ -142,7 +142,7 @@ def test_the_sheet_with_the_columns_is_found(table, tmp_path):
     book = openpyxl.Workbook()
     book.active.append(["About these data"])
     sheet = book.create_sheet("data")
-    for row in [list(table), *table.fillna("NA").to_numpy().tolist()]:
+    for row in [list(table), *table.astype(object).fillna("NA").to_numpy().tolist()]:
         sheet.append(row)
     sheet["C3"] = str(sheet["C3"].value)
     book.save(path := tmp_path / "data.xlsx")
