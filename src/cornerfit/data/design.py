@@ -138,11 +138,13 @@ class Design:
         ]
 
     @property
+    def typed_terms(self) -> list[str]:
+        """The terms as a formula spells them, without the intercept."""
+        return [":".join(self.factors[i].expression.typed for i in term) for term in self.terms if term]
+
+    @property
     def text(self) -> str:
-        """The terms as a formula's right-hand side, without the intercept."""
-        return (
-            " + ".join(":".join(self.factors[i].expression.typed for i in term) for term in self.terms if term) or "1"
-        )
+        return " + ".join(self.typed_terms) or "1"
 
     @cached_property
     def variables(self) -> list[str]:

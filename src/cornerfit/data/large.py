@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from cornerfit.data import table as tables
-from cornerfit.data.frame import Frame
+from cornerfit.data.frame import Column, Frame
 from cornerfit.data.table import FRAME_ROWS, MemoryTable, Table, arrow_columns, memory_bytes
 from cornerfit.engine.parts import LocalParts, Parts
 from cornerfit.errors import CornerfitError
@@ -67,9 +67,18 @@ class LazyTable(Table):
         return max(_through(sizes, enough), default=0)
 
     def loaded(self) -> MemoryTable:
-        return MemoryTable(
-            self.names, lambda names: arrow_columns(_ran(self.lazy.select(list(names)).collect).to_arrow(), names)
-        )
+        """A join or a group_by may order its rows anew each time, so later columns come with the earlier ones."""
+        held: list[Any] = []
+
+        def fetch(names: Sequence[str]) -> dict[str, Column]:
+            known = held[0].columns if held else []
+            collected = _ran(self.lazy.select([*known, *names]).collect)
+            if held and not collected.select(known).equals(held[0]):
+                raise CornerfitError(f"The LazyFrame gave other rows when {names[0]!r} was read. Pass data.collect() to the fit.")
+            held[:] = held or [collected]
+            return arrow_columns(collected.select(list(names)).to_arrow(), names)
+
+        return MemoryTable(self.names, fetch)
 
     def in_memory(self, names: Sequence[str], reason: str) -> Table:
         import polars
