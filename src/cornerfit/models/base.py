@@ -86,6 +86,10 @@ class Model(ABC):
         """The target that predicts y as it is seen, for residuals and R²."""
         return self.default_target()
 
+    def law_target(self) -> Target:
+        """The target whose `needs` are those of `simulate`, `distribution` and `generalized_residual`."""
+        return self.observed_target() or self.default_target()
+
     def refusal(self, target: Target) -> str | None:
         """Why the model cannot give `target`, if it cannot."""
         if target.name in self.targets:

@@ -130,7 +130,7 @@ def residuals(fit: Fit, kind: str, data: Any, seed: int | None) -> pd.Series:
         raise CornerfitError(
             f"{model.title} has no single observed outcome to subtract from. Use residuals('generalized')."
         )
-    predictor = fit.predictor(fitted or model.default_target())
+    predictor = fit.predictor(fitted if fitted and kind == "response" else model.law_target())
     responses = [name for response in fit.recipe.responses.values() for name in response.variables]
 
     def compute(frame: Frame) -> list[Value]:
@@ -166,7 +166,7 @@ def residuals(fit: Fit, kind: str, data: Any, seed: int | None) -> pd.Series:
 
 
 def simulate(fit: Fit, data: Any, seed: int | None) -> pd.Series:
-    predictor = fit.predictor(fit.model.observed_target() or fit.model.default_target())
+    predictor = fit.predictor(fit.model.law_target())
     needed = {group.index for group in predictor.layout if group.design is None or group.design in predictor.designs}
     names, roles = sorted(needed), list(fit.recipe.values)
 

@@ -91,7 +91,8 @@ def run_test(
     result = TestResult.chi2(name, null, *compute(data, estimate))
     if reps is None:
         return result
-    if design_keys(fit) is not None or set(fit.recipe.responses) != {"y"} or "entity" in fit.specification.options:
+    one_equation = set(fit.recipe.responses) == {"y"} and "endogenous" not in fit.recipe.designs
+    if design_keys(fit) is not None or not one_equation or "entity" in fit.specification.options:
         raise CornerfitError(
             "reps= draws independent rows from the fitted model, so it clashes with clusters, weights and other "
             "equations. Leave it out."
