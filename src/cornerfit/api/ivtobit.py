@@ -82,7 +82,6 @@ def ivtobit(
         known = {}
 
         def finish(rows: Dataset, estimate: Estimate) -> tuple[Model, Estimate]:
-            _refuse_selection(sample, roles, rows)
             known[memory_key("strength", call.errors)] = strength(model, rows, call.errors)  # while the rows are built
             finished = model
             if asf == "empirical" and isinstance(model, TwoStep):
@@ -133,8 +132,14 @@ def _model(sample: Sample, roles: Roles, method: str, first: str) -> tuple[Instr
     names, columns = tuple(sample.recipe.designs["endogenous"].names), sample.recipe.designs["location"].names
     if not names:
         raise CornerfitError(f"{instruments.text_of(roles.endogenous[0])} has a single level. Leave it out.")
+    for factor in sample.recipe.designs["endogenous"].factors:
+        if len(factor.expression.fields) > 1:
+            raise CornerfitError(
+                f"The columns of {factor.expression.text} cannot each have a linear first stage. Put that term outside "
+                f"the brackets and {listing(factor.expression.variables)} inside, so that they share one."
+            )
     slope = columns.index(names[0]) if len(names) == 1 and not roles.derived and names[0] in columns else None
-    fields = names, instruments.instrument_columns(sample, roles), slope
+    fields = names, instruments.instrument_columns(sample, roles), instruments.dependent_columns(sample, roles), slope
     binary = instruments.two_valued(sample)
     if first == "probit" and (len(names) > 1 or not binary):
         raise CornerfitError(
@@ -155,16 +160,3 @@ def _model(sample: Sample, roles: Roles, method: str, first: str) -> tuple[Instr
         f"A linear first stage for the binary {listing(binary)} makes the estimates inconsistent: with only two "
         f"values, its error cannot be independent of the instruments.{remedy}",
     )
-
-
-def _refuse_selection(sample: Sample, roles: Roles, data: Dataset) -> None:
-    """Rows that are predicted perfectly leave the fit, which is harmless only if exogenous columns pick them."""
-    separation, design = data.bases["location"].separation, sample.recipe.designs["location"]
-    if separation is None:
-        return
-    moved = set(variables_of([*roles.endogenous, *roles.derived])) - set(variables_of(roles.equations["first"]))
-    if used := [design.names[i] for i in design.touched(moved) if separation.directions[:, i].any()]:
-        raise CornerfitError(
-            f"{listing(used)} predicts censoring perfectly in some rows, and is endogenous, so the likelihood has no "
-            "maximum. Leave that term out."
-        )

@@ -155,6 +155,13 @@ def instrument_columns(sample: Sample, roles: Roles) -> tuple[str, ...]:
     )
 
 
+def dependent_columns(sample: Sample, roles: Roles) -> dict[str, int]:
+    """The outcome equation's columns that move with an endogenous regressor, and their positions."""
+    moved = set(variables_of([*roles.endogenous, *roles.derived])) - set(variables_of(roles.equations["first"]))
+    design = sample.recipe.designs["location"]
+    return {design.names[position]: position for position in design.touched(moved)}
+
+
 def two_valued(sample: Sample) -> dict[str, float]:
     """The endogenous columns that take just two values, each with the point halfway between."""
     design = sample.recipe.designs["endogenous"]

@@ -6,7 +6,7 @@ import contextlib
 import numbers
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -16,7 +16,7 @@ from cornerfit.data.formula import parse_terms, variables_of
 from cornerfit.engine import layout as groups
 from cornerfit.engine.dataset import Dataset
 from cornerfit.engine.layout import Layout
-from cornerfit.errors import CornerfitError, listing
+from cornerfit.errors import CornerfitError, listing, warn
 from cornerfit.inference import anderson_rubin, hypotheses, instruments
 from cornerfit.inference.anderson_rubin import ConfidenceSet
 from cornerfit.inference.covariance import MODEL_BASED, Errors
@@ -90,6 +90,7 @@ class InstrumentedFit(Fit):
         notes = [f"{kind[0].upper()}{kind[1:]} of {listing(dict.fromkeys(self.model.instruments))}."]
         return Answer.of(table, "First stages", [*notes, *filter(None, [self.weakness()])])
 
+    @public
     def weakness(self) -> str | None:
         """The warning about weak instruments, if they are weak or their strength cannot be told."""
         statistics = dict(zip(self.model.endogenous, self._strength()["conditional"], strict=True))
@@ -103,6 +104,13 @@ class InstrumentedFit(Fit):
             f"Weak instruments: the {'conditional ' * (len(statistics) > 1)}first-stage F is {listing(weak)}, below "
             f"{WEAK_F:g}. Estimates may be biased, and their intervals too short. {remedy}"
         )
+
+    def with_vcov(self, *args: Any, **options: Any) -> Self:
+        """The same estimates with other standard errors, under which the instruments may turn out to be weak."""
+        other = super().with_vcov(*args, **options)
+        if (weakness := other.weakness()) and not self.weakness():
+            warn(weakness)
+        return other
 
     @public
     def exogeneity_test(self) -> TestResult:

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import ClassVar
 
 import numpy as np
 
 from cornerfit.engine import layout as groups
 from cornerfit.engine import rank
+from cornerfit.engine.basis import Separation
 from cornerfit.engine.blocks import Block, Columns
 from cornerfit.engine.dataset import Dataset
 from cornerfit.engine.layout import Group
@@ -42,6 +43,7 @@ class Instrumented(Model):
 
     endogenous: tuple[str, ...] = ()  # the names of y₂
     instruments: tuple[str, ...] = ()  # for each excluded column of z, the term that it comes from
+    dependent: Mapping[str, int] = field(default_factory=dict)  # the columns of x that move with y₂
     slope: int | None = None  # the column of x that a lone y₂ is, if it enters nowhere else
 
     targets: ClassVar[tuple[str, ...]] = CENSORED_TARGETS
@@ -54,6 +56,7 @@ class Instrumented(Model):
 
     def condition(self, data: Dataset) -> Dataset:
         data = Tobit().condition(data)
+        self._refuse_selection(data.bases["location"].separation)
         factor = rank.factor(data, self.linear_design)
         self._refuse_repeats(factor)
         data = data.rebased(self.linear_design, factor.basis())
@@ -64,6 +67,14 @@ class Instrumented(Model):
                 f"can supply only {excluded}. Add instruments right of the ~ in the brackets."
             )
         return data
+
+    def _refuse_selection(self, separation: Separation | None) -> None:
+        """Rows that are predicted perfectly leave the fit, which is harmless only if exogenous columns pick them."""
+        if separation and (used := [name for name, i in self.dependent.items() if separation.directions[:, i].any()]):
+            raise CornerfitError(
+                f"The endogenous {listing(used)} predicts censoring perfectly in {count(separation.rows, 'row')}, so "
+                "its coefficient is infinite and the likelihood has no maximum. Leave that term out."
+            )
 
     def _refuse_repeats(self, factor: rank.Factor) -> None:
         """A category may lose some levels to the regressors, but a term that adds nothing to them is a mistake."""
@@ -85,12 +96,6 @@ class Instrumented(Model):
         """How many of z's last columns are excluded instruments, once collinear ones are gone."""
         basis = data.bases[self.linear_design]
         return int(np.count_nonzero(basis.kept >= basis.width - len(self.instruments)))
-
-    def first_groups(self, widths: Mapping[str, int]) -> list[Group]:
-        return [
-            groups.equation(f"first.{k}", widths["first"], f"first.{name}.", "first")
-            for k, name in enumerate(self.endogenous)
-        ]
 
     def target(self, target: Target, index: Index, columns: Columns) -> Jet:
         return censored_target(target, NORMAL, index["location"], index["scale"], columns)
@@ -119,6 +124,12 @@ class LinearFirstStage(Instrumented):
     @abstractmethod
     def given(self, index: Index, errors: list[Jet]) -> tuple[Jet, Jet]:
         """That Tobit's location and log scale."""
+
+    def first_groups(self, widths: Mapping[str, int]) -> list[Group]:
+        return [
+            groups.equation(f"first.{k}", widths["first"], f"first.{name}.", "first")
+            for k, name in enumerate(self.endogenous)
+        ]
 
     def errors(self, index: Index, regressors: Value) -> list[Jet]:
         return [values - index[f"first.{k}"] for k, values in enumerate(regressors)]

@@ -5,14 +5,17 @@ A row's likelihood is the normal density of v times the Tobit likelihood of y gi
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
+from scipy import linalg
 
 from cornerfit.engine import layout as groups
+from cornerfit.engine import newton
 from cornerfit.engine.blocks import Block
 from cornerfit.engine.dataset import Dataset
 from cornerfit.engine.layout import Group, Layout
@@ -88,8 +91,11 @@ class JointTobit(LinearFirstStage, Likelihood):
         return density + censored_loglik(NORMAL, block.kind, block.columns["y"], location, log_scale)
 
     def starts(self, data: Dataset) -> list[Start]:
-        """The control function's estimate, which is the maximum itself when the model is just identified."""
+        """A control function's estimate, which is the maximum itself when the model is just identified."""
         first, size = stages.FirstStages.of(self, data), len(self.endogenous)
+        if self.excluded(data) > size:
+            with contextlib.suppress(CornerfitError):  # the joint likelihood can do without the Tobit that this needs
+                first = self._near_maximum(data, first)
         second = stages.with_residuals(self, data, first).estimate
         loadings = np.vstack([np.eye(size), second["location"][-size:]])
         covariance = loadings @ first.covariance @ loadings.T
@@ -102,7 +108,27 @@ class JointTobit(LinearFirstStage, Likelihood):
             start[f"rho.{k}.{m}"] = np.arctanh(covariance[k, m] / (spreads[k] * spreads[m]))
         return [start]
 
+    def _near_maximum(self, data: Dataset, first: stages.FirstStages) -> stages.FirstStages:
+        """The first stages of LIML, taking the Tobit on x and the instruments for a linear model.
+
+        With weak instruments the maximum can lie far along a curved ridge, or across an infinite slope, from the
+        least-squares first stages. An eigenvector finds it wherever it is.
+        """
+        excluded, free = self.excluded(data), stages.with_instruments(self, data).estimate
+        direct, metric = slice(-excluded - 1, -1), newton.invert(first.inverse[-excluded:, -excluded:])
+        slopes = np.vstack([free.params[direct], first.coefficients[:, -excluded:]])
+        noise = linalg.block_diag(np.sum(free.bread[direct, direct] * metric) / excluded, first.covariance)
+        vector = linalg.eigh(slopes @ metric @ slopes.T, noise)[1][:, 0]
+        gap, loadings = vector @ slopes, (noise @ vector)[1:]
+        return replace(
+            first,
+            coefficients=first.coefficients - np.outer(loadings, first.inverse[:, -excluded:] @ metric @ gap),
+            covariance=first.covariance + np.outer(loadings, loadings) * (gap @ metric @ gap) / data.weight(),
+        )
+
     def explain(self, error: NoMaximumError, layout: Layout, data: Dataset) -> CornerfitError:
+        if not np.isfinite(error.value):
+            return error
         return CornerfitError(
             f"{error} Very weak instruments can leave the joint likelihood without a maximum: method='control' "
             "shows their strength, with a confidence set that stays valid."

@@ -63,13 +63,13 @@ class TreatmentTobit(Instrumented, Likelihood):
     def groups(self, widths: Mapping[str, int]) -> list[Group]:
         return [
             groups.equation("location", widths["location"]),
-            *self.first_groups(widths),
+            groups.equation("first", widths["first"], f"first.{self.endogenous[0]}."),
             groups.scalar("scale", "sigma", "log"),
             groups.scalar("rho", link="atanh"),
         ]
 
     def _joint(self, kind: int, y: Value, side: Value, index: Index) -> Jet:
-        error, push = (y - index["location"]) * jet.exp(-index["scale"]), index["first.0"]
+        error, push = (y - index["location"]) * jet.exp(-index["scale"]), index["first"]
         if kind == INSIDE:
             given = (push * jet.cosh(index["rho"]) + error * jet.sinh(index["rho"])) * side
             return NORMAL.log_pdf(error) - index["scale"] + NORMAL.log_cdf(given)
@@ -80,7 +80,7 @@ class TreatmentTobit(Instrumented, Likelihood):
 
     def starts(self, data: Dataset) -> list[Start]:
         tobit, probit = olsen.maximize(data).theta, Binary().fit(as_binary(data, "first", self._side_of))
-        apart = {"location": tobit[:-1], "scale": tobit[-1], "first.0": probit.params}
+        apart = {"location": tobit[:-1], "scale": tobit[-1], "first": probit.params}
         return [apart | {"rho": np.arctanh(rho)} for rho in _START_CORRELATIONS]
 
     def explain(self, error: NoMaximumError, layout: Layout, data: Dataset) -> CornerfitError:
@@ -96,7 +96,7 @@ class TreatmentTobit(Instrumented, Likelihood):
 
     def simulate(self, index: Index, columns: Columns, rng: np.random.Generator, size: int) -> Array:
         side, angle = self._observed_side(index), index["rho"].value
-        first = -side * special.ndtri_exp(special.log_ndtr(side * index["first.0"].value) - rng.exponential(size=size))
+        first = -side * special.ndtri_exp(special.log_ndtr(side * index["first"].value) - rng.exponential(size=size))
         error = np.tanh(angle) * first + rng.standard_normal(size) / np.cosh(angle)
         latent = index["location"].value + np.exp(index["scale"].value) * error
         drawn: Array = np.clip(latent, columns.get("left", -np.inf), columns.get("right", np.inf))
@@ -105,14 +105,14 @@ class TreatmentTobit(Instrumented, Likelihood):
     def distribution(self, y: Value, index: Index, columns: Columns) -> tuple[Value, Value]:
         left, right, side = columns.get("left", -np.inf), columns.get("right", np.inf), self._observed_side(index)
         both = self._joint(LEFT, np.clip(y, left, right), side, index)
-        below = np.exp(both.value - NORMAL.log_cdf(index["first.0"] * side).value)
+        below = np.exp(both.value - NORMAL.log_cdf(index["first"] * side).value)
         return np.where(y <= left, 0.0, below), np.where(y >= right, 1.0, below)
 
     def generalized_residual(self, block: Block, index: Index) -> Array:
         """For normal errors, their mean given what was seen is their covariance times the scores by index."""
         slopes = self._joint(block.kind, block.columns["y"], self._observed_side(index), index).first
         sigma = np.exp(index["scale"].value)
-        residual: Array = sigma * (sigma * slopes["location"] + np.tanh(index["rho"].value) * slopes["first.0"])
+        residual: Array = sigma * (sigma * slopes["location"] + np.tanh(index["rho"].value) * slopes["first"])
         return residual
 
     def notes(self, statistics: Mapping[str, Any]) -> list[str]:
