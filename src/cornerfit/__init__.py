@@ -23,10 +23,12 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "Fit": "results.fit",
+    "compare": "api._compare",
     "load": "api._load",
     "lr_test": "results.nesting",
     "read": "data.files",
     "table": "results.tables",
+    "vuong_test": "results.vuong",
 }
 _MODULES = ("datasets", "sklearn")
 __all__ = ["CornerfitError", "CornerfitWarning"]

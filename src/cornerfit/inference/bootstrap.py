@@ -155,6 +155,7 @@ def simulated_statistics(
         whole = whole.assign(weight=np.ones(whole.size))
     index = dict(Indices(estimate.layout, estimate.params, whole))
     start = estimate.layout.unpack(estimate.params)
+    model.simulate(index, whole.columns, np.random.default_rng(seed), whole.size)  # a model with no law says so here
 
     def draw(rng: np.random.Generator) -> float:
         columns = whole.columns | {"y": model.simulate(index, whole.columns, rng, whole.size)}

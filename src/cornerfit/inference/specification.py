@@ -27,18 +27,24 @@ from cornerfit.numerics import Array
 
 Statistic = tuple[float, int]
 Keys = frozenset[str] | None
+Kinds = tuple[int, ...] | None
 ADDED = "added"
 
 
-def with_new_columns(data: Dataset, equation: str, columns: Callable[[Block], Array], width: int) -> Dataset:
-    """`data` with the design `added`: what `columns` add to an equation and a constant, made orthonormal."""
+def with_new_columns(
+    data: Dataset, equation: str, columns: Callable[[Block], Array], width: int, kinds: Kinds = None
+) -> Dataset:
+    """`data` with the design `added`: what `columns` add to an equation and a constant, made orthonormal over the
+    `kinds` of row that enter it."""
     known = data.widths.get(equation, 0) + (equation == "scale")
 
     def stack(block: Block) -> Array:
         constant = [np.ones((1, block.size))] if equation == "scale" else []
         return np.vstack([*constant, *([block.designs[equation]] if equation in block.designs else []), columns(block)])
 
-    factor = rank.factor(data.map(lambda block: block.with_designs(added=stack(block)), added=known + width), ADDED)
+    factor = rank.factor(
+        data.map(lambda block: block.with_designs(added=stack(block)), added=known + width), ADDED, kinds
+    )
     new = factor.kept >= known
     if not new.any():
         raise CornerfitError("There is nothing to test: the added terms are already in the model. Name others.")
@@ -49,19 +55,19 @@ def with_new_columns(data: Dataset, equation: str, columns: Callable[[Block], Ar
     return data.map(lambda block: block.with_designs(added=rotation @ stack(block)), added=len(rotation))
 
 
-def with_index_powers(data: Dataset, estimate: Estimate) -> Dataset:
+def with_index_powers(data: Dataset, estimate: Estimate, kinds: Kinds = None) -> Dataset:
     """RESET's regressors: the square and cube of the fitted index."""
 
     def index(block: Block) -> Array:
         return Indices(estimate.layout, estimate.params, block)["location"].value
 
-    centre = data.sum(lambda block: block.total(index(block))) / data.weight()
+    centre = data.sum(lambda block: block.total(index(block)), kinds) / data.weight(kinds)
 
     def powers(block: Block) -> Array:
         centred = index(block) - centre
         return np.array([centred * centred, centred * centred * centred])
 
-    return with_new_columns(data, "location", powers, 2)
+    return with_new_columns(data, "location", powers, 2, kinds)
 
 
 @dataclass(frozen=True)
@@ -108,7 +114,11 @@ def non_normal(model: Likelihood, estimate: Estimate) -> Larger:
             raise CornerfitError(
                 f"The normality test is for a Tobit or probit with normal errors, not for {model.title}."
             )
-        return by_index(moments, index)
+        first, second = by_index(moments, index)
+        if set(index) - set(HERMITE_INDICES):  # an independent equation, such as a hurdle's participation
+            first = model.loglik(block, Indices(estimate.layout, estimate.params, block, order=1)).first | first
+            second = {**(model.expected(block, index) or {}), **second}
+        return first, second
 
     def totals(block: Block) -> tuple[Array, Array]:
         first, second = rows(block)

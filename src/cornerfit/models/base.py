@@ -104,6 +104,14 @@ class Model(ABC):
         """The designs that `target` depends on; None for all."""
         return None
 
+    def kinds_in(self, equation: str) -> tuple[int, ...] | None:
+        """The kinds of row that enter an equation; None for all."""
+        return None
+
+    def latent_in_words(self, outcome: str) -> str:
+        """What x'β is."""
+        return f"E[{outcome}* | x], the latent outcome"
+
     def bounds(self, target: Target, columns: Columns) -> tuple[Value, Value]:
         """The range in which a target lies."""
         if target.name in PROBABILITIES:
@@ -129,7 +137,8 @@ class Model(ABC):
         raise CornerfitError(f"{self.title} has no generalized residual. Use residuals('response').")
 
     def restrictions(self, restricted: Model) -> str | None:
-        """How `restricted` lies in this model: "inside", "boundary" (one parameter at its edge), or None."""
+        """How `restricted` lies in this model: "inside", "boundary" (one parameter at its edge), "limit" (reached
+        only as parameters run off or lose their meaning, so that no χ² law holds), or None."""
         return "inside" if restricted == self else None
 
     def nested_designs(self, restricted: Model, roles: Sequence[str]) -> list[tuple[str, str]]:

@@ -132,14 +132,18 @@ class Likelihood(Model):
                 pass  # a rare dummy can leave a subsample without a maximum
         return self._best(data, layout)
 
-    def _best(self, data: Dataset, layout: Layout) -> Maximum:
+    def ends(self, data: Dataset, layout: Layout) -> list[Maximum | NoMaximumError]:
+        """Where each start leads, the highest first."""
         ends: list[Maximum | NoMaximumError] = []
         for start in self.starts(data):
             try:
                 ends.append(self.climb(data, layout, layout.pack(start)))
             except NoMaximumError as error:
                 ends.append(error)
-        best = max(ends, key=lambda end: end.value + 1e-6 * isinstance(end, Maximum))
+        return sorted(ends, key=lambda end: -end.value - 1e-6 * isinstance(end, Maximum))
+
+    def _best(self, data: Dataset, layout: Layout) -> Maximum:
+        best = self.ends(data, layout)[0]
         if isinstance(best, NoMaximumError):
             raise best
         return best

@@ -214,7 +214,8 @@ def _estimable(
     designs = {role: predictor.recipe.designs[role] for role in predictor.designs}
     designs = {role: design for role, design in designs.items() if design.dense_width}
     moving = catalogue.moving_with(change.variable)
-    if all(set(design.touched(moving)) <= left_out.get(role, set()) for role, design in designs.items()):
+    touched = {role: set(columns) for role, design in designs.items() if (columns := design.touched(moving))}
+    if not touched or any(columns <= left_out.get(role, set()) for role, columns in touched.items()):
         return change._replace(labels=())
     if probe is None or len(change.values) < 3:
         return change

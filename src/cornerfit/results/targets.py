@@ -85,7 +85,7 @@ def in_words(fit: Fit, target: Target) -> str:
         "probability": f"P({inside} | x)",
         "left": f"P({name} = {left} | x)",
         "right": f"P({name} = {right} | x)",
-        "latent": f"E[{y}* | x], the latent outcome",
+        "latent": fit.model.latent_in_words(y),
         "quantile": f"the {short(target)} of {y} given x",
     }[target.name]
 
@@ -94,7 +94,7 @@ def hidden_by_limit(fit: Fit, target: Target) -> list[str]:
     """A limit other than a left one at 0 often hides the outcome, and then the observed mean is not what is wanted."""
     values = fit.recipe.values
     corner = "right" not in values and values.get("left", 0.0) == 0.0
-    if corner or target.name != "mean" or "latent" not in fit.model.targets:
+    if corner or "select" in fit.recipe.designs or target.name != "mean" or "latent" not in fit.model.targets:
         return []
     return [
         f"Answers are about {outcome_name(fit.recipe)} as recorded, limits included. If the limit only hides the true "

@@ -73,7 +73,9 @@ def _with_terms(fit: Fit, terms: Terms | None, equation: str, option: str) -> tu
     estimation, role = fit.rows_needed(), "location" if terms is None else "extra"
     sample = estimation.sample if terms is None else estimation.sample.with_equation(role, parse_terms(terms, option))
     data = estimation.dataset(fit.model, sample).kept()
-    wider = specification.with_new_columns(data, equation, lambda block: block.designs[role], data.widths[role])
+    wider = specification.with_new_columns(
+        data, equation, lambda block: block.designs[role], data.widths[role], fit.model.kinds_in(equation)
+    )
     return wider, "the regressors" if terms is None else listing(sample.recipe.designs[role].text.split(" + "))
 
 
@@ -91,8 +93,9 @@ def run_test(
     result = TestResult.chi2(name, null, *compute(data, estimate))
     if reps is None:
         return result
-    one_equation = set(fit.recipe.responses) == {"y"} and "endogenous" not in fit.recipe.designs
-    if design_keys(fit) is not None or not one_equation or "entity" in fit.specification.options:
+    partial = fit.rows_needed().sample.request.partial is not None
+    plain_rows = set(fit.recipe.responses) == {"y"} and "endogenous" not in fit.recipe.designs and not partial
+    if design_keys(fit) is not None or not plain_rows or "entity" in fit.specification.options:
         raise CornerfitError(
             "reps= draws independent rows from the fitted model, so it clashes with clusters, weights and other "
             "equations. Leave it out."
@@ -139,7 +142,8 @@ def reset_test(fit: Fit, reps: int | None = None, seed: int = 0) -> TestResult:
     model = likelihood_of(fit, "RESET test")
 
     def compute(data: Dataset, estimate: Estimate) -> Statistic:
-        return _added_regressors(fit, model, specification.with_index_powers(data, estimate), estimate, "location")
+        wider = specification.with_index_powers(data, estimate, model.kinds_in("location"))
+        return _added_regressors(fit, model, wider, estimate, "location")
 
     data = fit.rows_needed().dataset(model).kept()
     return run_test(fit, "RESET", "the index needs no square or cube", data, compute, reps, seed)
