@@ -6,7 +6,7 @@ by fitting the model that each failure suggests, and seeing which of them mends 
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -19,11 +19,20 @@ from cornerfit.models.likelihood import Likelihood
 from cornerfit.models.location_scale import LocationScale
 from cornerfit.models.tobit import Tobit
 from cornerfit.results.diagnosis import Diagnosis, available, conclude, tabulate, try_refit
+from cornerfit.results.two_part import has_two_processes, hurdles
 
 if TYPE_CHECKING:
     from cornerfit.results.fit import Fit
 
 HETEROSKEDASTICITY, NORMALITY, ONE_INDEX, FORM = "Heteroskedasticity", "Normality", "Probit against Tobit", "RESET"
+TWO_PART = "two-part"
+_TWO_PROCESSES = (
+    "One index does not decide both whether a row is above the limit and how far: a two-part model fits better."
+)
+_ONE_PROCESS = (
+    "The best hurdle fails tests of its own, and its two equations have proportional slopes. So it only mimics one "
+    "process with another error law."
+)
 _STILL_FAILS = 0.01  # stricter than alpha, as a second look at the same data
 
 
@@ -33,9 +42,25 @@ class Candidate(NamedTuple):
     reason: str
 
 
-def _cost(fit: Fit) -> float:
-    """The BIC, which under sampling weights is only a ranking."""
-    return float(np.log(fit.nobs) * fit.record.free_parameters - 2 * fit.llf)
+def _change(fit: Fit, other: Fit) -> float:
+    """The change in BIC, which under sampling weights is only a ranking."""
+    added = other.record.free_parameters - fit.record.free_parameters
+    return float(np.log(fit.nobs) * added - 2 * (other.llf - fit.llf))
+
+
+def best_of(fit: Fit, candidates: Iterable[Candidate]) -> Candidate | None:
+    """The candidate with the lowest BIC, among those that gain more than their parameters would by chance."""
+    gaining = (c for c in candidates if c.fit.llf - fit.llf > c.fit.record.free_parameters - fit.record.free_parameters)
+    return min(gaining, key=lambda candidate: _change(fit, candidate.fit), default=None)
+
+
+def ranking(fit: Fit, candidates: Iterable[Candidate]) -> str:
+    own = fit.specification.estimator
+    changes = "; ".join(
+        f"{c.fit.title if c.verdict != own else 'squares added'} {_change(fit, c.fit):+.1f}"
+        for c in sorted(candidates, key=lambda candidate: _change(fit, candidate.fit))
+    )
+    return f"Each test reacts to the others' failures, so the remedies were fitted. Change in BIC: {changes}."
 
 
 def _squared(fit: Fit) -> str | None:
@@ -51,8 +76,8 @@ def _squared(fit: Fit) -> str | None:
     return fit.specification.formula + "".join(f" + I({quoted(name)}**2)" for name in linear) if linear else None
 
 
-def _candidates(fit: Fit, results: Mapping[str, TestResult], alpha: float) -> Iterator[Candidate]:
-    """The models that the failing tests suggest."""
+def respecified(fit: Fit, results: Mapping[str, TestResult], alpha: float) -> Iterator[Candidate]:
+    """The models of the same kind that the failing tests suggest."""
     failing = {name for name, result in results.items() if result.pvalue < alpha}
     designs, own = fit.recipe.designs, fit.specification.estimator
     regressors = " + ".join(
@@ -73,6 +98,10 @@ def _candidates(fit: Fit, results: Mapping[str, TestResult], alpha: float) -> It
             better,
             "The fault is in the formula, not in the kind of model: squares of the regressors mend most of it.",
         )
+
+
+def _fails(tests: pd.DataFrame, name: str) -> bool:
+    return bool(tests["rejected"].get(name, False))
 
 
 def _still_non_normal(candidate: Fit) -> TestResult | None:
@@ -108,18 +137,20 @@ def diagnose(fit: Fit, alpha: float) -> Diagnosis:
         return conclude(
             fit, tests, own, [f"No test rejects at {alpha:.0%}. The model stands, as far as these tests can see."]
         )
-    candidates = [
-        c
-        for c in _candidates(fit, results, alpha)
-        if c.fit.llf - fit.llf > c.fit.record.free_parameters - fit.record.free_parameters
-    ]
-    best = min(candidates, key=lambda candidate: _cost(candidate.fit), default=None)
+    candidates = [*respecified(fit, results, alpha), *(Candidate(TWO_PART, f, _TWO_PROCESSES) for f in hurdles(fit))]
+    best, skewed = best_of(fit, candidates), False
+    if best is not None and best.verdict == TWO_PART and _fails(tests, NORMALITY) and not has_two_processes(best.fit):
+        best, skewed = best_of(fit, (c for c in candidates if c.verdict != TWO_PART)), True
+    compared = [ranking(fit, candidates)] * bool(candidates) + [_ONE_PROCESS] * skewed
     if best is None:
-        if NORMALITY in results and tests["rejected"][NORMALITY]:
+        if _fails(tests, NORMALITY):
             return _without_normality(
                 fit,
                 tests,
-                ["The errors are not normal, and t errors do not mend that: they are skewed or light-tailed."],
+                [
+                    "The errors are not normal, and t errors do not mend that: they are skewed or light-tailed.",
+                    *compared,
+                ],
                 None,
             )
         return conclude(
@@ -128,18 +159,12 @@ def diagnose(fit: Fit, alpha: float) -> Diagnosis:
             own,
             ["A test rejects, but none of the usual remedies fits better. Look for a missing term in the formula."],
         )
-    ranking = "; ".join(
-        f"{c.fit.title if c.verdict != own else 'squares added'} {_cost(c.fit) - _cost(fit):+.1f}" for c in candidates
-    )
-    reasons = [
-        best.reason,
-        f"Each test reacts to the others' failures, so the remedies were fitted. Change in BIC: {ranking}.",
-    ]
+    reasons = [best.reason, *compared]
     if best.verdict == "heteroskedastic" and isinstance(fit.model, Tobit) and (still := _still_non_normal(best.fit)):
         both = try_refit(best.fit, dist="t")
         reasons[0] = f"The errors are not normal, even when their spread may vary ({format_pvalue(still.pvalue)})."
         return _without_normality(
-            fit, tests, reasons, both if both is not None and _cost(both) < _cost(best.fit) else None
+            fit, tests, reasons, both if both is not None and _change(best.fit, both) < 0 else None
         )
     if best.verdict == "non-normal":
         return _without_normality(fit, tests, reasons, best.fit)

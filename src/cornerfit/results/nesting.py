@@ -36,14 +36,22 @@ def fingerprints(fit: Fit) -> dict[str, int]:
     return {name: total % 2**64 for name, total in sample.frames(names).sum(of_frame).items() if name in names}
 
 
+def _observations(fit: Fit) -> int:
+    """With the rows left out as certain, whose likelihood is 1 and which another model may keep."""
+    return fit.nobs + round(sum(certain.rows for certain in fit.separations.values() if certain.drops_rows))
+
+
 def require_same_rows(a: Fit, b: Fit, test: str) -> None:
     outcomes = [[response.text for response in fit.recipe.responses.values()] for fit in (a, b)]
     if outcomes[0] != outcomes[1]:
         raise CornerfitError(f"{test} needs two fits of the same outcome, not {outcomes[0][0]} and {outcomes[1][0]}.")
     first, second = (fit.remembered("fingerprints", fingerprints) for fit in (a, b))
-    if a.nobs != b.nobs or any(first[name] != second[name] for name in first.keys() & second.keys()):
+    rows = [_observations(fit) for fit in (a, b)]
+    if rows[0] != rows[1] or any(first[name] != second[name] for name in first.keys() & second.keys()):
         sizes = (
-            f"{a.nobs:,} and {b.nobs:,} observations" if a.nobs != b.nobs else "as many observations, but not the same"
+            f"{rows[0]:,} and {rows[1]:,} observations"
+            if rows[0] != rows[1]
+            else "as many observations, but not the same"
         )
         raise CornerfitError(
             f"{test} needs both fits on the same rows, and these have different rows ({sizes}). Drop incomplete rows "
@@ -51,9 +59,13 @@ def require_same_rows(a: Fit, b: Fit, test: str) -> None:
         )
 
 
-def require_likelihood(fit: Any, test: str) -> None:
+def require_fit(fit: Any, test: str) -> None:
     if not hasattr(fit, "specification"):
         raise CornerfitError(f"{test} takes two fits, not {type(fit).__name__}.")
+
+
+def require_likelihood(fit: Any, test: str) -> None:
+    require_fit(fit, test)
     if not np.isfinite(fit.llf):
         raise CornerfitError(f"{test} needs a likelihood, and {fit.title} has none. Use wald_test.")
     if "weights" in fit.specification.options or fit.errors.keys:
@@ -82,8 +94,15 @@ def _spans(restricted: Fit, full: Fit, inner_role: str, outer_role: str) -> bool
     return bool(np.all(rank.factor(data, "both").kept < outer.width))
 
 
+def _select_takes_the_shift(restricted: Fit, full: Fit) -> bool:
+    """A Tobit's participation index is (x'β + offset − left)/σ, so `select` must be able to form the last two."""
+    names, values = full.recipe.designs["select"].names, restricted.recipe.values
+    shifts = [values.get(role, 0.0) for role in ("left", "location.offset")]
+    return all(shift == 0.0 or getattr(shift, "text", "Intercept") in names for shift in shifts)
+
+
 def nesting(restricted: Fit, full: Fit) -> str | None:
-    """ "inside" or "boundary" if `restricted` is a special case of `full`, and otherwise None."""
+    """How `restricted` is a special case of `full`, in the words of `Model.restrictions`; None if it is not."""
     relation = full.model.restrictions(restricted.model)
     limits = [
         {role: getattr(value, "text", value) for role, value in fit.recipe.values.items()} for fit in (restricted, full)
@@ -95,9 +114,10 @@ def nesting(restricted: Fit, full: Fit) -> str | None:
         return None
     if not set(restricted.record.absorbed) <= set(full.record.absorbed):
         return None
-    pairs = full.model.nested_designs(
-        restricted.model, [role for role, d in restricted.recipe.designs.items() if d.dense_width]
-    )
+    roles = [role for role, design in restricted.recipe.designs.items() if design.dense_width]
+    pairs = full.model.nested_designs(restricted.model, roles)
+    if ("location", "select") in pairs and not _select_takes_the_shift(restricted, full):
+        return None
     return relation if all(_spans(restricted, full, *roles) for roles in pairs) else None
 
 
@@ -121,6 +141,11 @@ def lr_test(restricted: Fit, full: Fit) -> TestResult:
         require_same_rows(restricted, full, "lr_test")
         relation = nesting(restricted, full)
     df = full.record.free_parameters - restricted.record.free_parameters
+    if relation == "limit":
+        raise CornerfitError(
+            f"{restricted.title} is only a limit of the larger model, at the edge of its parameters, where the "
+            "likelihood ratio is not chi-squared. Compare their bic."
+        )
     if relation is None or df == 0:
         remedy = "cf.vuong_test" if isinstance(full.model, Likelihood) else "their aic or bic"
         raise CornerfitError(

@@ -1,0 +1,157 @@
+"""Fit OLS, the exponential mean, the Tobit and the hurdles to the same rows, and set them side by side.
+
+cornerfit compare mroz "hours ~ educ + exper + age + kidslt6"
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cornerfit.api._call import Call, run
+from cornerfit.api._folds import Folds
+from cornerfit.data.formula import has_dot
+from cornerfit.data.outcomes import require_corner
+from cornerfit.data.sample import Sample
+from cornerfit.engine import workers
+from cornerfit.errors import CornerfitError, choose, count, quietly
+from cornerfit.models.tobit import Tobit
+from cornerfit.results import measures
+from cornerfit.results.answers import Answer, number
+from cornerfit.results.fit import Fit
+from cornerfit.results.record import Specification
+from cornerfit.results.standard_errors import column_name, whole_number
+
+_MODELS: dict[str, tuple[str, dict[str, Any]]] = {
+    "ols": ("ols", {}),
+    "exponential": ("exponential", {}),
+    "tobit": ("tobit", {"right": None}),
+    "lognormal": ("hurdle", {}),
+    "truncnormal": ("hurdle", {"amount": "truncnormal"}),
+    "gamma": ("hurdle", {"amount": "gamma"}),
+    "double_hurdle": ("double_hurdle", {}),
+}
+_DEFAULT = tuple(_MODELS)[:-1]
+_MEASURES = LLF, BIC, ERROR, MEAN, ZEROS = ("log-likelihood", "BIC", "CV RMSE", "predicted mean", "predicted zeros")
+
+
+def compare(
+    formula: str,
+    data: Any,
+    *,
+    select: str | None = None,
+    models: str | Sequence[str] | None = None,
+    folds: int | None = 5,
+    cluster: str | None = None,
+    weights: str | None = None,
+    freq_weights: str | None = None,
+    threads: int | None = None,
+    progress: bool | None = None,
+) -> Answer:
+    """One table of fit and of average effects on E[y|x], with a column for each model of an outcome with zeros.
+
+    Log-likelihood and BIC are blank for OLS and the exponential mean, which put no mass at 0. A model that the data
+    do not support has a blank column, and a note says why.
+
+    Parameters
+    ----------
+    select
+        The regressors of the hurdles' participation. By default those of the formula.
+    models
+        Any of "ols", "exponential", "tobit", the hurdles "lognormal", "truncnormal" and "gamma", and "double_hurdle".
+        By default all but the last.
+    folds
+        The number of cross-validation folds, or None for no cross-validation.
+    cluster
+        A column whose groups stay whole within a fold.
+    weights
+        A column of sampling weights.
+    freq_weights
+        A column that says how many rows each row stands for.
+    threads
+        How many threads to use (all cores).
+    progress
+        Whether long work shows a bar (on a terminal or in a notebook).
+
+    Examples
+    --------
+    >>> import cornerfit as cf
+    >>> table = cf.compare("hours ~ educ + exper + age + kidslt6", cf.datasets.mroz())
+    >>> table.loc["log-likelihood"].idxmax()
+    'truncnormal'
+    """
+    wanted = _DEFAULT if models is None else models if isinstance(models, list | tuple) and models else [models]
+    names = list(dict.fromkeys(choose("models", name, _MODELS) for name in wanted))
+    given = {"cluster": column_name("cluster", cluster), "weights": weights, "freq_weights": freq_weights}
+    shared = {option: value for option, value in given.items() if value is not None}
+    with workers.working(None if threads is None else whole_number("threads", threads, 1), progress), quietly():
+        call = Call(Specification("compare", formula, shared), data)
+        sample = call.sample(Tobit(), equations=call.equations(select=select))
+        require_corner(sample, "cf.compare", "For a corner at another value c, write the outcome as I(y - c).")
+        dealt = None if folds is None else Folds.of(sample, whole_number("folds", folds, 2))
+        columns, notes, fits = {}, [f"{phrase}." for phrase in sample.left_out], []
+        for name in names:
+            estimator, own = _MODELS[name]
+            options = shared | own | ({"select": select} if select is not None and "hurdle" in estimator else {})
+            try:
+                fit = run(Specification(estimator, _spelt_out(formula, sample), options), sample.table)
+                columns[name] = _column(fit)
+            except CornerfitError as error:
+                notes.append(f"{name} has no fit. {error}")
+                continue
+            fits.append(fit)
+            notes += fit.record.notes
+            try:
+                columns[name][ERROR] = np.nan if dealt is None else dealt.error(fit.specification)
+            except CornerfitError as error:
+                notes.append(f"{name} has no fit in one of the folds. {error}")
+        if not fits:
+            raise CornerfitError(notes[-1])
+        rows = dict.fromkeys([*_MEASURES, *(row for column in columns.values() for row in column)])
+        table = pd.DataFrame(columns, [row for row in rows if dealt or row != ERROR], names, dtype=float)
+        title = f"Models of {sample.recipe.responses['y'].text}: fit, and average effects on its mean"
+        return Answer.of(table, title, [*_legend(fits[0], sample, dealt), *dict.fromkeys(notes)])
+
+
+def _spelt_out(formula: str, sample: Sample) -> str:
+    """A dot would stand for other columns in each model and fold."""
+    if not has_dot(formula):
+        return formula
+    design = sample.recipe.designs["location"]
+    return f"{formula.partition('~')[0]}~ {design.text}{' - 1' * (() not in design.terms)}"
+
+
+def _column(fit: Fit) -> dict[str, float]:
+    column = {MEAN: fit.means()["estimate"].iloc[0]}
+    if "left" in fit.model.targets:
+        column |= {LLF: fit.llf, BIC: fit.bic, ZEROS: fit.means("left")["estimate"].iloc[0]}
+    if fit.catalogue.variables:
+        column |= {f"effect of {name}": value for name, value in fit.effects()["estimate"].items()}
+    return column
+
+
+def _legend(fit: Fit, sample: Sample, dealt: Folds | None) -> list[str]:
+    outcome, weights = sample.recipe.responses["y"], sample.recipe.weights
+    zeros = sample.frames([*outcome.variables, *filter(None, [weights])]).sum(
+        lambda frame: np.sum((outcome.numbers(frame) == 0) * (frame.numbers(weights) if weights else 1))
+    )
+    mean = fit.remembered("agreement", measures.agreement)["sample_mean"]
+    notes = [
+        f"The sample has {count(sample.weight if sample.request.frequency else sample.rows, 'observation')}, a mean of "
+        f"{number(mean)} and a share of zeros of {number(zeros / sample.weight)}.",
+        "lognormal, truncnormal and gamma are the amounts of cf.hurdle. A lower BIC is better.",
+    ]
+    if "weights" in fit.specification.options:
+        notes.append("Under sampling weights the log-likelihood is a pseudo-likelihood, and has no BIC.")
+    if dealt is not None:
+        whole = f", each {cluster} within one" if (cluster := sample.request.keys.get("cluster")) else ""
+        lost = f" It omits {count(dealt.unscored, 'row')} of categories that one fold holds alone." * bool(
+            dealt.unscored
+        )
+        notes.append(
+            f"CV RMSE is the error of the predicted mean out of sample ({len(dealt.scored)} folds{whole}).{lost}"
+        )
+    return notes

@@ -1,0 +1,73 @@
+"""Two-part models: one equation for being above the limit, another for the amount.
+
+cornerfit hurdle mroz "hours ~ educ + exper + age + kidslt6" --amount truncnormal --effects
+"""
+
+from __future__ import annotations
+
+from typing import Any, Unpack
+
+from cornerfit.api._call import estimating
+from cornerfit.api._options import Options
+from cornerfit.api._participation import above, amount_rows, flag, require_limit, two_equations
+from cornerfit.data import limits
+from cornerfit.errors import CornerfitError
+from cornerfit.models.hurdle import Hurdle, SmearedHurdle
+from cornerfit.results.hurdle_fit import HurdleFit
+
+
+def hurdle(
+    formula: str,
+    data: Any,
+    *,
+    select: str | None = None,
+    amount: str = "lognormal",
+    link: str = "probit",
+    scale: str | None = None,
+    left: float | str = "auto",
+    smearing: bool = False,
+    **options: Unpack[Options],
+) -> HurdleFit:
+    """Fit a binary model for y > left and, apart from it, a law for y in those rows (Cragg 1971).
+
+    `llf` is that of y itself, so it compares with the Tobit's. Stata: `churdle exponential` (lognormal), `churdle
+    linear` (truncnormal), `twopm`. R: `mhurdle::mhurdle` with `h2 = FALSE`.
+
+    Parameters
+    ----------
+    select
+        The regressors of participation, such as "educ + age". By default those of the formula.
+    amount
+        The amount's law: "lognormal", "truncnormal" (Cragg's, which contains the Tobit) or "gamma".
+    link
+        Participation as a "probit" or a "logit".
+    scale
+        The regressors of the amount's log σ; for the gamma, of the log of its coefficient of variation.
+    left
+        The limit: a number or a column. By default 0, which must then be the smallest outcome. Lognormal and gamma
+        amounts are measured from it.
+    smearing
+        Take the lognormal's mean from its residuals (Duan 1983), not from normality. Errors are then robust.
+
+    Examples
+    --------
+    >>> import cornerfit as cf
+    >>> formula, mroz = "hours ~ educ + exper + age + kidslt6", cf.datasets.mroz()
+    >>> cf.lr_test(cf.tobit(formula, mroz), cf.hurdle(formula, mroz, amount="truncnormal")).df
+    5
+    """
+    with estimating("hurdle", locals()) as call:
+        model = (SmearedHurdle if flag("smearing", smearing) else Hurdle)(amount, link)
+        if smearing and amount != "lognormal":
+            raise CornerfitError(f"smearing= belongs to amount='lognormal'; {amount!r} needs none. Leave it out.")
+        if smearing and scale is not None:
+            raise CornerfitError(
+                "smearing= needs errors that are independent of the regressors, so it clashes with scale=. Pass one "
+                "of them, or amount='gamma'."
+            )
+        limit = limits.requested(left, None).get("left", 0.0)
+        require_limit("hurdle", left)
+        equations = two_equations(call, select, scale)
+        partial = amount_rows(call, equations, above(call, limit)) if isinstance(limit, float) else None
+        sample = call.censored_sample(model, left, None, equations=equations, partial=partial)
+        return call.fit(model, sample, HurdleFit)

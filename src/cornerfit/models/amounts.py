@@ -1,0 +1,202 @@
+"""Laws for an outcome that is known to lie off its limit: what they share, and the lognormal and the gamma."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+from scipy import special
+
+from cornerfit.engine import layout as groups
+from cornerfit.engine import rank
+from cornerfit.engine.blocks import INSIDE, Block, Columns
+from cornerfit.engine.dataset import Dataset
+from cornerfit.engine.layout import Group
+from cornerfit.errors import CornerfitError, count
+from cornerfit.models import conditioning
+from cornerfit.models.base import Index, Start, Target
+from cornerfit.models.fenced import Fenced
+from cornerfit.models.likelihood import Moments
+from cornerfit.models.location_scale import censored_loglik, constant_in, least_squares
+from cornerfit.numerics import Array, Value, hermite, jet
+from cornerfit.numerics.jet import Jet, Pair, pair
+from cornerfit.numerics.laws import NORMAL
+
+LOG_AMOUNT = "log_amount"  # the role of log(y − left) in a block
+_LOG_SHAPE_STEP = 3e-4  # balances truncation against rounding in the second difference
+
+
+def condition_amount(data: Dataset, outcome: str) -> Dataset:
+    """Condition the equations that only the rows off the limit enter."""
+    factor = rank.factor(data, "location", [INSIDE], outcome)
+    if factor.width - 1 not in factor.kept:
+        raise CornerfitError(
+            f"The regressors fit the outcome exactly in the {count(data.count([INSIDE]), 'row')} with an amount, so "
+            "its spread shrinks to 0 and the likelihood has no maximum. Use fewer regressors, and none computed from "
+            "the outcome; for an outcome of 0 or 1, use cf.probit."
+        )
+    data = data.rebased("location", factor.basis(with_outcome=True))
+    return conditioning.independent(data, "scale", [INSIDE]) if "scale" in data.widths else data
+
+
+def regression(data: Dataset, outcome: str) -> tuple[Array, float]:
+    """Least squares over the rows off the limit: the coefficients, and the log of the residuals' spread."""
+    coefficients, squares = least_squares(data.gram("location", [INSIDE], outcome))
+    return coefficients, float(0.5 * np.log(squares / data.weight([INSIDE])))
+
+
+def scale_start(data: Dataset, log_sigma: float) -> Value:
+    return constant_in(data.only([INSIDE]), "scale", log_sigma) if "scale" in data.widths else log_sigma
+
+
+@dataclass(frozen=True)
+class Amount(Fenced):
+    """The likelihood of the rows off the limit. log σ is a scalar, or w'δ when the data have a `scale` design."""
+
+    outcome: ClassVar[str] = LOG_AMOUNT  # the column that the location is a regression of
+    targets: ClassVar[tuple[str, ...]] = ("conditional", "latent", "quantile")
+    has_scale: ClassVar[bool] = True
+
+    @abstractmethod
+    def mean(self, index: Index, columns: Columns) -> Jet: ...
+
+    @abstractmethod
+    def quantile(self, p: Jet, index: Index, columns: Columns) -> Jet: ...
+
+    @abstractmethod
+    def cdf(self, y: Value, index: Index, columns: Columns) -> Value: ...
+
+    @property
+    def shifts_with_y(self) -> bool:
+        return self.outcome == "y"
+
+    def condition(self, data: Dataset) -> Dataset:
+        return condition_amount(data, self.outcome)
+
+    def groups(self, widths: Mapping[str, int]) -> list[Group]:
+        scale = groups.equation("scale", widths["scale"]) if "scale" in widths else self._spread()
+        return [groups.equation("location", widths["location"]), scale]
+
+    def _spread(self) -> Group:
+        return groups.scalar("scale", "sigma", "log")
+
+    def starts(self, data: Dataset) -> list[Start]:
+        location, log_sigma = regression(data, self.outcome)
+        return [{"location": location, "scale": scale_start(data, log_sigma)}]
+
+    def target(self, target: Target, index: Index, columns: Columns) -> Jet:
+        if target.name == "quantile":
+            return self.quantile(Jet.of(target.quantile), index, columns)
+        return index["location"] if target.name == "latent" else self.mean(index, columns)
+
+    def simulate(self, index: Index, columns: Columns, rng: np.random.Generator, size: int) -> Array:
+        return self.quantile(Jet.of(rng.random(size)), index, columns).value
+
+    def distribution(self, y: Value, index: Index, columns: Columns) -> tuple[Value, Value]:
+        below = self.cdf(y, index, columns)
+        return below, below
+
+    def generalized_residual(self, block: Block, index: Index) -> Array:
+        return block.columns[self.outcome] - index["location"].value
+
+
+@dataclass(frozen=True)
+class Lognormal(Amount):
+    """log(y − left) = x'β + σ·ε."""
+
+    @property
+    def title(self) -> str:
+        return "lognormal"
+
+    def loglik(self, block: Block, index: Index) -> Jet:
+        logged = block.columns[LOG_AMOUNT]
+        return censored_loglik(NORMAL, INSIDE, logged, index["location"], index["scale"]) - logged
+
+    def hermite(self, block: Block, index: Index, order: int) -> Moments:
+        z = self.generalized_residual(block, index) * np.exp(-index["scale"].value)
+        return hermite.residuals(z, 0, order), hermite.covariances(None, None, order)
+
+    def mean(self, index: Index, columns: Columns) -> Jet:
+        return jet.exp(index["location"] + jet.exp(index["scale"] * 2.0) * 0.5) + columns["left"]
+
+    def variance(self, index: Index) -> Value:
+        spread = np.exp(2 * index["scale"].value)
+        return np.exp(2 * index["location"].value + spread) * np.expm1(spread)
+
+    def quantile(self, p: Jet, index: Index, columns: Columns) -> Jet:
+        return jet.exp(index["location"] + jet.exp(index["scale"]) * NORMAL.quantile(p)) + columns["left"]
+
+    def cdf(self, y: Value, index: Index, columns: Columns) -> Value:
+        logged = np.log(np.maximum(y - columns["left"], 0.0))
+        return special.ndtr((logged - index["location"].value) * np.exp(-index["scale"].value))
+
+
+@dataclass(frozen=True)
+class Gamma(Amount):
+    """y − left has mean exp(x'β) and shape ν. A `scale` equation is for the coefficient of variation, 1/√ν."""
+
+    @property
+    def title(self) -> str:
+        return "gamma"
+
+    def _spread(self) -> Group:
+        return groups.scalar("shape", link="log")
+
+    def _log_shape(self, index: Index) -> Jet:
+        return Jet.of(index.get("shape", 0.0)) - Jet.of(index.get("scale", 0.0)) * 2.0
+
+    def loglik(self, block: Block, index: Index) -> Jet:
+        logged, log_shape = block.columns[LOG_AMOUNT], self._log_shape(index)
+        shape, gap = jet.exp(log_shape), logged - index["location"]
+        return shape * (gap - jet.exp(gap)) + (shape * log_shape - jet.log_gamma(shape)) - logged
+
+    def expected(self, block: Block, index: Index) -> Mapping[Pair, Value]:
+        shape = np.exp(self._log_shape(index).value)
+        spread = shape * (shape * special.polygamma(1, shape) - 1)
+        loadings = {"shape": 1.0, "scale": -2.0}
+        return {("location", "location"): shape} | {
+            pair(a, b): spread * loadings[a] * loadings[b] for a in loadings for b in loadings
+        }
+
+    def starts(self, data: Dataset) -> list[Start]:
+        location, _ = regression(data, LOG_AMOUNT)
+        ratios = data.sum(
+            lambda block: block.total(np.exp(block.net(LOG_AMOUNT) - location @ block.designs["location"])), [INSIDE]
+        )
+        lift = float(np.log(ratios / data.weight([INSIDE])))  # the log of the mean, less the mean of the log
+        log_shape = -np.log(2 * max(lift, 1e-12))
+        location = location + constant_in(data.only([INSIDE]), "location", lift)
+        return [{"location": location, "shape": log_shape, "scale": scale_start(data, -0.5 * log_shape)}]
+
+    def mean(self, index: Index, columns: Columns) -> Jet:
+        return jet.exp(index["location"]) + columns["left"]
+
+    def quantile(self, p: Jet, index: Index, columns: Columns) -> Jet:
+        return jet.exp(index["location"] + _log_gamma_quantile(p, self._log_shape(index))) + columns["left"]
+
+    def cdf(self, y: Value, index: Index, columns: Columns) -> Value:
+        shape = np.exp(self._log_shape(index).value)
+        return special.gammainc(shape, shape * np.maximum(y - columns["left"], 0.0) * np.exp(-index["location"].value))
+
+    def generalized_residual(self, block: Block, index: Index) -> Array:
+        return np.expm1(super().generalized_residual(block, index))
+
+
+def _log_gamma_quantile(p: Jet, log_shape: Jet) -> Jet:
+    """For a gamma law of mean 1. Derivatives by the shape are central differences: it has no closed ones."""
+
+    def curve(log_shape: Value) -> tuple[Value, Value, Value]:
+        shape = np.exp(log_shape)
+        x = np.maximum(special.gammaincinv(shape, p.value), 1e-300)
+        slope = np.exp(x + special.gammaln(shape) - shape * np.log(x))
+        return np.log(x) - log_shape, slope, slope**2 * (x - shape)
+
+    here, step = curve(log_shape.value), _LOG_SHAPE_STEP
+    if not log_shape.first:
+        return p.chain(*here)
+    down, up = curve(log_shape.value - step), curve(log_shape.value + step)
+    bends = {(0, 0): here[2], (0, 1): (up[1] - down[1]) / (2 * step), (1, 1): (up[0] - 2 * here[0] + down[0]) / step**2}
+    return jet.combine(here[0], [p, log_shape], [here[1], (up[0] - down[0]) / (2 * step)], bends)

@@ -1,0 +1,166 @@
+"""The double hurdle: y is above its limit only if g + v > 0 and x'β + σ·ε is above it too (Cragg 1971)."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from cornerfit.engine import layout as groups
+from cornerfit.engine.blocks import INSIDE, LEFT, Block, Columns
+from cornerfit.engine.dataset import Dataset
+from cornerfit.engine.indices import Indices
+from cornerfit.engine.layout import Group, Layout
+from cornerfit.engine.newton import Maximum, NoMaximumError
+from cornerfit.errors import CornerfitError
+from cornerfit.models import correlated, olsen
+from cornerfit.models.amounts import regression
+from cornerfit.models.base import Index, Model, Start, Target
+from cornerfit.models.correlated import Correlated, log_both
+from cornerfit.models.location_scale import censor, constant_in
+from cornerfit.models.participation import (
+    CORNER_TARGETS,
+    TwoEquations,
+    condition_participation,
+    fit_participation,
+    with_select,
+)
+from cornerfit.models.tobit import Tobit
+from cornerfit.numerics import Array, Integers, Value, jet
+from cornerfit.numerics.jet import Jet
+from cornerfit.numerics.laws import NORMAL
+
+_SURE = 4.0  # a select index beyond which the first hurdle stops nobody
+_ONLY_A_TOBIT = (
+    "The double hurdle has no maximum: its likelihood keeps rising as the select equation lets nearly every row pass, "
+    "and that is the Tobit. Use cf.tobit, or cf.hurdle, or other regressors in select=."
+)
+
+
+def _inside(index: Index, columns: Columns) -> Jet:
+    """How many σ the latent outcome's mean lies above the limit."""
+    return (index["location"] - columns["left"]) * jet.exp(-index["scale"])
+
+
+def _log_at_limit(index: Index, columns: Columns) -> Jet:
+    """Stopped by the first hurdle, or else by the second. As a sum, since 1 − Φ₂ would cancel."""
+    first, second = NORMAL.log_cdf(-index["select"]), log_both(-_inside(index, columns), index, -1.0)
+    total = np.logaddexp(first.value, second.value)
+    shares = [np.exp(first.value - total), np.exp(second.value - total)]
+    bend = shares[0] * shares[1]
+    return jet.combine(total, [first, second], shares, {(0, 0): bend, (0, 1): -bend, (1, 1): bend})
+
+
+def _mean_excess(index: Index, columns: Columns) -> Jet:
+    """E[y − left | y > left] / σ."""
+    inside, select = _inside(index, columns), index["select"]
+    if "rho" not in index:
+        return NORMAL.gap(inside) + jet.where(inside.value > 0, inside, 0.0)
+    angle = correlated.unless_excluded(select, index["rho"])
+    log_probability = log_both(inside, {"select": select, "rho": angle})
+
+    def edge(a: Jet, b: Jet) -> Jet:
+        given = b * jet.cosh(angle) - a * jet.sinh(angle)
+        return jet.exp(NORMAL.log_pdf(a) + NORMAL.log_cdf(given) - log_probability)
+
+    excess = inside + edge(inside, select) + jet.tanh(angle) * edge(select, inside)
+    # In rows that the location alone keeps at the limit, the terms cancel to nothing.
+    return jet.where(log_probability.value < -1e9, 0.0, excess)
+
+
+@dataclass(frozen=True)
+class DoubleHurdle(Correlated):
+    correlated: bool = False
+
+    targets: ClassVar[tuple[str, ...]] = CORNER_TARGETS
+    kind_names: ClassVar[Mapping[int, str]] = TwoEquations.kind_names
+    without_rho: ClassVar[str] = "Pass correlated=False, or add to select= a variable that the formula lacks."
+
+    @property
+    def title(self) -> str:
+        return "Correlated double hurdle" if self.correlated else "Double hurdle"
+
+    @property
+    def shifts_with_y(self) -> bool:
+        return True
+
+    def arrange(self, columns: Columns) -> Integers:
+        return censor(columns)
+
+    def condition(self, data: Dataset) -> Dataset:
+        return condition_participation(Tobit().condition(data))
+
+    def groups(self, widths: Mapping[str, int]) -> list[Group]:
+        return [*with_select(Tobit().groups(widths), widths), *[groups.scalar("rho", link="atanh")] * self.correlated]
+
+    def loglik(self, block: Block, index: Index) -> Jet:
+        if block.kind == INSIDE:
+            return correlated.selected_loglik(block.columns["y"], index)
+        return _log_at_limit(index, block.columns)
+
+    def starts(self, data: Dataset) -> list[Start]:
+        """The zeros are laid to both hurdles, to the first, or to the second."""
+        tobit, probit = olsen.maximize(data).theta, fit_participation(data).theta
+        location, log_sigma = regression(data, "y")
+        both = {"location": tobit[:-1], "scale": tobit[-1], "select": probit}
+        first = {"location": location, "scale": log_sigma, "select": probit}
+        second = both | {"select": constant_in(data, "select", 1.0)}
+        starts: list[Start] = [both, first, second]
+        return starts + [{**start, "rho": angle} for angle in (-1.0, 1.0) * self.correlated for start in starts[1:]]
+
+    def search(self, data: Dataset, layout: Layout) -> Maximum:
+        best = super().search(data, layout)
+        if best.value < olsen.maximize(data).value:
+            raise CornerfitError(_ONLY_A_TOBIT)
+        return best
+
+    def explain(self, error: NoMaximumError, layout: Layout, data: Dataset) -> CornerfitError:
+        passing = data.sum(
+            lambda block: block.total(Indices(layout, error.theta, block)["select"].value > _SURE), [LEFT]
+        )
+        if passing > 0.9 * data.weight([LEFT]):
+            return CornerfitError(_ONLY_A_TOBIT)
+        return super().explain(error, layout, data)
+
+    def target(self, target: Target, index: Index, columns: Columns) -> Jet:
+        left = columns["left"]
+        if target.name == "latent":
+            return index["location"]
+        if target.name == "left":
+            return jet.exp(_log_at_limit(index, columns))
+        if target.name == "quantile":
+            reached, value = correlated.quantile(target.quantile, index)
+            return jet.where(reached & (value.value > left), value, left)
+        probability = jet.exp(log_both(_inside(index, columns), index))
+        if target.name == "probability":
+            return probability
+        excess = _mean_excess(index, columns) * jet.exp(index["scale"])
+        return (excess if target.name == "conditional" else probability * excess) + left
+
+    def needs(self, target: Target) -> tuple[str, ...] | None:
+        return ("location",) if target.name == "latent" else None
+
+    def simulate(self, index: Index, columns: Columns, rng: np.random.Generator, size: int) -> Array:
+        selected, latent = correlated.draw(index, rng, size)
+        return np.where(selected, np.maximum(latent, columns["left"]), columns["left"])
+
+    def distribution(self, y: Value, index: Index, columns: Columns) -> tuple[Value, Value]:
+        below = 1 - correlated.exceeds(y, index)
+        return np.where(y > columns["left"], below, 0.0), np.where(y >= columns["left"], below, 0.0)
+
+    def generalized_residual(self, block: Block, index: Index) -> Array:
+        if block.kind == INSIDE:
+            return block.columns["y"] - index["location"].value
+        slopes, sigma = self.loglik(block, index).first, np.exp(index["scale"].value)
+        rho = np.tanh(index["rho"].value) if self.correlated else 0.0
+        return sigma * (sigma * slopes["location"] + rho * slopes["select"])
+
+    def restrictions(self, restricted: Model) -> str | None:
+        if restricted == Tobit():
+            return "limit"
+        return "inside" if restricted in (self, DoubleHurdle()) else None
+
+    def notes(self, statistics: Mapping[str, Any]) -> list[str]:
+        return ["A row is above the limit only if it passes the participation probit and its latent outcome is too."]
