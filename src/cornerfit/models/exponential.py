@@ -117,4 +117,9 @@ class Exponential(Likelihood):
         return f"log E[{outcome} | x]"
 
     def notes(self, statistics: Mapping[str, Any]) -> list[str]:
-        return ["Coefficients are semi-elasticities of the mean. No law is assumed, so there is no log-likelihood."]
+        caution = (
+            "Least squares leans on the rows with large means. If their spread is large too, its errors tend to be "
+            "too small; method='poisson' is then safer."
+        )
+        plain = "Coefficients are semi-elasticities of the mean. No law is assumed, so there is no log-likelihood."
+        return [plain, *[caution] * (self.method == "nls")]

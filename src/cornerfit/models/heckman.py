@@ -71,12 +71,11 @@ class Heckman(Selection, Correlated):
         return jet.tanh(index["rho"]) * jet.exp(index["scale"])
 
     def target(self, target: Target, index: Index, columns: Columns) -> Jet:
-        if target.name != "quantile":
+        if target.name != "quantile" or target.levels is not None:
             return super().target(target, index, columns)
         reached, value = correlated.quantile(target.quantile, index)
         value = jet.exp(value) if self.log else value
-        value = jet.where(reached & (value.value > 0), value, 0.0)
-        return value if target.levels is None else jet.exp(value * target.levels.unit) - target.levels.shift
+        return jet.where(reached & (value.value > 0), value, 0.0)
 
     def simulate(self, index: Index, columns: Columns, rng: np.random.Generator, size: int) -> Array:
         selected, latent = correlated.draw(index, rng, size)

@@ -11,6 +11,7 @@ import numpy as np
 
 from cornerfit.engine.blocks import INSIDE, LEFT, Block, Columns
 from cornerfit.engine.dataset import Dataset
+from cornerfit.errors import CornerfitError
 from cornerfit.models.amounts import LOG_AMOUNT, condition_amount
 from cornerfit.models.base import PROBABILITIES, Index, Target
 from cornerfit.models.correlated import unless_excluded
@@ -92,6 +93,11 @@ class Selection(TwoEquations):
     def target(self, target: Target, index: Index, columns: Columns) -> Jet:
         if target.name in PROBABILITIES:
             return NORMAL.cdf(index["select"] if target.name == "probability" else -index["select"])
+        if self.corner and target.levels is not None:
+            raise CornerfitError(
+                "Where selection is y > 0, levels=True is not offered. Write the outcome without its log and pass "
+                "log=True, which answers in the units of y."
+            )
         if target.name == "latent" and target.levels is None:
             return index["location"]
         if target.levels is not None:

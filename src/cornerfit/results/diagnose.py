@@ -116,7 +116,8 @@ def _without_normality(fit: Fit, tests: pd.DataFrame, reasons: list[str], better
 def diagnose(fit: Fit, alpha: float) -> Diagnosis:
     if not isinstance(fit.model, Likelihood):
         raise CornerfitError(
-            f"{fit.title} assumes no error law, so there is nothing to diagnose. Call diagnose() on a cf.tobit fit."
+            f"{fit.title} maximises no likelihood, so there is nothing to diagnose. Call diagnose() on a fit that "
+            "does, such as cf.tobit."
         )
     fit.rows_needed()
     own = fit.specification.estimator
@@ -144,15 +145,9 @@ def diagnose(fit: Fit, alpha: float) -> Diagnosis:
     compared = [ranking(fit, candidates)] * bool(candidates) + [_ONE_PROCESS] * skewed
     if best is None:
         if _fails(tests, NORMALITY):
-            return _without_normality(
-                fit,
-                tests,
-                [
-                    "The errors are not normal, and t errors do not mend that: they are skewed or light-tailed.",
-                    *compared,
-                ],
-                None,
-            )
+            tried = ", and t errors do not mend that: they are skewed or light-tailed"
+            reason = f"The errors are not normal{tried * isinstance(fit.model, LocationScale)}."
+            return _without_normality(fit, tests, [reason, *compared], None)
         return conclude(
             fit,
             tests,
