@@ -156,7 +156,13 @@ def verdicts(rng):
         "non-normal": rng.standard_t(4, 2000),
     }
     fits = {truth: cf.tobit(FORMULA, observed(table, index + noise)) for truth, noise in noises.items()}
-    return {f'Says "{truth}"': right(fit.diagnose().verdict == truth) for truth, fit in fits.items()}
+    takes_part = 0.2 + 0.5 * table.x + 0.3 * table.z + rng.standard_normal(2000) > 0
+    amount = stats.truncnorm.rvs(-index - 1, np.inf, index + 1, random_state=rng)
+    fits["two-part"] = cf.tobit(FORMULA, table.assign(y=takes_part * amount))
+    skewed = cf.tobit(FORMULA, observed(table, index + (rng.chisquare(4, 2000) - 4) / np.sqrt(8)))
+    return {f'Says "{truth}"': right(fit.diagnose().verdict == truth) for truth, fit in fits.items()} | {
+        'Skewed errors: does not say "two-part"': right(skewed.diagnose().verdict != "two-part")
+    }
 
 
 STUDIES = [
