@@ -29,7 +29,9 @@ Parquet.batches = counted
 
 def measured(setup, code, after="pass"):
     """Seconds for `code`, the process's peak memory in GB, and whatever `after` prints."""
-    script = f"import time\n{setup}\nstarted = time.perf_counter()\n{code}\nprint(time.perf_counter() - started)\n{after}"
+    script = (
+        f"import time\n{setup}\nstarted = time.perf_counter()\n{code}\nprint(time.perf_counter() - started)\n{after}"
+    )
     with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE, text=True) as process:
         taken, *rest = process.stdout.read().splitlines()
         peak = os.wait4(process.pid, 0)[2].ru_maxrss / 2**20
@@ -54,8 +56,13 @@ def stream(folder):
     reading = f"for path in Path({str(files)!r}).iterdir(): parquet.read_table(path)"
     read = min(measured("from pathlib import Path; from pyarrow import parquet", reading)[0] for _ in range(2))
     fit = f"cf.tobit({FORMULA!r}, {str(files)!r}, cluster='group').bse"
-    taken, peak, passes = measured(f"import cornerfit as cf; cf.tobit{COUNT_PASSES}", fit, "print(round(sum(read) / 50e6 / 22, 1))")
-    print(f"50,000,000 × 20, clustered: {taken:.1f} s = {taken / read:.1f} reads of {read:.1f} s; {peak:.2f} GB; {passes} passes")
+    taken, peak, passes = measured(
+        f"import cornerfit as cf; cf.tobit{COUNT_PASSES}", fit, "print(round(sum(read) / 50e6 / 22, 1))"
+    )
+    print(
+        f"50,000,000 × 20, clustered: {taken:.1f} s = {taken / read:.1f} reads of {read:.1f} s; {peak:.2f} GB; "
+        f"{passes} passes"
+    )
 
 
 def dask(folder):
@@ -74,14 +81,18 @@ def dask(folder):
         return results
 
     DaskParts._computed = counted
-    with LocalCluster(2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0") as cluster, Client(cluster):
+    with (
+        LocalCluster(2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0") as cluster,
+        Client(cluster),
+    ):
         cf.tobit("y ~ x0", dd.read_parquet(files))
         for options in ({}, {"cluster": "group"}):
             sizes.clear()
             started = time.perf_counter()
             cf.tobit(FORMULA, dd.read_parquet(files), **options)
             taken = time.perf_counter() - started
-            print(f"Dask, 8,000,000 × 20, {options}: {taken:.1f} s; kB to the client in each round: {[round(size / 1e3, 1) for size in sizes]}")
+            print(f"Dask, 8,000,000 × 20, {options}: {taken:.1f} s")
+            print(f"  kB to the client in each round: {[round(size / 1e3, 1) for size in sizes]}")
 
 
 def absorb(folder):

@@ -24,7 +24,7 @@ def assert_as_dummies(estimator, formula, data, absorb, **options):
     assert "Intercept" not in names
     assert (fit.nobs, fit.llf, fit.record.free_parameters) == (
         want.nobs,
-        pytest.approx(want.llf),
+        pytest.approx(want.llf, nan_ok=True),
         want.record.free_parameters,
     )
     assert_allclose([fit.params, fit.bse], [want.params[names], want.bse[names]], rtol=1e-6)
@@ -46,7 +46,10 @@ def test_tobit(data, absorb, options):
     assert_as_dummies(cf.tobit, "y ~ x + I(x**2) + d", data, absorb, **options)
 
 
-@pytest.mark.parametrize(("estimator", "outcome"), [("probit", "I(y > 0)"), ("interval", "low + high"), ("ols", "y")])
+@pytest.mark.parametrize(
+    ("estimator", "outcome"),
+    [("probit", "I(y > 0)"), ("interval", "low + high"), ("ols", "y"), ("truncated", "y"), ("exponential", "y")],
+)
 @pytest.mark.parametrize("options", [{}, {"cluster": "village"}])
 def test_other_single_index_models(data, estimator, outcome, options):
     assert_as_dummies(getattr(cf, estimator), f"{outcome} ~ x + d", data, ["firm", "year"], **options)

@@ -20,38 +20,57 @@ from sklearn.utils.validation import _check_sample_weight, check_is_fitted, vali
 
 
 class _Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
-    """After `fit`, `result_` is the cornerfit fit, whose columns are named x0, x1, …."""
+    """After `fit`, `result_` is the cornerfit fit, whose columns are named x0, x1, ….
+
+    A predictor must cope with any fold. So if no row is at a limit and the regressors fit exactly, where the
+    estimators would raise, this takes the limit as sigma falls to 0: the exact fit. `result_` is then None.
+    """
 
     _estimator: str
+    left: float | None
 
-    def _table(self, features: Array) -> pd.DataFrame:
-        return pd.DataFrame(features).add_prefix("x")
+    def _limits(self) -> tuple[float, float]:
+        return -np.inf if self.left is None else self.left, np.inf
+
+    def _to_index(self, outcome: Array) -> Array:
+        return outcome
+
+    def _from_index(self, index: Array) -> Array:
+        return np.clip(index, *self._limits())
+
+    def _rows_and_target(self, table: pd.DataFrame, all_inside: bool) -> tuple[pd.DataFrame, str]:
+        return table, "mean"
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """`sample_weight` holds sampling weights."""
         features, outcome = validate_data(self, X, y, dtype=np.float64, y_numeric=True, ensure_min_samples=2)
-        table, options = self._table(features), self.get_params()
-        formula = f"y ~ {' + '.join(table.columns)}"
+        table, options = pd.DataFrame(features).add_prefix("x"), self.get_params()
+        formula, table["y"] = f"y ~ {' + '.join(table.columns)}", outcome.astype(float)
         if sample_weight is not None:
             table["weight"], options["weights"] = _check_sample_weight(sample_weight, features), "weight"
-        with quietly():  # one-hot columns are collinear by design, and the fit's summary names what was left out
-            self._fit(formula, table.assign(y=outcome), options)
+        counted = table if sample_weight is None else table[table["weight"] > 0]
+        all_inside = bool(counted["y"].between(*self._limits(), inclusive="neither").all())
+        rows, self._target = self._rows_and_target(table, all_inside)
+        try:
+            with quietly():  # one-hot columns are collinear by design, and the fit's summary names what was left out
+                self.result_ = api.estimator(self._estimator)(formula, rows, **options)
+            params = self.result_.params
+            found = np.array([params.get(name, 0.0) for name in ("Intercept", *table.columns[: self.n_features_in_])])
+        except ExactFitError:
+            if not all_inside:
+                raise
+            design = np.column_stack([np.ones(len(counted)), counted.iloc[:, : self.n_features_in_]])
+            self.result_, found = None, np.linalg.lstsq(design, self._to_index(counted["y"].to_numpy()))[0]
+        self.intercept_, self.coef_ = float(found[0]), found[1:]
         return self
-
-    def _fit(self, formula: str, table: pd.DataFrame, options: dict[str, Any]) -> None:
-        self.result_ = api.estimator(self._estimator)(formula, table, **options)
-        params = self.result_.params
-        self.intercept_ = float(params["Intercept"])
-        self.coef_ = np.array([params.get(f"x{j}", 0.0) for j in range(self.n_features_in_)])
-
-    def _features(self, X: Any) -> Array:
-        check_is_fitted(self)
-        return validate_data(self, X, dtype=np.float64, reset=False)
 
     def predict(self, X: Any) -> Array:
         """E[y | x], the mean of the outcome as it is observed."""
-        table = self._table(self._features(X))
-        return self.result_.predict(table, "mean").to_numpy(copy=True)
+        check_is_fitted(self)
+        features = validate_data(self, X, dtype=np.float64, reset=False)
+        if self.result_ is None:
+            return self._from_index(self.intercept_ + features @ self.coef_)
+        return self.result_.predict(pd.DataFrame(features).add_prefix("x"), self._target).to_numpy(copy=True)
 
 
 class TobitRegressor(_Regressor):
@@ -73,31 +92,15 @@ class TobitRegressor(_Regressor):
     ) -> None:
         self.left, self.right, self.dist, self.df = left, right, dist, df
 
-    def _fit(self, formula: str, table: pd.DataFrame, options: dict[str, Any]) -> None:
-        try:
-            super()._fit(formula, table, options)
-        except ExactFitError:
-            # With no row at a limit and no error left, sigma is 0 and the mean is the exact fit, clipped.
-            rows = table[table["weight"] > 0] if "weight" in table else table
-            if not rows["y"].between(*self._limits(), inclusive="neither").all():
-                raise
-            design = np.column_stack([np.ones(len(rows)), rows.iloc[:, : self.n_features_in_]])
-            exact = np.linalg.lstsq(design, rows["y"].to_numpy(float))[0]
-            self.result_, self.intercept_, self.coef_ = None, float(exact[0]), exact[1:]
-
     def _limits(self) -> tuple[float, float]:
-        return -np.inf if self.left is None else self.left, np.inf if self.right is None else self.right
-
-    def predict(self, X: Any) -> Array:
-        """E[y | x], the mean of the outcome as it is observed."""
-        check_is_fitted(self)
-        if self.result_ is not None:
-            return super().predict(X)
-        return np.clip(self.intercept_ + self._features(X) @ self.coef_, *self._limits())
+        return super()._limits()[0], np.inf if self.right is None else self.right
 
 
 class HurdleRegressor(_Regressor):
-    """`cf.hurdle` as a regressor. `coef_` and `intercept_` are those of the amount equation."""
+    """`cf.hurdle` as a regressor. `coef_` and `intercept_` are those of the amount equation.
+
+    If no training row is at the limit, every row is predicted to take part.
+    """
 
     _estimator = "hurdle"
 
@@ -105,3 +108,13 @@ class HurdleRegressor(_Regressor):
         self, left: float = 0.0, amount: str = "lognormal", link: str = "probit", smearing: bool = False
     ) -> None:
         self.left, self.amount, self.link, self.smearing = left, amount, link, smearing
+
+    def _to_index(self, outcome: Array) -> Array:
+        return outcome if self.amount == "truncnormal" else np.log(outcome - self._limits()[0])
+
+    def _from_index(self, index: Array) -> Array:
+        return super()._from_index(index if self.amount == "truncnormal" else self._limits()[0] + np.exp(index))
+
+    def _rows_and_target(self, table: pd.DataFrame, all_inside: bool) -> tuple[pd.DataFrame, str]:
+        # The two parts fit apart, so copies at the limit let the amount be fitted without changing it.
+        return (pd.concat([table, table.assign(y=self.left)]), "conditional") if all_inside else (table, "mean")

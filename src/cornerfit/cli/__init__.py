@@ -38,7 +38,6 @@ def _commands() -> dict[str, str]:
     return {
         name: (ast.get_docstring(ast.parse(file.read_text("utf-8"))) or "").partition("\n")[0]
         for name, file in files.items()
-        if file.exists()
     }
 
 

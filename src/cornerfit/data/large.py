@@ -74,7 +74,9 @@ class LazyTable(Table):
             known = held[0].columns if held else []
             collected = _ran(self.lazy.select([*known, *names]).collect)
             if held and not collected.select(known).equals(held[0]):
-                raise CornerfitError(f"The LazyFrame gave other rows when {names[0]!r} was read. Pass data.collect() to the fit.")
+                raise CornerfitError(
+                    f"The LazyFrame gave other rows when {names[0]!r} was read. Pass data.collect() to the fit."
+                )
             held[:] = held or [collected]
             return arrow_columns(collected.select(list(names)).to_arrow(), names)
 

@@ -15,7 +15,7 @@ from cornerfit.engine import rank
 from cornerfit.engine.blocks import INSIDE, Block, Columns
 from cornerfit.engine.dataset import Dataset
 from cornerfit.engine.layout import Group
-from cornerfit.errors import CornerfitError, count
+from cornerfit.errors import count
 from cornerfit.models import conditioning
 from cornerfit.models.base import Index, Start, Target
 from cornerfit.models.fenced import Fenced
@@ -33,7 +33,7 @@ def condition_amount(data: Dataset, outcome: str) -> Dataset:
     """Condition the equations that only the rows off the limit enter."""
     factor = rank.factor(data, "location", [INSIDE], outcome)
     if factor.width - 1 not in factor.kept:
-        raise CornerfitError(
+        raise conditioning.ExactFitError(
             f"The regressors fit the outcome exactly in the {count(data.count([INSIDE]), 'row')} with an amount, so "
             "its spread shrinks to 0 and the likelihood has no maximum. Use fewer regressors, and none computed from "
             "the outcome; for an outcome of 0 or 1, use cf.probit."

@@ -15,8 +15,8 @@ from cornerfit.engine.dataset import Dataset
 from cornerfit.engine.estimate import Estimate
 from cornerfit.engine.indices import Indices
 from cornerfit.engine.layout import Group
-from cornerfit.errors import choose
-from cornerfit.models import conditioning
+from cornerfit.errors import CornerfitError, choose
+from cornerfit.models import absorption, conditioning
 from cornerfit.models.base import Index, Start, Target
 from cornerfit.models.likelihood import Likelihood
 from cornerfit.models.location_scale import constant_in, least_squares
@@ -39,6 +39,7 @@ class Exponential(Likelihood):
 
     targets: ClassVar[tuple[str, ...]] = ("mean", "latent")
     kind_names: ClassVar[Mapping[int, str]] = {LEFT: "zeros", INSIDE: "positive"}
+    absorbs: ClassVar[bool] = True
     covariances: ClassVar[tuple[str, ...]] = ("robust", "bootstrap")
 
     def __post_init__(self) -> None:
@@ -97,6 +98,8 @@ class Exponential(Likelihood):
         return [max(map(levelled, (slopes, np.zeros_like(slopes))), key=height)]
 
     def fit(self, data: Dataset, start: Start | None = None) -> Estimate:
+        if self.method == "nls" and absorption.roles(data.widths):
+            raise CornerfitError("absorb= is not offered with method='nls'. Use method='poisson'.")
         found = replace(super().fit(data, start), llf=None)
         if self.method == "poisson":
             return found

@@ -43,6 +43,8 @@ def _limits(index: Index, columns: Columns) -> tuple[Jet, Jet]:
 class Truncated(Amount):
     outcome: ClassVar[str] = "y"
     targets: ClassVar[tuple[str, ...]] = ("conditional", "latent", "probability", "quantile")
+    absorbs: ClassVar[bool] = True
+    outcome_in_index_units: ClassVar[bool] = True
     answers_in_levels: ClassVar[bool] = True
 
     @property

@@ -81,7 +81,7 @@ def respecified(fit: Fit, results: Mapping[str, TestResult], alpha: float) -> It
     failing = {name for name, result in results.items() if result.pvalue < alpha}
     designs, own = fit.recipe.designs, fit.specification.estimator
     regressors = " + ".join(
-        dict.fromkeys(t for role in ("scale", "location") if role in designs for t in designs[role].text.split(" + "))
+        dict.fromkeys(t for role in ("scale", "location") if role in designs for t in designs[role].typed_terms)
     )
     if HETEROSKEDASTICITY in failing and (better := try_refit(fit, scale=regressors)):
         yield Candidate(

@@ -23,7 +23,7 @@ _FAULTS = {HETEROSKEDASTICITY: "heteroskedastic", NORMALITY: "non-normal", FORM:
 def _first_stage_normality(fit: InstrumentedFit, name: str) -> TestResult:
     """A Tobit without limits is the normal linear model."""
     designs = fit.recipe.designs
-    outcome = designs["endogenous"].text.split(" + ")[fit.model.endogenous.index(name)]
+    outcome = designs["endogenous"].typed_terms[fit.model.endogenous.index(name)]
     formula = f"{outcome} ~ {'0 + ' * (() not in designs['first'].terms)}{designs['first'].text}"
     return fit.plain_tobit(formula, left=None, right=None, offset=..., target=...).normality_test()
 
@@ -38,7 +38,7 @@ def _tests(fit: InstrumentedFit) -> dict[str, TestResult]:
         FORM: lambda: given().reset_test(),
     }
     normal = isinstance(fit.model, LinearFirstStage) and fit.specification.options.get("asf") != "empirical"
-    if normal and len(designs["endogenous"].text.split(" + ")) == len(fit.model.endogenous):
+    if normal and len(designs["endogenous"].typed_terms) == len(fit.model.endogenous):
         for name in fit.model.endogenous:
             tests[f"{FIRST_NORMALITY} {name}"] = functools.partial(_first_stage_normality, fit, name)
     return available(tests)

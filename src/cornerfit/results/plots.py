@@ -44,8 +44,7 @@ def _thinned(fit: Fit, rows: int) -> Fit:
 
 def _observed(fit: Fit, variable: str | None = None) -> pd.DataFrame:
     """For each row of the fit's table: y as the model sees it, its limits, its weight, and one variable."""
-    fitted = fit.model.observed_target()
-    predictor = fit.predictor(fitted or fit.model.default_target())
+    predictor = fit.predictor(fit.model.observed_target() or fit.model.default_target())
     responses = [name for response in fit.recipe.responses.values() for name in response.variables]
 
     def compute(frame: Frame) -> list[Any]:

@@ -76,7 +76,7 @@ def _with_terms(fit: Fit, terms: Terms | None, equation: str, option: str) -> tu
     wider = specification.with_new_columns(
         data, equation, lambda block: block.designs[role], data.widths[role], fit.model.kinds_in(equation)
     )
-    return wider, "the regressors" if terms is None else listing(sample.recipe.designs[role].text.split(" + "))
+    return wider, "the regressors" if terms is None else listing(sample.recipe.designs[role].typed_terms)
 
 
 def run_test(

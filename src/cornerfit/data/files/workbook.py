@@ -25,7 +25,9 @@ class Workbook(Sheet):
     def __init__(self, path: Path, expected: Sequence[str], sheet: str | int | None, decimal: str | None) -> None:
         super().__init__(path, decimal)
         with path.open("rb") as stream:
-            book = extra("python_calamine", "excel", "Reading a workbook").CalamineWorkbook.from_filelike(stream, load_merged_cells=False)
+            book = extra("python_calamine", "excel", "Reading a workbook").CalamineWorkbook.from_filelike(
+                stream, load_merged_cells=False
+            )
         titles = list(book.sheet_names)
         if sheet is not None:
             known = dict(enumerate(titles)) | {title: title for title in titles}
