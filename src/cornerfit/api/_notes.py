@@ -34,6 +34,8 @@ def identification_notes(sample: Sample, data: Dataset) -> list[str]:
             continue
         others = "earlier columns" + " or the absorbed levels" * bool(sample.request.absorb and role == "location")
         equation = "" if role == "location" else f" of the {role} equation"
+        if basis.constant:
+            notes.append(f"Left out as constant within entities: {listing(design.names[i] for i in basis.constant)}.")
         if basis.collinear:
             notes.append(
                 f"Left out{equation} as collinear with {others}: {listing(design.names[i] for i in basis.collinear)}."

@@ -18,6 +18,7 @@ from cornerfit.numerics import Array
 from cornerfit.results.parameters import Parameters
 
 _LINKS: dict[str, Any] = {"identity": lambda x: x, "log": np.log, "atanh": np.arctanh}
+_LINKS["nonnegative"] = lambda x: x if x >= 0 else np.nan
 
 
 def _parameters(layout: Layout, recipe: Recipe, data: Dataset, theta: Array, moves: bool = False) -> Parameters:

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from cornerfit.data.frame import Column, Frame, from_arrow, from_series
+from cornerfit.data.syntax import lag_of
 from cornerfit.engine.parts import LocalParts, Parts
 from cornerfit.errors import CornerfitError, suggestion
 
@@ -62,6 +63,8 @@ class Table(ABC):
     def require(self, names: Iterable[str], purpose: str = "") -> None:
         for name in names:
             if not self.has(name):
+                if lag_of(name):
+                    raise CornerfitError(f"{name} needs a panel: use cf.panel_tobit with entity= and time=.")
                 raise CornerfitError(
                     f"The data have no column {name!r}{purpose}. {suggestion(name, self.names)}".strip()
                 )

@@ -45,6 +45,7 @@ class Basis:
     matrix: Array | None = None
     origin: Array | None = None
     separation: Separation | None = None
+    constant: tuple[int, ...] = ()  # columns left out because they do not vary within entities
 
     @property
     def trivial(self) -> bool:
@@ -53,7 +54,7 @@ class Basis:
     @property
     def collinear(self) -> list[int]:
         separating = self.separation.columns if self.separation else ()
-        return sorted(set(range(self.width)) - set(self.kept.tolist()) - set(separating))
+        return sorted(set(range(self.width)) - set(self.kept.tolist()) - {*separating, *self.constant})
 
     @property
     def size(self) -> int:

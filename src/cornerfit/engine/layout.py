@@ -10,7 +10,7 @@ import numpy as np
 
 from cornerfit.numerics import Array, Value
 
-Link = Literal["identity", "log", "atanh"]
+Link = Literal["identity", "log", "atanh", "nonnegative"]  # the last is a scale that may be 0, held as it is
 
 
 @dataclass(frozen=True)

@@ -313,7 +313,10 @@ class Fit(Estimates):
         }
         with quietly():
             specification = self.specification.changed(estimator, formula, **{"start": ..., **settled, **options})
-            return self.run(specification, self.rows_needed().sample.table)
+            return self.run(specification, self.refit_table())
+
+    def refit_table(self) -> Table:
+        return self.rows_needed().sample.table
 
 
 RESULTS["Fit"] = Fit
