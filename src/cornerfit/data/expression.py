@@ -61,7 +61,7 @@ class Expression:
     @property
     def typed(self) -> str:
         """The expression as a formula must spell it."""
-        if self.tree == Variable(self.text):
+        if self.tree == Variable(self.text) and not re.fullmatch(r"lag\(\w+(, \d+)?\)", self.text):
             return self.text if self.text.isidentifier() else f"`{self.text}`"
         return self.text if re.fullmatch(r"[\w.]+\(.*\)", self.text) else f"{{{self.text}}}"
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from cornerfit.data.functions import FUNCTIONS, STEPS
 from cornerfit.errors import CornerfitError, suggestion
@@ -17,7 +17,7 @@ from cornerfit.errors import CornerfitError, suggestion
 TRANSFORMS = ("bs", "cr", "cs", "cc", "poly", "center", "scale", "standardize")  # these learn from the whole sample
 CATEGORY = ("C", "factor")
 _METHODS = ("clip", "isin", "between", "abs", "round", "astype")
-_SUMMARIES = ("mean", "std", "var", "median", "sum", "min", "max", "quantile", "rank", "shift", "diff", "cumsum")
+_SUMMARIES = ("mean", "std", "var", "median", "sum", "min", "max", "quantile", "rank", "cumsum")
 _OPERATORS: dict[type, str] = {
     ast.Add: "+",
     ast.Sub: "-",
@@ -47,6 +47,7 @@ COMPARISONS = ("==", "!=", "<", "<=", ">", ">=", "isin", "notin")
 _CONSTANTS = {"np.pi": 3.141592653589793, "np.e": 2.718281828459045, "np.inf": float("inf")}
 _CONTRASTS = {"Treatment": "treatment", "Sum": "sum", "Helmert": "helmert", "Diff": "diff", "Poly": "poly"}
 _QUOTED = re.compile(r"""("[^"]*"|'[^']*')|`([^`]*)`""")
+_LAG = re.compile(r"lag\((.+?)(?:, ([1-9]\d*))?\)")
 
 
 @dataclass(frozen=True)
@@ -88,6 +89,27 @@ def smooth_variables(node: Node) -> set[str]:
         return set()
     children = (*node.arguments[node.function == "where" :], *(value for _, value in node.keywords))
     return set().union(*map(smooth_variables, children))
+
+
+def lag_of(name: str) -> tuple[str, int] | None:
+    """The column and the number of periods, if `name` is that of a lag. Only a panel's table has such columns."""
+    found = _LAG.fullmatch(name)
+    return (found[1], int(found[2] or 1)) if found else None
+
+
+def _lagged(node: Node, periods: int) -> Node:
+    """Functions work row by row, so the lag of an expression is that expression of lagged variables."""
+    if isinstance(node, Variable):
+        name, earlier = lag_of(node.name) or (node.name, 0)
+        return Variable(f"lag({name})" if earlier + periods == 1 else f"lag({name}, {earlier + periods})")
+    if isinstance(node, Constant):
+        return node
+    return replace(
+        node,
+        arguments=tuple(_lagged(argument, periods) for argument in node.arguments),
+        keywords=tuple((key, _lagged(value, periods)) for key, value in node.keywords),
+        source=node.source and f"lag({node.source}, {periods})",
+    )
 
 
 def parse(text: str) -> Node:
@@ -151,6 +173,8 @@ class _Reader:
     def call(self, node: ast.Call) -> Node:
         name = (_dotted(node.func) or "").removeprefix("np.").removeprefix("numpy.")
         arguments = node.args
+        if name == "lag":
+            return self.lag(node)
         if name not in (*FUNCTIONS, *TRANSFORMS, *CATEGORY, "I", "Q", "isin"):
             if not (isinstance(node.func, ast.Attribute) and node.func.attr in _METHODS):
                 raise self.refusal(ast.unparse(node.func), call=True)
@@ -174,6 +198,14 @@ class _Reader:
             return Apply(name, (self.read(arguments[0]), *fixed), named, ast.unparse(node))
         return Apply(name, tuple(map(self.read, arguments)), tuple((key, self.read(value)) for key, value in keywords))
 
+    def lag(self, node: ast.Call) -> Node:
+        given = [*node.args[1:], *(keyword.value for keyword in node.keywords)]
+        periods = self.constant(given[0]) if given else 1
+        well_formed = node.args and len(given) < 2 and all(keyword.arg == "k" for keyword in node.keywords)
+        if not well_formed or type(periods) is not int or not 1 <= periods < 2**31:
+            raise CornerfitError(f"Cannot read {self.text}. Write lag(x), or lag(x, k) for a whole k of 1 or more.")
+        return _lagged(self.read(node.args[0]), periods)
+
     def converted(self, value: Node, node: ast.Call) -> Node:
         kind = ast.unparse(node.args[0]).strip("'") if node.args else ""
         if kind not in ("int", "float"):
@@ -192,10 +224,10 @@ class _Reader:
 
     def refusal(self, what: str, call: bool = False) -> CornerfitError:
         last = what.rpartition(".")[2]
-        if call and last in _SUMMARIES:
+        if call and last in ("lag", "shift", "diff"):
+            advice = "For earlier periods, write lag(x) in cf.panel_tobit with entity= and time=."
+        elif call and last in _SUMMARIES:
             advice = "It would change with the rows at hand. Use center(x) or scale(x), or compute the column first."
-        elif call and last == "lag":
-            advice = "Lags need a panel: use cf.panel_tobit with entity= and time=."
         else:
             near = suggestion(last, (*FUNCTIONS, *TRANSFORMS, *CATEGORY)) if call else ""
             advice = f"{near if near.startswith('Did') else ''} Compute it as a column of the data first.".strip()
