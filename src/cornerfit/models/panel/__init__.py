@@ -1,0 +1,1 @@
+"""Models for entities that are seen in several periods."""

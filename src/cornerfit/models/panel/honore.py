@@ -1,0 +1,215 @@
+"""Fixed effects by trimming (Honoré 1992; with two limits, Alan, Honoré, Hu and Leth-Petersen 2014).
+
+Two rows of an entity are censored further, until their residuals have the same limits. Those residuals are then
+exchangeable whatever the entity's effect, so their difference is symmetric round 0.
+"""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
+
+import numpy as np
+
+from cornerfit.engine import blocks, newton, rank, separation
+from cornerfit.engine import layout as groups
+from cornerfit.engine.basis import Basis
+from cornerfit.engine.blocks import Block, Columns
+from cornerfit.engine.dataset import Dataset
+from cornerfit.engine.estimate import Estimate
+from cornerfit.engine.layout import Layout
+from cornerfit.engine.newton import Maximum, NoMaximumError
+from cornerfit.errors import CornerfitError
+from cornerfit.models.base import Index, Model, Start, Target
+from cornerfit.models.location_scale import censor, least_squares
+from cornerfit.models.panel import entities, trimmed_lad
+from cornerfit.models.panel.entities import Runs
+from cornerfit.models.panel.pairs import Paired, Pairs
+from cornerfit.numerics import Array
+from cornerfit.numerics.jet import Jet
+
+_STRETCHES = (1.0, 2.0, 4.0)  # least squares within entities is too flat, by about the uncensored share
+_ROUNDING = 1e-28  # a column's variation within entities beside its square
+
+
+class UnboundedError(CornerfitError):
+    """Some slopes could be infinite. The caller knows the names of these columns, and words the message."""
+
+    def __init__(self, columns: list[int]) -> None:
+        super().__init__(columns)
+        self.columns = columns
+
+
+def trimmed_squares(pairs: Pairs) -> tuple[Array, Array, Array]:
+    """The trimmed difference follows the gap up to the nearer limit, and falls back to 0 past the farther."""
+    near, far = np.minimum(pairs.above, pairs.below), np.maximum(pairs.above, pairs.below)
+    if np.ndim(pairs.above) == 0 or np.ndim(pairs.below) == 0:
+        trimmed = np.minimum(pairs.gap, near)
+        return trimmed * (pairs.gap - trimmed / 2), trimmed, 1.0 * (pairs.gap < near)
+    gap = np.minimum(pairs.gap, near + far)
+    rise, fall = np.minimum(gap, near), np.maximum(gap - far, 0.0)
+    bend = 1.0 * (gap < near) - ((gap > far) & (gap < near + far))
+    return rise * (gap - rise / 2) - fall**2 / 2, rise - fall, bend
+
+
+def _within(block: Block) -> list[Block]:
+    """The design as differences, in the entities that are not at one limit throughout. The others say nothing."""
+    runs = Runs.of(block)
+    informative = np.abs(runs.sum(entities.kinds_of(block))) < runs.sizes
+    design = runs.from_first(block.designs["location"])
+    design *= runs.spread(informative)
+    return [block.with_designs(location=design)]
+
+
+def _from_uncensored(block: Block) -> list[Block]:
+    """The design less that of one uncensored row of the entity, in blocks of one kind."""
+    runs, kinds = Runs.of(block), entities.kinds_of(block)
+    anchors = runs.spread(np.maximum.reduceat(np.where(kinds == 0, np.arange(block.size), -1), runs.starts))
+    design = block.designs["location"]
+    return block.with_designs(location=(design - design[:, anchors]) * (anchors >= 0)).split(kinds)
+
+
+def _require_bounded(data: Dataset, basis: Basis) -> None:
+    """Refuse a direction that moves no uncensored row within its entity, and censored rows only further out."""
+    relative = data.seen_in("location", replace(basis, matrix=None)).expand(_from_uncensored)
+    null = rank.factor(relative, "location", [blocks.INSIDE]).null
+    if len(null):
+        moves = separation.gains(
+            relative, lambda rows: rows.kind * rows.designs["location"] if rows.kind else None, null
+        )
+        if len(moves) and len(found := separation.separating(moves)):
+            raise UnboundedError(basis.kept[(found @ null).any(axis=0)].tolist())
+
+
+def _within_fit(data: Dataset) -> tuple[Array, float]:
+    """Least squares within entities, and the standard deviation of its residuals."""
+
+    def gram(block: Block) -> Array:
+        runs, both = Runs.of(block), np.vstack([block.designs["location"], block.net()])
+        both = runs.from_first(both)
+        return blocks.gram([both - runs.spread(runs.sum(both) / runs.sizes)], block.weight)
+
+    total = data.sum(gram)
+    slopes, squares = least_squares(total)
+    if not squares > 1e-14 * total[-1, -1]:
+        raise CornerfitError(
+            "Within each entity, the outcome is constant or the regressors fit it exactly, so there is no error to "
+            "estimate. Use fewer regressors, and none computed from the outcome."
+        )
+    return slopes, float(np.sqrt(squares / data.weight()))
+
+
+def _climb(data: Dataset, start: Array, scale: float) -> Maximum:
+    """Newton's method, with the loss in units of the errors' variance so that it is like a log-likelihood."""
+
+    def objective(theta: Array) -> tuple[float, Array, Array]:
+        value, gradient, information = data.sum(lambda block: Paired(block, theta).totals(trimmed_squares))
+        return value / scale**2, gradient / scale**2, information / scale**2
+
+    return newton.maximize(objective, start, data.maxiter)
+
+
+def _search(data: Dataset, slopes: Array, scale: float) -> Maximum:
+    """With two limits the loss is not convex, so several starts are tried."""
+    two_limits = data.sum(lambda block: int({"left", "right"} <= set(block.columns)))
+    ends = []
+    for stretch in _STRETCHES[1:] if two_limits else ():
+        with contextlib.suppress(NoMaximumError):
+            ends.append(_climb(data, slopes * stretch, scale))
+    try:
+        ends.append(_climb(data, slopes * _STRETCHES[0], scale))
+    except NoMaximumError:
+        if not ends:
+            raise
+    return max(ends, key=lambda end: end.value)
+
+
+@dataclass(frozen=True)
+class Honore(Model):
+    loss: str = "ls"
+
+    targets: ClassVar[tuple[str, ...]] = ("latent",)
+    covariances: ClassVar[tuple[str, ...]] = ("robust", "bootstrap")
+
+    @property
+    def title(self) -> str:
+        return f"Fixed-effects Tobit (Honoré's trimmed {'least squares' if self.loss == 'ls' else 'LAD'})"
+
+    def arrange(self, columns: Columns) -> None:
+        censor(columns)
+
+    def condition(self, data: Dataset) -> Dataset:
+        width, certain = data.widths["location"], entities.pooled_basis(data).separation
+        rest = data.seen_in("location", Basis(width, np.arange(width), separation=certain))
+        within = rest.expand(_within)
+        squares = rest.sum(lambda block: np.dot(block.designs["location"] ** 2, block.weighted(np.ones(block.size))))
+        varies = np.diag(within.gram("location")) > _ROUNDING * squares
+        if not varies.any():
+            raise CornerfitError(
+                "No regressor varies within an entity that is ever off its limit, so fixed effects leave nothing to "
+                "estimate. Use model='random'."
+            )
+        if not varies.all():
+            within = within.map(lambda block: block.with_designs(location=block.designs["location"] * varies[:, None]))
+        constant = tuple(i for i in np.flatnonzero(~varies).tolist() if not certain or i not in certain.columns)
+        basis = replace(rank.factor(within, "location").basis(), separation=certain, constant=constant)
+        _require_bounded(data, basis)
+        return data.rebased("location", basis)
+
+    def fit(self, data: Dataset, start: Start | None = None) -> Estimate:
+        slopes, scale = _within_fit(data)
+        try:
+            if self.loss == "ls":
+                best = self._squares(data, slopes, scale, start)
+                theta, information, loss = best.theta, best.information * scale**2, trimmed_squares
+            else:
+                theta = trimmed_lad.minimize(data, slopes if start is None else start["location"], scale)
+                information = trimmed_lad.information(data, theta, trimmed_lad.bandwidth(data, theta, scale))
+                loss = trimmed_lad.signs(scale)  # type: ignore[assignment]
+        except NoMaximumError as error:
+            if not error.drifting:
+                raise
+            raise self._flat() from None
+        if not newton.ascent(information, theta)[1]:
+            raise self._flat()
+        layout = Layout([groups.equation("location", len(theta))])
+        return Estimate(layout, theta, newton.invert(information), lambda block: Paired(block, theta).scores(loss))
+
+    def _squares(self, data: Dataset, slopes: Array, scale: float, start: Start | None) -> Maximum:
+        if start is not None:
+            return _climb(data, start["location"], scale)
+        if (thin := entities.subsample(data)) is not data:
+            with contextlib.suppress(NoMaximumError):  # a rare dummy can leave a subsample without a minimum
+                return _climb(data, _search(thin, slopes, scale).theta, scale)
+        return _search(data, slopes, scale)
+
+    def _flat(self) -> CornerfitError:
+        return CornerfitError(
+            "The trimmed loss is flat in some direction: too few entities are off their limit in two periods to pin "
+            "down every slope. Use fewer regressors, or model='correlated'."
+        )
+
+    def target(self, target: Target, index: Index, columns: Columns) -> Jet:
+        return index["location"]
+
+    def observed_target(self) -> None:
+        return None
+
+    def refusal(self, target: Target) -> str | None:
+        if target.name == "latent":
+            return None
+        return (
+            "it depends on the entity effects and the errors' law, and Honoré's estimator gives neither. Use "
+            "target='latent', or refit with model='correlated'."
+        )
+
+    def facts(self, statistics: Mapping[str, Any]) -> dict[str, str]:
+        return entities.shape_facts(statistics)
+
+    def notes(self, statistics: Mapping[str, Any]) -> list[str]:
+        return [
+            "Coefficients are effects on the latent outcome. Its level, sigma and effects on the observed outcome "
+            "are not identified; predict() gives x'β without the entity's effect."
+        ]

@@ -1,0 +1,142 @@
+"""The posterior of each entity's standardised effect v, on nodes placed for that entity.
+
+The prior and the uncensored rows make a normal curve in v, and each censored row multiplies it by Φ(a − b·v). The
+product is log-concave. With an uncensored row it is nearly a bell, and Gauss–Hermite nodes go round its mode (Liu and
+Pierce 1994). Without one it is the prior cut off by a cliff, which those nodes resolve badly. Gauss–Legendre nodes
+then span the range in which it is not negligible: they crowd at the ends, where the cliff is.
+"""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse, special
+
+from cornerfit.numerics import Array, Integers, Mask, normal
+
+CLIFF_FACTOR = 3  # nodes for a wholly censored entity, for each node of the others
+_EXACT_NODES = 3  # without a censored row the posterior is normal, and the Hessian a quartic in v
+_NEGLIGIBLE = 28.0  # the fall in the log density at which the range ends
+_CELLS = 60_000  # censored rows × nodes at a time, to stay in the cache
+_MOST_STEPS = 60
+
+
+@functools.cache
+def _hermite(count: int) -> tuple[Array, Array]:
+    nodes, weights = special.roots_hermitenorm(count)
+    nodes, weights = nodes[weights > 0], weights[weights > 0]
+    return nodes, np.log(weights) + nodes**2 / 2
+
+
+@functools.cache
+def _legendre(count: int) -> tuple[Array, Array]:
+    nodes, weights = special.roots_legendre(count)
+    return nodes, np.log(weights)
+
+
+class Posterior(NamedTuple):
+    """Some entities on their nodes. Arrays are (entities × nodes) or (their censored rows × nodes)."""
+
+    entities: Integers
+    rows: Integers  # positions among the censored rows
+    owner: Integers  # each row's position in `entities`
+    adder: Any  # the sparse matrix that sums rows by entity
+    log_integral: Array
+    nodes: Array
+    shares: Array
+    z: Array
+    mills: Array
+    excess: Array
+
+
+@dataclass(frozen=True)
+class Integrand:
+    """exp(−precision·(v − centre)²/2) · Π Φ(a − b·v), for several entities. Rows are in the order of `owner`."""
+
+    centre: Array
+    precision: Array
+    owner: Integers
+    a: Array
+    b: Array
+
+    def _of(self, chosen: Mask) -> tuple[Integrand, Integers]:
+        rows = np.flatnonzero(chosen[self.owner])
+        owner = (np.cumsum(chosen) - 1)[self.owner[rows]]
+        return Integrand(self.centre[chosen], self.precision[chosen], owner, self.a[rows], self.b[rows]), rows
+
+    def _log(self, v: Array) -> tuple[Array, Array, Array]:
+        """The log, its slope, and minus its second derivative."""
+        log_cdf, mills, excess = normal.lower_tail(self.a - self.b * v[self.owner])
+        pull, away = self.b * mills, v - self.centre
+        value, slope, bend = (np.bincount(self.owner, x, len(v)) for x in (log_cdf, pull, self.b * pull * excess))
+        return value - self.precision * away**2 / 2, -slope - self.precision * away, bend + self.precision
+
+    def _mode(self) -> tuple[Array, Array, Array]:
+        """The mode, and the log and the curvature there."""
+        mode = self.centre
+        for _ in range(_MOST_STEPS):
+            value, slope, bend = self._log(mode)
+            mode = mode + slope / bend
+            if not np.any(slope**2 > 1e-6 * bend):
+                break
+        return mode, value, bend
+
+    def _bell(self) -> tuple[Array, Array]:
+        mode, _, bend = self._mode()
+        return mode, bend**-0.5
+
+    def _range(self) -> tuple[Array, Array]:
+        """The middle and the half-width of the range. From outside it, Newton's steps never overshoot."""
+        mode, top, _ = self._mode()
+        ends = []
+        for side in (-1.0, 1.0):
+            end = mode + side * np.sqrt(2 * _NEGLIGIBLE / self.precision)
+            for _ in range(_MOST_STEPS):
+                value, slope, _ = self._log(end)
+                beyond = top - _NEGLIGIBLE - value
+                end = end + beyond / slope
+                if not np.any(beyond > 0.5):
+                    break
+            ends.append(end)
+        return (ends[0] + ends[1]) / 2, (ends[1] - ends[0]) / 2
+
+    def posteriors(self, pinned: Mask, count: int) -> Iterator[Posterior]:
+        """All entities, a few at a time. `pinned` marks those with an uncensored row."""
+        censored = np.bincount(self.owner, minlength=len(pinned))
+        for chosen, place, rule in (
+            (censored == 0, Integrand._bell, _hermite(_EXACT_NODES)),
+            (pinned & (censored > 0), Integrand._bell, _hermite(count)),
+            (~pinned, Integrand._range, _legendre(CLIFF_FACTOR * count)),
+        ):
+            if chosen.any():
+                part, rows = self._of(chosen)
+                yield from part._on_nodes(np.flatnonzero(chosen), rows, *place(part), *rule)
+
+    def _on_nodes(
+        self, entities: Integers, rows: Integers, middle: Array, width: Array, points: Array, log_weights: Array
+    ) -> Iterator[Posterior]:
+        bounds = np.searchsorted(self.owner, np.arange(len(entities) + 1))
+        pieces = (bounds[:-1] + np.arange(len(entities))) * len(points) // _CELLS
+        for low, high in itertools.pairwise([0, *(np.flatnonzero(np.diff(pieces)) + 1), len(entities)]):
+            some, theirs = slice(low, high), slice(bounds[low], bounds[high])
+            owner = self.owner[theirs] - low
+            adder = sparse.csr_array(
+                (np.ones(len(owner)), np.arange(len(owner)), bounds[low : high + 1] - bounds[low]),
+                shape=(high - low, len(owner)),
+            )
+            nodes = middle[some, None] + width[some, None] * points
+            z = self.a[theirs, None] - self.b[theirs, None] * nodes[owner]
+            log_cdf, mills, excess = normal.lower_tail(z)
+            terms = adder @ log_cdf + log_weights
+            terms -= self.precision[some, None] / 2 * (nodes - self.centre[some, None]) ** 2
+            top = terms.max(axis=1)
+            shares = np.exp(terms - top[:, None])
+            total = shares.sum(axis=1)
+            shares /= total[:, None]
+            log_integral = top + np.log(total * width[some])
+            yield Posterior(entities[some], rows[theirs], owner, adder, log_integral, nodes, shares, z, mills, excess)

@@ -1,0 +1,1 @@
+"""What a panel fit answers besides the usual."""
