@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,13 +18,22 @@ _SLACK = 0.02  # of a period, for months typed as 2001.083
 _DAY = 86_400e6
 
 
+def _date(text: str) -> Any:
+    """The start of an ISO date or month, or of a quarter or week as pandas writes them; otherwise NaT."""
+    if quarter := re.fullmatch(r"(\d{4})-?[Qq]([1-4])", text):
+        text = f"{quarter[1]}-{3 * int(quarter[2]) - 2:02}"
+    start = re.match(r"\d{4}-\d\d(-\d\d([ T]\d\d:\d\d(:\d\d)?)?)?(?=$|[/+.Z])", text)
+    try:
+        return np.datetime64(start[0] if start else "NaT", "us")
+    except ValueError:
+        return np.datetime64("NaT", "us")
+
+
 def _times(frame: Frame, time: str) -> Any:
     """Numbers, or dates in microseconds."""
     column = frame.columns[time]
     if isinstance(column, Text) and (word := column.stray_word()) is not None:
-        labels = pd.Series([str(label) for label in column.labels.values])
-        labels = labels.where(labels.str.match(r"\d{4}(-\d\d|-?Q[1-4]$)")).str.partition("/")[0]
-        dates = pd.to_datetime(labels, format="mixed", errors="coerce").to_numpy("datetime64[us]")
+        dates = np.array([_date(str(label)) for label in column.labels.values], "datetime64[us]")
         if np.isnat(dates[column.counts() > 0]).any():
             raise CornerfitError(
                 f"time={time!r} holds text such as {word!r}, which does not say how far apart periods are. Use a "

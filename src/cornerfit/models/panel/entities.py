@@ -8,9 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from cornerfit.engine import rank
 from cornerfit.engine.basis import Basis
 from cornerfit.engine.blocks import INSIDE, Block
 from cornerfit.engine.dataset import Dataset
+from cornerfit.errors import CornerfitError
 from cornerfit.models import conditioning
 from cornerfit.models.likelihood import start_rows
 from cornerfit.models.location_scale import censor
@@ -76,6 +78,32 @@ def subsample(data: Dataset) -> Dataset:
     thin = data.thinned(start_rows(data.widths["location"]))
     enough = thin is data or (thin.sum(lambda block: Runs.of(block).count) or 0) >= _FEWEST_IN_A_SUBSAMPLE
     return thin if enough else data
+
+
+def _fits_exactly_within(data: Dataset) -> bool:
+    """Whether regressors and entity effects leave no error in the uncensored rows, though they could have."""
+
+    def differences(block: Block) -> list[Block]:
+        block = block.take(np.flatnonzero(kinds_of(block) == 0))
+        runs = Runs.of(block)
+        within = block.with_designs(location=runs.from_first(np.vstack([block.designs["location"], block.net()])))
+        return [within.take(np.delete(np.arange(block.size), runs.starts))]
+
+    within = data.expand(differences, location=data.widths["location"] + 1)
+    factor = rank.factor(within, "location")
+    return factor.width - 1 not in factor.kept and within.rows > len(factor.kept)
+
+
+def exact_fit() -> CornerfitError:
+    return CornerfitError(
+        "Within each entity, the outcome is constant or the regressors fit it exactly, so there is no error to "
+        "estimate. Use no regressor computed from the outcome; for an outcome that never changes, use model='pooled'."
+    )
+
+
+def require_errors_within(data: Dataset) -> None:
+    if _fits_exactly_within(subsample(data)) and _fits_exactly_within(data):
+        raise exact_fit()
 
 
 def shape_facts(statistics: Mapping[str, Any]) -> dict[str, str]:

@@ -26,7 +26,7 @@ from cornerfit.models.base import Index, Model, Start, Target
 from cornerfit.models.location_scale import censor, least_squares
 from cornerfit.models.panel import entities, trimmed_lad
 from cornerfit.models.panel.entities import Runs
-from cornerfit.models.panel.pairs import Paired, Pairs
+from cornerfit.models.panel.pairs import Loss, Paired, Pairs
 from cornerfit.numerics import Array
 from cornerfit.numerics.jet import Jet
 
@@ -94,10 +94,7 @@ def _within_fit(data: Dataset) -> tuple[Array, float]:
     total = data.sum(gram)
     slopes, squares = least_squares(total)
     if not squares > 1e-14 * total[-1, -1]:
-        raise CornerfitError(
-            "Within each entity, the outcome is constant or the regressors fit it exactly, so there is no error to "
-            "estimate. Use fewer regressors, and none computed from the outcome."
-        )
+        raise entities.exact_fit()
     return slopes, float(np.sqrt(squares / data.weight()))
 
 
@@ -114,15 +111,14 @@ def _climb(data: Dataset, start: Array, scale: float) -> Maximum:
 def _search(data: Dataset, slopes: Array, scale: float) -> Maximum:
     """With two limits the loss is not convex, so several starts are tried."""
     two_limits = data.sum(lambda block: int({"left", "right"} <= set(block.columns)))
-    ends = []
-    for stretch in _STRETCHES[1:] if two_limits else ():
-        with contextlib.suppress(NoMaximumError):
+    ends, failures = [], []
+    for stretch in _STRETCHES if two_limits else _STRETCHES[:1]:
+        try:
             ends.append(_climb(data, slopes * stretch, scale))
-    try:
-        ends.append(_climb(data, slopes * _STRETCHES[0], scale))
-    except NoMaximumError:
-        if not ends:
-            raise
+        except NoMaximumError as error:
+            failures.append(error)
+    if not ends:
+        raise failures[0]
     return max(ends, key=lambda end: end.value)
 
 
@@ -156,10 +152,13 @@ class Honore(Model):
         constant = tuple(i for i in np.flatnonzero(~varies).tolist() if not certain or i not in certain.columns)
         basis = replace(rank.factor(within, "location").basis(), separation=certain, constant=constant)
         _require_bounded(data, basis)
-        return data.rebased("location", basis)
+        data = data.rebased("location", basis)
+        entities.require_errors_within(data)
+        return data
 
     def fit(self, data: Dataset, start: Start | None = None) -> Estimate:
         slopes, scale = _within_fit(data)
+        loss: Loss
         try:
             if self.loss == "ls":
                 best = self._squares(data, slopes, scale, start)
@@ -167,7 +166,7 @@ class Honore(Model):
             else:
                 theta = trimmed_lad.minimize(data, slopes if start is None else start["location"], scale)
                 information = trimmed_lad.information(data, theta, trimmed_lad.bandwidth(data, theta, scale))
-                loss = trimmed_lad.signs(scale)  # type: ignore[assignment]
+                loss = trimmed_lad.signs(scale)
         except NoMaximumError as error:
             if not error.drifting:
                 raise

@@ -3,7 +3,8 @@
 The prior and the uncensored rows make a normal curve in v, and each censored row multiplies it by Φ(a − b·v). The
 product is log-concave. With an uncensored row it is nearly a bell, and Gauss–Hermite nodes go round its mode (Liu and
 Pierce 1994). Without one it is the prior cut off by a cliff, which those nodes resolve badly. Gauss–Legendre nodes
-then span the range in which it is not negligible: they crowd at the ends, where the cliff is.
+then span the range in which it is not negligible: they crowd at the ends, where the cliff is. A sheer cliff
+could still slip between them unseen, so it gets a stretch of nodes to itself.
 """
 
 from __future__ import annotations
@@ -22,6 +23,8 @@ from cornerfit.numerics import Array, Integers, Mask, normal
 CLIFF_FACTOR = 3  # nodes for a wholly censored entity, for each node of the others
 _EXACT_NODES = 3  # without a censored row the posterior is normal, and the Hessian a quartic in v
 _NEGLIGIBLE = 28.0  # the fall in the log density at which the range ends
+_SHEER = 20.0  # σ_u/σ_e
+_CLIFF_WIDTH = 15.0  # in σ_e: Φ is 0 on one side of this and 1 on the other
 _CELLS = 60_000  # censored rows × nodes at a time, to stay in the cache
 _MOST_STEPS = 60
 
@@ -37,6 +40,15 @@ def _hermite(count: int) -> tuple[Array, Array]:
 def _legendre(count: int) -> tuple[Array, Array]:
     nodes, weights = special.roots_legendre(count)
     return nodes, np.log(weights)
+
+
+class Rule(NamedTuple):
+    """Standard points and weights, and the (entities × stretches) places and scales at which they are laid."""
+
+    middle: Array
+    width: Array
+    points: Array
+    log_weights: Array
 
 
 class Posterior(NamedTuple):
@@ -86,12 +98,21 @@ class Integrand:
                 break
         return mode, value, bend
 
-    def _bell(self) -> tuple[Array, Array]:
+    def _bell(self, count: int) -> Rule:
         mode, _, bend = self._mode()
-        return mode, bend**-0.5
+        return Rule(mode[:, None], bend[:, None] ** -0.5, *_hermite(count))
 
-    def _range(self) -> tuple[Array, Array]:
-        """The middle and the half-width of the range. From outside it, Newton's steps never overshoot."""
+    def _cliff(self, count: int) -> Rule:
+        (low, high), steepness = self._range(), np.abs(self.b).max()
+        edges = np.column_stack([low, high])
+        if steepness > _SHEER:
+            face = np.minimum(_CLIFF_WIDTH / steepness, (high - low) / 3)
+            edges = np.column_stack([low, low + face, high - face, high])
+        half = np.diff(edges) / 2
+        return Rule(edges[:, :-1] + half, half, *_legendre(count // half.shape[1]))
+
+    def _range(self) -> list[Array]:
+        """Where the log has fallen far enough on each side. From outside, Newton's steps never overshoot."""
         mode, top, _ = self._mode()
         ends = []
         for side in (-1.0, 1.0):
@@ -103,25 +124,24 @@ class Integrand:
                 if not np.any(beyond > 0.5):
                     break
             ends.append(end)
-        return (ends[0] + ends[1]) / 2, (ends[1] - ends[0]) / 2
+        return ends
 
     def posteriors(self, pinned: Mask, count: int) -> Iterator[Posterior]:
         """All entities, a few at a time. `pinned` marks those with an uncensored row."""
         censored = np.bincount(self.owner, minlength=len(pinned))
-        for chosen, place, rule in (
-            (censored == 0, Integrand._bell, _hermite(_EXACT_NODES)),
-            (pinned & (censored > 0), Integrand._bell, _hermite(count)),
-            (~pinned, Integrand._range, _legendre(CLIFF_FACTOR * count)),
+        for chosen, place, nodes in (
+            (censored == 0, Integrand._bell, _EXACT_NODES),
+            (pinned & (censored > 0), Integrand._bell, count),
+            (~pinned, Integrand._cliff, CLIFF_FACTOR * count),
         ):
             if chosen.any():
                 part, rows = self._of(chosen)
-                yield from part._on_nodes(np.flatnonzero(chosen), rows, *place(part), *rule)
+                yield from part._on_nodes(np.flatnonzero(chosen), rows, place(part, nodes))
 
-    def _on_nodes(
-        self, entities: Integers, rows: Integers, middle: Array, width: Array, points: Array, log_weights: Array
-    ) -> Iterator[Posterior]:
+    def _on_nodes(self, entities: Integers, rows: Integers, rule: Rule) -> Iterator[Posterior]:
+        middle, width, points, log_weights = rule
         bounds = np.searchsorted(self.owner, np.arange(len(entities) + 1))
-        pieces = (bounds[:-1] + np.arange(len(entities))) * len(points) // _CELLS
+        pieces = (bounds[:-1] + np.arange(len(entities))) * (len(points) * width.shape[1]) // _CELLS
         for low, high in itertools.pairwise([0, *(np.flatnonzero(np.diff(pieces)) + 1), len(entities)]):
             some, theirs = slice(low, high), slice(bounds[low], bounds[high])
             owner = self.owner[theirs] - low
@@ -129,14 +149,14 @@ class Integrand:
                 (np.ones(len(owner)), np.arange(len(owner)), bounds[low : high + 1] - bounds[low]),
                 shape=(high - low, len(owner)),
             )
-            nodes = middle[some, None] + width[some, None] * points
+            nodes = (middle[some, :, None] + width[some, :, None] * points).reshape(high - low, -1)
             z = self.a[theirs, None] - self.b[theirs, None] * nodes[owner]
             log_cdf, mills, excess = normal.lower_tail(z)
-            terms = adder @ log_cdf + log_weights
+            terms = adder @ log_cdf + (np.log(width[some, :, None]) + log_weights).reshape(nodes.shape)
             terms -= self.precision[some, None] / 2 * (nodes - self.centre[some, None]) ** 2
             top = terms.max(axis=1)
             shares = np.exp(terms - top[:, None])
             total = shares.sum(axis=1)
             shares /= total[:, None]
-            log_integral = top + np.log(total * width[some])
+            log_integral = top + np.log(total)
             yield Posterior(entities[some], rows[theirs], owner, adder, log_integral, nodes, shares, z, mills, excess)

@@ -13,7 +13,6 @@ from typing import Any, ClassVar
 import numpy as np
 
 from cornerfit.engine import layout as groups
-from cornerfit.engine import rank
 from cornerfit.engine.blocks import Block, Columns
 from cornerfit.engine.dataset import Dataset
 from cornerfit.engine.estimate import Estimate, Scores
@@ -42,7 +41,8 @@ from cornerfit.numerics.laws import NORMAL
 
 _TITLES = {"random": "Random-effects", "correlated": "Correlated random-effects", "dynamic": "Dynamic random-effects"}
 _LEAST_START = 0.1  # of σ_e: at σ_u = 0 the gradient vanishes, so Newton would never leave
-_NOTICEABLE = 0.01
+_NOTICEABLE = 0.01  # standard errors
+_STEEPEST = 1e3  # σ_u/σ_e
 
 
 def total_log_scale(index: Index) -> Jet:
@@ -65,20 +65,6 @@ def residual_products(block: Block, pooled: Array) -> tuple[Runs, Array, Array]:
     runs, residuals = Runs.of(block), standard_residuals(block, location, pooled[-1])
     squares = runs.sum(residuals**2)
     return runs, runs.sum(residuals) ** 2 - squares, squares
-
-
-def _fits_exactly_within(data: Dataset) -> bool:
-    """Whether regressors and entity effects leave no error in the uncensored rows, though they could have."""
-
-    def differences(block: Block) -> list[Block]:
-        block = block.take(np.flatnonzero(entities.kinds_of(block) == 0))
-        runs = Runs.of(block)
-        within = block.with_designs(location=runs.from_first(np.vstack([block.designs["location"], block.net()])))
-        return [within.take(np.delete(np.arange(block.size), runs.starts))]
-
-    within = data.expand(differences, location=data.widths["location"] + 1)
-    factor = rank.factor(within, "location")
-    return factor.width - 1 not in factor.kept and within.rows > len(factor.kept)
 
 
 @dataclass(frozen=True)
@@ -110,11 +96,7 @@ class RandomEffects(Likelihood):
 
     def condition(self, data: Dataset) -> Dataset:
         data = data.rebased("location", entities.pooled_basis(data))
-        if _fits_exactly_within(entities.subsample(data)) and _fits_exactly_within(data):
-            raise CornerfitError(
-                f"Within each {self.entity}, the outcome is constant or the regressors fit it exactly, so sigma_e "
-                "shrinks to 0 and the likelihood has no maximum. Use model='pooled', or one row for each entity."
-            )
+        entities.require_errors_within(data)
         return data
 
     def loglik(self, block: Block, index: Index) -> Jet:
@@ -180,9 +162,13 @@ class RandomEffects(Likelihood):
         try:
             return refinement.maximize(evaluate, theta, self.nodes, tolerance, data.maxiter, nearing_zero)
         except NoMaximumError as error:
-            if self.refines:
-                raise
-            raise CornerfitError(f"{error} nodes={self.nodes} may be too few: leave nodes out.") from None
+            if not self.refines:
+                raise CornerfitError(
+                    f"No maximum was found with nodes={self.nodes}, which may be too few. Leave nodes out."
+                ) from None
+            if abs(error.theta[effect]) > _STEEPEST * np.exp(error.theta[scale]):
+                raise refinement.unresolved() from None
+            raise
 
     def target(self, target: Target, index: Index, columns: Columns) -> Jet:
         return censored_target(target, NORMAL, index["location"], total_log_scale(index), columns)

@@ -14,6 +14,7 @@ from cornerfit.numerics import Array
 
 FIRST_NODES = 12
 MOST_NODES = 768
+_STEPS_BEFORE_A_CHECK = 20  # too few nodes spoil the Hessian, and Newton would crawl
 Point = tuple[float, Array, Array]
 Evaluate = Callable[[Array, int], Point]  # of the parameters and the number of nodes
 
@@ -87,21 +88,30 @@ def maximize(
     resumes: Callable[[NoMaximumError], bool],
 ) -> Refined:
     """Double `nodes` until the movement is within `tolerance`. `resumes` says which stops are only slow progress."""
+    steps = min(maxiter, _STEPS_BEFORE_A_CHECK)
     while nodes <= MOST_NODES:
         objective = _Objective(evaluate, nodes)
         try:
-            best = _climb(objective, start, maxiter, resumes)
+            best = _climb(objective, start, steps, resumes)
         except NoMaximumError as error:
-            objective.at(error.theta)
-            if not np.isfinite(error.value) or objective.movement() <= tolerance:
+            objective.at(start := error.theta)
+            if not np.isfinite(error.value):
                 raise
-            start = error.theta
+            if objective.movement() <= tolerance:
+                if steps == maxiter:
+                    raise
+                steps = maxiter
+                continue
         else:
             if (movement := objective.movement()) <= tolerance:
                 return Refined(best, nodes, movement)
             start = best.theta
         nodes *= 2
-    raise CornerfitError(
-        f"The likelihood still moves with {MOST_NODES} quadrature nodes: sigma_e is tiny beside sigma_u, so the "
-        "outcome hardly varies within entities. Use model='pooled' or model='fixed'."
+    raise unresolved()
+
+
+def unresolved() -> CornerfitError:
+    return CornerfitError(
+        "sigma_e is so small beside sigma_u that quadrature cannot resolve the likelihood: the errors hardly vary "
+        "within entities. Use model='pooled' or model='fixed'."
     )

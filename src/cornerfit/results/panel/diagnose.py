@@ -15,13 +15,21 @@ from cornerfit.data.design import Design
 from cornerfit.errors import CornerfitError
 from cornerfit.inference.hypotheses import TestResult
 from cornerfit.results.diagnosis import Diagnosis, available, conclude, tabulate
-from cornerfit.results.panel.testing import sibling, state_dependence
+from cornerfit.results.panel.testing import initial_outcome, pooling_applies, sibling, state_dependence
 
 if TYPE_CHECKING:
     from cornerfit.results.panel.fit import PanelFit
 
 EFFECTS, MUNDLAK, PAST = "Entity effects", "Mundlak", "State dependence"
 SPREAD, NORMALITY, COMPLETE = "Heteroskedasticity", "Normality", "Dynamic completeness"
+FIRST = "Initial outcome"
+_STANDS = "The model stands, as far as these tests can see."
+_SIGNS = {
+    "dynamic": {PAST},
+    "fixed": {SPREAD, NORMALITY},
+    "correlated": {MUNDLAK},
+    "random": {EFFECTS},
+}  # gravest first
 _FINDINGS = {
     "dynamic": "The last period's outcome matters even given the entity's effect.",
     "fixed": (
@@ -50,22 +58,68 @@ def _tabulated(
     return table, set(table.index[table["rejected"]])
 
 
-def _with_lagged_outcome(fit: PanelFit, alpha: float) -> Diagnosis:
-    table, rejected = _tabulated(fit, {COMPLETE: fit.completeness_test}, alpha)
-    if not rejected:
-        return conclude(fit, table, "pooled", ["The lags capture what the past says. The model stands."])
-    design, lagged = fit.recipe.designs["location"], set(fit.lagged_outcomes)
-    static = [t for t in design.terms if not any(lagged & set(design.factors[i].expression.variables) for i in t)]
-    static = [
-        term for term in static if not any(design.factors[i].expression.text in fit.record.constructed for i in term)
+def _without_lagged_outcome(fit: PanelFit) -> str:
+    design, unwanted = fit.recipe.designs["location"], {*fit.lagged_outcomes, *fit.record.constructed}
+    kept = [
+        term for term in design.terms if all(unwanted.isdisjoint(design.factors[i].expression.variables) for i in term)
     ]
-    formula = f"{fit.specification.formula.partition('~')[0]}~ {Design(design.factors, tuple(static)).text}"
+    return f"{fit.specification.formula.partition('~')[0]}~ {Design(design.factors, tuple(kept)).text}"
+
+
+def _with_lagged_outcome(fit: PanelFit, alpha: float) -> Diagnosis:
+    design, outcome = fit.recipe.designs["location"], fit.recipe.responses["y"].text
+    dynamic = _attempt(fit, "dynamic", formula=_without_lagged_outcome(fit))
+    tests: dict[str, Callable[[], TestResult]] = {COMPLETE: fit.completeness_test}
+    # With the first lag alone the fit lies within the dynamic model, whose tests have more power against effects.
+    if dynamic is not None and [design.names[i] for i in design.touched(fit.lagged_outcomes)] == [f"lag({outcome})"]:
+        tests |= {EFFECTS: dynamic.pooling_test, FIRST: lambda: initial_outcome(dynamic)}
+    table, rejected = _tabulated(fit, tests, alpha)
+    if not rejected:
+        return conclude(fit, table, "pooled", [f"The lags seem to capture what the past says. {_STANDS}"])
     reason = (
         "The past says more than these lags do, as it would with an entity effect. The lagged outcome's coefficient "
         "then mixes state dependence with that effect; the dynamic model tells them apart."
     )
-    better = _attempt(fit, "dynamic", formula=formula)
-    return conclude(fit, table, "dynamic", [reason], better and better.specification)
+    return conclude(fit, table, "dynamic", [reason], None if dynamic is None else dynamic.specification)
+
+
+def _tests(fit: PanelFit, general: PanelFit | None, dynamic: PanelFit | None) -> dict[str, Callable[[], TestResult]]:
+    tests: dict[str, Callable[[], TestResult]] = {}
+    if general is not None:
+        tests |= {EFFECTS: general.pooling_test, MUNDLAK: general.mundlak_test}
+    if dynamic is not None:
+        tests[PAST] = lambda: state_dependence(dynamic)
+    if pooling_applies(fit) and (pooled := _pooled(fit)) is not None:
+        tests |= {SPREAD: pooled.heteroskedasticity_test, NORMALITY: pooled.normality_test}
+    return tests
+
+
+def _pooled(fit: PanelFit) -> PanelFit | None:
+    return _attempt(fit, "pooled", means=True) or _attempt(fit, "pooled")
+
+
+def _verdict(fit: PanelFit, rejected: set[str]) -> tuple[str, list[str]]:
+    verdict = next((model for model, signs in _SIGNS.items() if signs & rejected), "pooled")
+    reasons = [_FINDINGS[verdict]]
+    if verdict == fit.variant:
+        return verdict, reasons
+    if fit.variant == "dynamic":
+        static = "correlated" if fit.unit_means else "random"
+        return static, ["The lagged outcome shows no effect. A static model also uses each entity's first period."]
+    if verdict == "dynamic":
+        reasons.append("Errors that are correlated over time would look the same.")
+        if rejected & _SIGNS["fixed"]:
+            reasons.append("The tests of the errors assume a static model, so that alone can make them reject.")
+    if verdict == "fixed" and MUNDLAK not in rejected:
+        reasons.append("As the effect seems unrelated to x, cf.tobit with cluster= and scale= or dist= may do too.")
+    return verdict, reasons
+
+
+def _stays_valid(fit: PanelFit, verdict: str) -> bool:
+    """Whether the fit is consistent when the verdict's model is true."""
+    most_general = "correlated" if fit.unit_means else "fixed" if fit.variant == "fixed" else "random"
+    order = ["pooled", "random", "correlated", "fixed", "dynamic"]
+    return fit.variant != "dynamic" and order.index(verdict) <= order.index(most_general)
 
 
 def diagnose(fit: PanelFit, alpha: float) -> Diagnosis:
@@ -74,42 +128,15 @@ def diagnose(fit: PanelFit, alpha: float) -> Diagnosis:
         return _with_lagged_outcome(fit, alpha)
     own, options = fit.variant, fit.specification.options
     dynamic = _attempt(fit, "dynamic") if "time" in options else None
-    pooled = _attempt(fit, "pooled", means=True) or _attempt(fit, "pooled")
-    general = _attempt(fit, "correlated") or _attempt(fit, "random") or pooled
-    general = fit if own == "dynamic" else general
-    tests: dict[str, Callable[[], TestResult]] = {}
-    if general is not None:
-        tests |= {EFFECTS: general.pooling_test, MUNDLAK: general.mundlak_test}
-    if dynamic is not None:
-        tests[PAST] = lambda: state_dependence(dynamic)
-    if pooled is not None and own != "dynamic" and (own == "pooled" or "freq_weights" not in options):
-        tests |= {SPREAD: pooled.heteroskedasticity_test, NORMALITY: pooled.normality_test}
-    table, rejected = _tabulated(fit, tests, alpha)
-    signs = {"dynamic": {PAST}, "fixed": {SPREAD, NORMALITY}, "correlated": {MUNDLAK}, "random": {EFFECTS}}
-    verdict = next((model for model, names in signs.items() if names & rejected), "pooled")
-    reasons = [_FINDINGS[verdict]]
-    if own == "dynamic" and verdict != own:
-        reasons = ["The lagged outcome adds nothing. A static model also uses each entity's first period."]
-        verdict = "correlated" if fit.unit_means else "random"
-    if verdict == "dynamic" and own != verdict:
-        reasons.append("Errors that are correlated over time would look the same.")
-        reasons += ["A static model misses that, which can also fail the tests of its errors."] * bool(
-            rejected & signs["fixed"]
-        )
-    if verdict == "fixed" and own != verdict and MUNDLAK not in rejected:
-        reasons.append(
-            "As the effect seems unrelated to the regressors, cf.tobit with scale= or dist= and cluster= may do."
-        )
-    if "time" not in options:
-        reasons.append("Pass time= to test for state dependence too.")
+    general = fit if own == "dynamic" else _attempt(fit, "correlated") or _attempt(fit, "random") or _pooled(fit)
+    table, rejected = _tabulated(fit, _tests(fit, general, dynamic), alpha)
+    verdict, reasons = _verdict(fit, rejected)
+    advice = ["Pass time= to test for state dependence too."] * ("time" not in options)
     if verdict == own and not options.get("means"):
-        return conclude(fit, table, verdict, [*reasons, "The model stands, as far as these tests can see."])
-    order = ["pooled", "random", "correlated", "fixed"]
-    valid = own == "pooled" and verdict in ("pooled", "random", *["correlated"] * bool(fit.unit_means))
-    if valid or (own in order and verdict in order and order.index(own) > order.index(verdict)):
-        reasons.append("This fit stays valid, but the suggested one is simpler or more precise.")
+        return conclude(fit, table, verdict, [*reasons, _STANDS, *advice])
+    reasons += ["This fit stays valid, but the suggested one is simpler or more precise."] * _stays_valid(fit, verdict)
     known = [other for other in (general, dynamic) if other is not None and other.variant == verdict]
     better = known[0] if known else _attempt(fit, verdict)
-    # Effects on the latent outcome cannot be set beside those on the observed one.
-    comparable = better is None or "fixed" not in (own, verdict)
-    return conclude(fit, table, verdict, reasons, better if comparable or better is None else better.specification)
+    if better is not None and "fixed" in (own, verdict):  # effects on the latent outcome are not those on y
+        return conclude(fit, table, verdict, [*reasons, *advice], better.specification)
+    return conclude(fit, table, verdict, [*reasons, *advice], better)

@@ -178,12 +178,14 @@ class PanelFit(Fit):
         if facts["calendar"]:
             notes.append(f"One period is a step of {Calendar(*facts['calendar'])}.")
         if isinstance(self.model, RandomEffects):
-            share = 1 / (1 + (self.params["sigma_e"] / self.params["sigma_u"]) ** 2) if not self.on_boundary else 0.0
-            notes.append(
-                "sigma_u is at its boundary of 0, so the estimates are the pooled Tobit's."
+            share = 1 - 1 / (1 + (self.params["sigma_u"] / self.params["sigma_e"]) ** 2)
+            notes += (
+                ["sigma_u is at its boundary of 0, so the estimates are the pooled Tobit's."]
                 if self.on_boundary
-                else f"The entity effect is {share:.1%} of the errors' variance. Test of sigma_u = 0: "
-                f"{self.pooling_test().brief}."
+                else [
+                    f"The entity effect is {share:.1%} of the errors' variance.",
+                    f"Test of sigma_u = 0: {self.pooling_test().brief}.",
+                ]
             )
         if self.unit_means:
             with contextlib.suppress(CornerfitError):  # fewer clusters than means

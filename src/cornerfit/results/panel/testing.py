@@ -9,7 +9,7 @@ import numpy as np
 
 from cornerfit.data import panel
 from cornerfit.data.frame import Frame
-from cornerfit.data.panel import LAG
+from cornerfit.data.panel import INITIAL, LAG
 from cornerfit.data.periods import Calendar, Timeline, shifted
 from cornerfit.data.recipe import LIMITS
 from cornerfit.data.table import View
@@ -25,6 +25,7 @@ from cornerfit.models.base import Target
 from cornerfit.models.panel import entities
 from cornerfit.models.panel.random_effects import RandomEffects, residual_products
 from cornerfit.models.tobit import Tobit
+from cornerfit.numerics import Array
 from cornerfit.results import predictions, targets, testing
 from cornerfit.results.rows import Rows
 
@@ -52,11 +53,16 @@ def _require_likelihood(fit: PanelFit, test: str) -> None:
         )
 
 
+def pooling_applies(fit: PanelFit) -> bool:
+    """Whether a pooled fit can stand in for this one. It would put the copies of an entity in one cluster."""
+    return fit.variant == "pooled" or (fit.variant != "dynamic" and "freq_weights" not in fit.specification.options)
+
+
 def on_pooled(fit: PanelFit, test: str, *arguments: Any, **options: Any) -> TestResult:
     """One of the Tobit's tests. With static random effects, each row alone is a Tobit row, so it applies to them."""
     words = test.replace("_", " ")
     _require_likelihood(fit, words)
-    if fit.variant == "dynamic" or (fit.variant != "pooled" and "freq_weights" in fit.specification.options):
+    if not pooling_applies(fit):
         cause = "the dynamic model" if fit.variant == "dynamic" else "freq_weights="
         raise CornerfitError(f"The {words} uses a pooled fit, which is not valid for {cause}. Use reset_test().")
     pooled = sibling(fit, "pooled", bool(fit.unit_means))
@@ -79,12 +85,17 @@ def _residual_correlation(fit: Fit, keys: frozenset[str]) -> float:
         runs, products, _ = residual_products(block, pooled)
         return Scores(products[None], runs.starts)
 
-    def total(block: Block) -> float:
+    def powers(block: Block) -> Array:
         (products,), starts = scores(block)
-        return float(products.sum() if block.weight is None else np.dot(products, block.weight[starts]))
+        weighted = products if block.weight is None else products * block.weight[starts]
+        return np.array([np.sum(weighted**power) for power in (1, 2, 3)])
 
-    variance = meat(data, scores, keys).matrix.item()
-    return float(data.sum(total) / np.sqrt(variance)) if variance > 0 else 0.0
+    (total, squares, cubes), variance = data.sum(powers), meat(data, scores, keys).matrix.item()
+    if not variance > 0:
+        raise CornerfitError("No entity has two rows, so there is no entity effect to test.")
+    # Products are skewed, which would halve the test's size. Hall's (1992) transformation takes that out.
+    z, skew = total / np.sqrt(variance), cubes / squares**1.5
+    return float(z + skew * (z**2 / 3 + 1 / 6) + skew**2 * z**3 / 27)
 
 
 def pooling_test(fit: PanelFit) -> TestResult:
@@ -98,7 +109,14 @@ def pooling_test(fit: PanelFit) -> TestResult:
     if fit.variant == "pooled":
         if fit.lagged_outcomes:
             raise CornerfitError("With a lagged outcome, an entity effect shows in completeness_test(). Use that.")
-        panel.shape(fit.rows_needed().sample, fit.entity, by_entity=True)
+        sample = fit.rows_needed().sample
+        try:
+            panel.shape(sample, fit.entity, by_entity=True)
+        except CornerfitError:
+            raise CornerfitError(
+                f"The pooling test weighs whole entities, but {fit.recipe.weights} varies within them. Use "
+                "completeness_test(), or one weight for each entity."
+            ) from None
     elif keys is None:
         gain = 0.0 if fit.on_boundary else fit.llf - fit.remembered("pooled", _against_pooled)["llf"]
         return hypotheses.boundary_test("Entity effects (LR)", null, 2 * gain, 1)
@@ -126,11 +144,19 @@ def mundlak_test(fit: PanelFit) -> TestResult:
     return _wald(fit, fit.unit_means, "Mundlak test", "the entity effect is unrelated to the regressors' unit means")
 
 
+def _outcome_term(dynamic: PanelFit, prefix: str, name: str, null: str) -> TestResult:
+    term = prefix + targets.outcome_name(dynamic.recipe)
+    if term not in dynamic.params:
+        raise CornerfitError(f"{term} was left out of the fit.")
+    return _wald(dynamic, [term], name, null)
+
+
 def state_dependence(dynamic: PanelFit) -> TestResult:
-    lag = LAG + targets.outcome_name(dynamic.recipe)
-    if lag not in dynamic.params:
-        raise CornerfitError(f"{lag} was left out of the fit.")
-    return _wald(dynamic, [lag], "State dependence", "the lagged outcome has no effect")
+    return _outcome_term(dynamic, LAG, "State dependence", "the lagged outcome has no effect")
+
+
+def initial_outcome(dynamic: PanelFit) -> TestResult:
+    return _outcome_term(dynamic, INITIAL, "Initial outcome", "the first period's outcome says nothing more")
 
 
 def completeness_test(fit: PanelFit) -> TestResult:
