@@ -30,5 +30,7 @@ JOBS = [
         ols=20,
         peers={"censReg": peers.r("censReg", CENSREG, runs=1)},
     ),
-    Job("Honoré, 8 periods", panel_table, lambda d: cf.panel_tobit(LONG, d, entity="entity", model="fixed").bse, ols=15),
+    Job(
+        "Honoré, 8 periods", panel_table, lambda d: cf.panel_tobit(LONG, d, entity="entity", model="fixed").bse, ols=15
+    ),
 ]
