@@ -6,6 +6,7 @@ import cornerfit as cf
 from tests.helpers import draw
 
 TERMS = "x + z + d + region"
+PANEL = {"entity": "person", "time": "year"}
 
 
 def everything(rng, n=600):
@@ -50,4 +51,10 @@ CALLS = {
     "iv empirical": _call("ivtobit", f"y ~ {TERMS} + [y2 ~ spare + size]", method="control", asf="empirical"),
     "iv newey": _call("ivtobit", f"y ~ {TERMS} + [y2 ~ spare + size]", method="newey"),
     "iv binary": _call("ivtobit", f"y ~ {TERMS} + [works ~ spare]"),
+    **{
+        f"panel {model}": _call("panel_tobit", f"y ~ {TERMS}", model=model, **PANEL)
+        for model in ("random", "correlated", "dynamic", "fixed")
+    },
+    "panel pooled": _call("panel_tobit", f"y ~ {TERMS} + lag(y)", model="pooled", **PANEL),
+    "panel fixed lad": _call("panel_tobit", f"y ~ {TERMS}", model="fixed", loss="lad", **PANEL),
 }

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache, cached_property
@@ -122,13 +122,14 @@ class Call:
             equations, parts["absorb"] = {**equations, "location": ((), *filter(None, terms))}, absorb
         return Request(responses, equations, values, keys, column_name(option, options.get(option)), frequency, **parts)
 
-    def table(self, request: Request) -> Table:
-        table = open_table(self.data, request.variables())
-        return table if self._gathers is None else table.in_memory(request.variables(), self._gathers)
+    def table(self, names: Sequence[str]) -> Table:
+        """The data, of which a request needs these columns."""
+        table = open_table(self.data, names)
+        return table if self._gathers is None else table.in_memory(names, self._gathers)
 
     def sample(self, model: Model, **parts: Any) -> Sample:
         request = self.request(model, **parts)
-        return settle(self.table(request), request)
+        return settle(self.table(request.variables()), request)
 
     def censored_sample(self, model: Model, left: limits.Limit, right: limits.Limit, **parts: Any) -> Sample:
         """The sample of a model with limits, with `"auto"` resolved."""

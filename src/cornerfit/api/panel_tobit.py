@@ -18,7 +18,6 @@ from cornerfit.data.formula import variables_of
 from cornerfit.data.panel import INITIAL, LAG, MEAN, Lagged, Panel
 from cornerfit.data.request import Request
 from cornerfit.data.sample import Sample, settle
-from cornerfit.data.sources import open_table
 from cornerfit.data.syntax import lag_of
 from cornerfit.engine.dataset import Dataset
 from cornerfit.engine.estimate import Estimate
@@ -141,7 +140,7 @@ def _sample(
     entity, outcome, dynamic = request.keys["entity"], request.responses["y"], model == "dynamic"
     if dynamic and time is None:
         raise CornerfitError("model='dynamic' needs time=, a column of years, wave numbers or dates.")
-    table = open_table(call.data, [*map(panel.unlagged, request.variables()), *filter(None, [time])])
+    table = call.table([*map(panel.unlagged, request.variables()), *filter(None, [time])])
     table.require([entity, *filter(None, [time])])
     table, calendar = table.by_entity(entity), None
     if time is not None:

@@ -29,6 +29,11 @@ class Group:
     hidden: bool = False
     absorbed: bool = False  # its design is `Dummies`
 
+    @property
+    def is_scale(self) -> bool:
+        """That such a parameter is not zero is no finding, so it gets no test."""
+        return self.link in ("log", "nonnegative")
+
 
 def equation(name: str, size: int, label: str | None = None, design: str | None = None, hidden: bool = False) -> Group:
     """Coefficients named `name.column`; those of the outcome equation, `location`, have no prefix."""

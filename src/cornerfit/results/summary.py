@@ -134,8 +134,7 @@ def _sections(fit: Fit, alpha: float) -> list[tuple[str, list[Row]]]:
     table = fit.tidy(alpha)
     sections: dict[tuple[str, bool], list[Row]] = {}
     for (name, values), group in zip(table.iterrows(), fit.parameters.groups, strict=True):
-        # That a scale is not zero is no finding, so it gets no test.
-        scale = group.link in ("log", "nonnegative")
+        scale = group.is_scale
         row = ["" if scale and key in ("z", "pvalue") else cell(str(key), v) for key, v in values.items()]
         key = ("", group.link != "identity") if group.design is None else (group.label, False)
         sections.setdefault(key, []).append((str(name), *row))

@@ -96,7 +96,7 @@ def _coefficients(fit: Fit) -> dict[tuple[str, str], Entry]:
     for (name, row), group in zip(fit.tidy().iterrows(), fit.parameters.groups, strict=True):
         scalar = group.design is None and group.link != "identity"
         prefix = "" if group.design is None else group.label
-        pvalue = np.nan if group.link == "log" else row["pvalue"]
+        pvalue = np.nan if group.is_scale else row["pvalue"]
         entries[_SCALARS if scalar else section_title(prefix), str(name).removeprefix(prefix)] = Entry(
             row["estimate"], row["se"], pvalue
         )
