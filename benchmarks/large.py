@@ -96,8 +96,8 @@ def dask(folder):
 
 
 def absorb(folder):
-            print(f"Dask, 8,000,000 × 20, {options}: {taken:.1f} s")
-            print(f"  kB to the client in each round: {[round(size / 1e3, 1) for size in sizes]}")
+    setup = "import cornerfit as cf\nfrom benchmarks.jobs.absorb import table_with_levels\n"
+    setup += "table = table_with_levels(5_000_000, 100_000, 1000)"
     taken, peak, _ = measured(setup, f"cf.tobit({FORMULA!r}, table, absorb=['level0', 'level1']).bse")
     print(f"5,000,000 × 20 with 100,000 and 1,000 absorbed levels: {taken:.1f} s; {peak:.2f} GB with the table")
 
