@@ -25,7 +25,7 @@ NULL = "all slopes are zero"
 def agreement(fit: Fit) -> dict[str, float]:
     """The squared correlation of y with its prediction, and the mean of each."""
     target = fit.model.observed_target()
-    if target is None:
+    if target is None or target.name == "quantile":  # a quantile is not meant to match the mean
         return {}
     predictor, sample = fit.predictor(target), fit.rows_needed().sample
     weights, partial = fit.recipe.weights, sample.request.partial is not None
