@@ -71,7 +71,7 @@ def _middle(values: Array) -> float:
 
 @dataclass(frozen=True)
 class Canonical:
-    """The distinct rows in lexical order, each with the weight of its copies. `spread` is a rough scale of the errors."""
+    """The distinct rows in lexical order, each with the weight of its copies. `spread` is the errors' rough scale."""
 
     coordinates: Coordinates
     design: Array

@@ -33,6 +33,8 @@ _STARTS, _RESTARTS, _FEWEST = 30, 30, 3
 _EFFORT = 2e6  # rows × columns² for all descents of one stage, which caps their number on large problems
 _WHOLE_LINES = 5e7  # rows × columns² up to which the best vertex is also tried against distant rows
 _RESTART_RADII = (1.0, 2.0, 4.0)  # in standard errors
+_CONFIRMATIONS, _PERSISTENCE = 5, 5  # until so many restarts agree, make up to so many times more
+_LARGE_WINDOW = 10_000
 _RIDGE = 1e-3
 
 
@@ -78,7 +80,7 @@ def _descents(loss: CheckLoss, starts: Sequence[Array], maxiter: int) -> list[Po
         return descend(loss, loss.at(start), maxiter)
 
     # On few rows a descent is mostly Python, and threads only contend.
-    return list(workers.in_order(run, starts, "Searching", parallel=loss.window > 10_000))
+    return list(workers.in_order(run, starts, "Searching", parallel=loss.window > _LARGE_WINDOW))
 
 
 def _affordable(loss: CheckLoss, most: int) -> int:
@@ -153,7 +155,9 @@ def _from_restarts(loss: CheckLoss, best: Point, spread: float, rng: np.random.G
     gram = sum((blocks.gram([loss.design[:, rows]]) for rows in chunks), np.eye(len(best.theta)))
     root = scale * linalg.solve_triangular(np.linalg.cholesky(gram).T, np.eye(len(gram)))
     ends: list[Point] = []
-    for _ in range(_affordable(loss, _RESTARTS) // len(_RESTART_RADII)):
+    planned = _affordable(loss, _RESTARTS)
+    most = planned * (1 if loss.window > _LARGE_WINDOW else _PERSISTENCE)
+    while len(ends) < planned or (len(ends) < most and sum(map(best.same_vertex, ends)) < _CONFIRMATIONS):
         starts = [best.theta + radius * root @ rng.standard_normal(len(root)) for radius in _RESTART_RADII]
         ends += _descents(loss, starts, maxiter)
         best = _lowest([best, *ends])
