@@ -57,4 +57,6 @@ CALLS = {
     },
     "panel pooled": _call("panel_tobit", f"y ~ {TERMS} + lag(y)", model="pooled", **PANEL),
     "panel fixed lad": _call("panel_tobit", f"y ~ {TERMS}", model="fixed", loss="lad", **PANEL),
+    "clad": _call("clad", f"y ~ {TERMS}"),
+    "scls": _call("scls", f"y ~ {TERMS}"),
 }

@@ -65,6 +65,7 @@ def plain(rng):
             fit.effects(kind="semielasticity", variables="x").iloc[0], np.mean(share / mean_of(index))
         ),
         "Participation part": estimate(fit.decompose("x").iloc[0], np.mean(density * mean_of(index) / share)),
+        "Effect on the median": estimate(fit.effects("median", variables="x").iloc[0], np.mean(index > 0)),
         "Population effect": estimate(fit.effects(variables="x", population=True).iloc[0], population_effect()),
         "Predicted mean": estimate(fit.predict(point, interval=0.95).iloc[0], mean_of(0.75)),
         **specification_tests(fit),

@@ -38,6 +38,7 @@ class Target:
     name: str
     quantile: float = 0.5
     levels: Logged | None = None
+    blur: float = 0.0  # a quantile's typical standard error, for the errors of its effects
 
 
 @dataclass(frozen=True)

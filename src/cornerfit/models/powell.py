@@ -14,7 +14,8 @@ from cornerfit.engine.rank import Factor
 from cornerfit.errors import CornerfitError
 from cornerfit.models.base import Index, Model, Target
 from cornerfit.models.location_scale import CENSORED_KINDS, censor
-from cornerfit.numerics import Array, Integers, jet, normal
+from cornerfit.numerics import Array, Integers, jet
+from cornerfit.numerics.clipped import blurred_clip
 from cornerfit.numerics.jet import Jet
 
 _SMALL_SHARE, _AMPLE_ROWS_PER_COLUMN, _FEWEST_ROWS_PER_COLUMN = 0.1, 25, 2
@@ -69,20 +70,16 @@ class Powell(Model):
         return Target("quantile", self.quantile)
 
     def target(self, target: Target, index: Index, columns: Columns) -> Jet:
-        value = index["location"] if target.name == "latent" else self._clipped(index["location"], columns)
+        value = (
+            index["location"]
+            if target.name == "latent"
+            else blurred_clip(index["location"], columns.get("left"), columns.get("right"), self.blur)
+        )
         return value if target.levels is None else jet.exp(value * target.levels.unit) - target.levels.shift
 
-    def _clipped(self, index: Jet, columns: Columns) -> Jet:
-        """An average slope is β times the share of rows between the limits, and that share is estimated too. The
-        clip's second derivative carries its error: a spike at each limit, spread here over the index's own error."""
-        left, right = columns.get("left", -np.inf), columns.get("right", np.inf)
-        bend = 0.0
-        if self.blur and index.first and index.second is not None:
-            low, high = (np.exp(-0.5 * ((index.value - at) / self.blur) ** 2) for at in (left, right))
-            bend = (low - high) * np.exp(-normal.LOG_ROOT_2PI) / self.blur
-        margin = 1e-7 * self.blur  # a row that the fit puts exactly on a limit must not cross it by rounding
-        inside = (index.value > left + margin) & (index.value < right - margin)
-        return index.chain(np.clip(index.value, left, right), inside * 1.0, bend)
+    def latent_in_words(self, outcome: str) -> str:
+        which = "median" if self.quantile == 0.5 else f"quantile {self.quantile:g}"
+        return f"the {which} of {outcome}* given x, the latent outcome"
 
     def unclipped(self, target: Target, index: Index, columns: Columns) -> Jet | None:
         return index["location"] if target.name == "quantile" else None

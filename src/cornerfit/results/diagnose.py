@@ -6,7 +6,7 @@ by fitting the model that each failure suggests, and seeing which of them mends 
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -18,14 +18,14 @@ from cornerfit.inference.hypotheses import TestResult, format_pvalue
 from cornerfit.models.likelihood import Likelihood
 from cornerfit.models.location_scale import LocationScale
 from cornerfit.models.tobit import Tobit
-from cornerfit.results.diagnosis import Diagnosis, available, conclude, tabulate, try_refit
+from cornerfit.results.diagnosis import PLAIN_ERRORS, Diagnosis, available, conclude, tabulate, try_refit
 from cornerfit.results.two_part import has_two_processes, hurdles
 
 if TYPE_CHECKING:
     from cornerfit.results.fit import Fit
 
 HETEROSKEDASTICITY, NORMALITY, ONE_INDEX, FORM = "Heteroskedasticity", "Normality", "Probit against Tobit", "RESET"
-TWO_PART = "two-part"
+HAUSMAN, TWO_PART = "Hausman", "two-part"
 _TWO_PROCESSES = (
     "One index does not decide both whether a row is above the limit and how far: a two-part model fits better."
 )
@@ -109,8 +109,25 @@ def _still_non_normal(candidate: Fit) -> TestResult | None:
     return found if found is not None and found.pvalue < _STILL_FAILS else None
 
 
+def _powell(fit: Fit) -> str:
+    return "clad" if {"left", "right"} <= set(fit.recipe.values) else "scls"
+
+
+def _against_powell(fit: Fit) -> dict[str, Callable[[], TestResult]]:
+    """CLAD would pull streamed data into memory, which a diagnosis should not do unasked."""
+    affordable = _powell(fit) == "scls" or fit.rows_needed().sample.source.resident
+    return {HAUSMAN: lambda: fit.hausman_test(_powell(fit))} if affordable else {}
+
+
 def _without_normality(fit: Fit, tests: pd.DataFrame, reasons: list[str], better: Fit | None) -> Diagnosis:
-    return conclude(fit, tests, "non-normal", reasons, better)
+    if fit.specification.estimator != "tobit" or fit.record.absorbed:
+        return conclude(fit, tests, "non-normal", reasons, better)
+    clad = fit.specification.changed("clad", None, scale=..., dist=..., df=..., target=..., start=..., **PLAIN_ERRORS)
+    free = "cf.clad needs no error law, and cf.scls only a symmetric one; they give the median, not the mean."
+    if HAUSMAN in tests.index:
+        agree = "differ from" if tests["rejected"][HAUSMAN] else "cannot be told from"
+        free += f" The Tobit's slopes {agree} those of {_powell(fit).upper()}."
+    return conclude(fit, tests, "non-normal", [*reasons, free], better or clad)
 
 
 def diagnose(fit: Fit, alpha: float) -> Diagnosis:
@@ -127,6 +144,7 @@ def diagnose(fit: Fit, alpha: float) -> Diagnosis:
             NORMALITY: fit.normality_test,
             ONE_INDEX: fit.probit_test,
             FORM: fit.reset_test,
+            **_against_powell(fit),
         }
     )
     if not results:
@@ -144,7 +162,7 @@ def diagnose(fit: Fit, alpha: float) -> Diagnosis:
         best, skewed = best_of(fit, (c for c in candidates if c.verdict != TWO_PART)), True
     compared = [ranking(fit, candidates)] * bool(candidates) + [_ONE_PROCESS] * skewed
     if best is None:
-        if _fails(tests, NORMALITY):
+        if _fails(tests, NORMALITY) or _fails(tests, HAUSMAN):
             tried = ", and t errors do not mend that: they are skewed or light-tailed"
             reason = f"The errors are not normal{tried * isinstance(fit.model, LocationScale)}."
             return _without_normality(fit, tests, [reason, *compared], None)

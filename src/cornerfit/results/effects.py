@@ -14,7 +14,8 @@ from cornerfit.data.request import Request
 from cornerfit.data.sample import Sample, settle
 from cornerfit.data.sources import open_table
 from cornerfit.data.variables import Catalogue
-from cornerfit.engine import workers
+from cornerfit.engine import indices, workers
+from cornerfit.engine.levels import dense_part
 from cornerfit.errors import CornerfitError, choose, count, listing, suggestion
 from cornerfit.models.base import Target
 from cornerfit.numerics import Array
@@ -22,7 +23,7 @@ from cornerfit.results import absorbed, quantities, targets
 from cornerfit.results.answers import Answer, inference_table
 from cornerfit.results.averages import Averages, Averaging, grid
 from cornerfit.results.quantities import Change, Quantities, constant
-from cornerfit.results.rows import Predictor
+from cornerfit.results.rows import Predictor, Rows
 
 if TYPE_CHECKING:
     from cornerfit.results.fit import Fit
@@ -129,6 +130,28 @@ class _Asked:
         frames = self.sample.frames(self.predictor.variables).spread(1)
         first = frames.gather(lambda frame: frame.where(frame.complete(frame.columns)))[0]
         return first.take(np.arange(0, first.size, max(1, first.size // 256)))
+
+    def blurred(self) -> Target:
+        """The target, with a quantile's typical error."""
+        target, fit = self.predictor.target, self.fit
+        if target.name != "quantile":
+            return target
+        predictor, spread = self.predictor, fit.covariance.root[: dense_part(self.predictor.layout).size]
+
+        def squares(frame: Frame) -> tuple[float, float] | None:
+            rows = Rows(predictor, frame.where(frame.complete(predictor.variables)))
+            if (
+                free := predictor.model.unclipped(replace(target, levels=None), rows.indices(1), rows.block.columns)
+            ) is None:
+                return None
+            weight = (
+                rows.frame.numbers(predictor.recipe.weights) if predictor.recipe.weights else np.ones(rows.frame.size)
+            )
+            moved = np.dot(spread.T, indices.row_gradients(dense_part(predictor.layout), rows.block, free.first))
+            return float(np.dot(np.square(moved), weight).sum()), float(weight.sum())
+
+        found = self.sample.frames([*predictor.variables, *filter(None, [fit.recipe.weights])]).sum(squares)
+        return target if found is None else replace(target, blur=float(np.sqrt(found[0] / found[1])))
 
     def answer(self, asked: Quantities, title: str) -> Answer:
         fit, question = self.fit, self.question
@@ -256,7 +279,7 @@ def effects(fit: Fit, target: Target, question: Question, variables: Any, kind: 
     asked = _Asked(fit, target, question)
     changes = asked.identified(quantities.changes_asked(variables, asked.catalogue), variables is not None)
     asked.notes += _change_notes(changes, asked.catalogue, variables, kind)
-    return asked.answer(quantities.effects(target, changes, asked.catalogue, kind), asked.title(_KINDS[kind]))
+    return asked.answer(quantities.effects(asked.blurred(), changes, asked.catalogue, kind), asked.title(_KINDS[kind]))
 
 
 def means(fit: Fit, target: Target, question: Question) -> Answer:

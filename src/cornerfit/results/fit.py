@@ -19,6 +19,7 @@ from cornerfit.inference.hypotheses import TestResult
 from cornerfit.models.base import Target
 from cornerfit.results import (
     effects,
+    hausman,
     measures,
     nesting,
     plots,
@@ -213,6 +214,7 @@ class Fit(Estimates):
     normality_test = public(testing.normality_test)
     reset_test = public(testing.reset_test)
     probit_test = public(testing.probit_test)
+    hausman_test = public(hausman.hausman_test)
     plot = public(plots.plot)
     report = public(report.report)
     save = public(saving.save)

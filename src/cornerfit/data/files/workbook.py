@@ -25,9 +25,7 @@ class Workbook(Sheet):
     def __init__(self, path: Path, expected: Sequence[str], sheet: str | int | None, decimal: str | None) -> None:
         super().__init__(path, decimal)
         with path.open("rb") as stream:
-            book = extra("python_calamine", "excel", "Reading a workbook").CalamineWorkbook.from_filelike(
-                stream, load_merged_cells=False
-            )
+            book = extra("python_calamine", "excel", "Reading a workbook").CalamineWorkbook.from_filelike(stream)
         titles = list(book.sheet_names)
         if sheet is not None:
             known = dict(enumerate(titles)) | {title: title for title in titles}
@@ -36,7 +34,7 @@ class Workbook(Sheet):
             titles = [known.get(sheet) or known[str(sheet)]]
         tables = {}
         for title in titles:
-            rows = book.get_sheet_by_name(title).to_python()
+            rows = book.get_sheet_by_name(title, load_merged_cells=False).to_python()
             head = _words(rows[: headers.SEARCHED_ROWS])
             at = headers.header_row(head, expected, lambda i, head=head: head[i + 1 : i + 12])  # type: ignore[misc]
             if at is not None:

@@ -1,0 +1,54 @@
+"""Writes api.md from the docstrings: `python -m docs.write_api`."""
+
+import inspect
+from pathlib import Path
+
+import cornerfit as cf
+from cornerfit import api
+from cornerfit.api._options import Options
+from cornerfit.cli.options import described
+from cornerfit.results.fit import RESULTS
+
+PAGE = Path(__file__).with_name("api.md")
+FUNCTIONS = ("lr_test", "vuong_test", "compare", "table", "read", "load")
+MEMBERS = """params bse tvalues pvalues cov_params conf_int tidy llf aic bic nobs rsquared censoring converged summary
+predict effects means decompose residuals simulate with_vcov wald_test combine score_test heteroskedasticity_test
+normality_test reset_test probit_test hausman_test diagnose plot report save with_data"""
+
+
+def entry(name, thing):
+    """A heading with the signature, the docstring's prose, and a table of its parameters."""
+    if inspect.isfunction(thing):
+        parameters = [p.replace(annotation=p.empty) for p in inspect.signature(thing).parameters.values()]
+        shown = inspect.Signature([p for p in parameters if p.name not in ("self", "fit")])
+        name += str(shown).replace("'", '"')
+    prose = (inspect.getdoc(thing) or "").split("\n\nParameters\n")[0].split("\n\nExamples\n")[0]
+    rows = [f"| `{key}` | {text.replace('|', chr(92) + '|')} |" for key, text in described(thing).items()]
+    return "\n\n".join([f"### `{name}`", prose, *["\n".join(["| | |", "| --- | --- |", *rows])] * bool(rows)])
+
+
+def page():
+    parts = [
+        "# API",
+        "Written from the docstrings. Bad input raises `cf.CornerfitError`; warnings are `cf.CornerfitWarning`.",
+    ]
+    parts += ["## Estimators", *(entry(f"cf.{name}", api.estimator(name)) for name in api.estimator_names())]
+    parts += [
+        entry("**options", Options),
+        "## Functions",
+        *(entry(f"cf.{name}", getattr(cf, name)) for name in FUNCTIONS),
+    ]
+    parts += ["## Every fit", *(entry(f"fit.{name}", getattr(cf.Fit, name)) for name in MEMBERS.split())]
+    for title, result in sorted(RESULTS.items()):
+        own = [
+            name
+            for name in vars(result)
+            if not name.startswith("_") and (name.endswith("_test") or not hasattr(cf.Fit, name))
+        ]
+        if result is not cf.Fit and result.__module__.startswith("cornerfit.results") and own:
+            parts += [f"## {title}", *(entry(f"fit.{name}", getattr(result, name)) for name in own)]
+    return "\n\n".join(parts) + "\n"
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page(), "utf-8")

@@ -1,0 +1,66 @@
+"""For each call in `models.CALLS`, the cells of `test_matrix.py` that it refuses."""
+
+NO_IV = "exogeneity overidentification"
+NOT_TOBIT = "probit hausman"
+NO_LAW = "quantile-residuals simulate heteroskedasticity normality plot-distribution plot-residuals"
+NO_LIKELIHOOD = "eim opg start score"
+
+REFUSED = {
+    "ols": (
+        f"conditional probability left median quantile decompose reset diagnose plot-calibration {NO_IV} {NOT_TOBIT} "
+        f"{NO_LAW} {NO_LIKELIHOOD}"
+    ),
+    "tobit": (f"{NO_IV}"),
+    "tobit scale t": (f"eim normality probit {NO_IV}"),
+    "tobit absorb": (f"heteroskedasticity normality reset diagnose {NO_IV} {NOT_TOBIT} {NO_LIKELIHOOD}"),
+    "probit": (f"conditional left median quantile decompose {NO_IV} {NOT_TOBIT}"),
+    "interval": (
+        f"eim conditional probability left decompose response normality plot-distribution plot-calibration {NO_IV} "
+        f"{NOT_TOBIT}"
+    ),
+    "truncated": (f"mean left decompose {NO_IV} {NOT_TOBIT}"),
+    "hurdle": (f"absorb {NO_IV} {NOT_TOBIT}"),
+    "hurdle cragg": (f"absorb {NO_IV} {NOT_TOBIT}"),
+    "hurdle gamma": (f"absorb normality {NO_IV} {NOT_TOBIT}"),
+    "hurdle smearing": (f"oim absorb median quantile reset {NO_IV} {NOT_TOBIT} {NO_LAW} {NO_LIKELIHOOD}"),
+    "double hurdle": (f"eim absorb normality {NO_IV} {NOT_TOBIT}"),
+    "double hurdle correlated": (f"eim absorb normality {NO_IV} {NOT_TOBIT}"),
+    "heckman": (f"eim absorb mean left median quantile decompose normality {NO_IV} {NOT_TOBIT}"),
+    "heckman twostep": (
+        f"absorb mean left median quantile decompose reset diagnose {NO_IV} {NOT_TOBIT} {NO_LAW} {NO_LIKELIHOOD}"
+    ),
+    "heckman log": (f"eim absorb normality {NO_IV} {NOT_TOBIT}"),
+    "poisson": (
+        f"oim eim opg conditional probability left median quantile decompose generalized plot-calibration {NO_IV} "
+        f"{NOT_TOBIT} {NO_LAW}"
+    ),
+    "nls": (
+        "oim eim opg absorb conditional probability left median quantile decompose generalized plot-calibration "
+        f"{NO_IV} {NOT_TOBIT} {NO_LAW}"
+    ),
+    "iv": (f"eim absorb score {NOT_TOBIT}"),
+    "iv control": (f"absorb {NOT_TOBIT} {NO_LIKELIHOOD}"),
+    "iv empirical": (f"absorb {NOT_TOBIT} {NO_LIKELIHOOD}"),
+    "iv newey": (f"absorb {NOT_TOBIT} {NO_LIKELIHOOD}"),
+    "iv binary": (f"eim absorb score normality overidentification {NOT_TOBIT}"),
+    "panel random": (f"eim absorb hausman {NO_IV}"),
+    "panel correlated": (f"eim absorb hausman {NO_IV}"),
+    "panel dynamic": (f"eim absorb heteroskedasticity normality {NO_IV} {NOT_TOBIT}"),
+    "panel fixed": (
+        "oim freq_weights absorb mean conditional probability left median quantile means decompose response "
+        f"generalized reset plot-curve plot-calibration {NO_IV} {NOT_TOBIT} {NO_LAW} {NO_LIKELIHOOD}"
+    ),
+    "panel pooled": (f"absorb hausman {NO_IV}"),
+    "panel fixed lad": (
+        "oim freq_weights absorb mean conditional probability left median quantile means decompose response "
+        f"generalized reset plot-curve plot-calibration {NO_IV} {NOT_TOBIT} {NO_LAW} {NO_LIKELIHOOD}"
+    ),
+    "clad": (
+        "oim absorb mean conditional probability left quantile decompose generalized reset diagnose plot-calibration "
+        f"{NO_IV} {NOT_TOBIT} {NO_LAW} {NO_LIKELIHOOD}"
+    ),
+    "scls": (
+        "oim absorb mean conditional probability left quantile decompose generalized reset diagnose plot-calibration "
+        f"{NO_IV} {NOT_TOBIT} {NO_LAW} {NO_LIKELIHOOD}"
+    ),
+}
