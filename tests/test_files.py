@@ -176,3 +176,12 @@ def test_a_missing_file_or_extra_is_named(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "pyreadstat", None)
     with refuses(r'pip install "cornerfit\[stats\]"'):
         cf.read(tmp_path / "data.sav")
+
+
+def test_an_accent_far_down_a_windows_file(table, tmp_path):
+    long = pd.concat([table.assign(region="north")] * 200 + [table], ignore_index=True)
+    (path := tmp_path / "data.csv").write_bytes(text_of(long).encode("cp1252"))
+    assert_same_fit(cf.tobit(FORMULA, path), cf.tobit(FORMULA, long))
+    pd.concat([long, long.sum(numeric_only=True).to_frame().T]).to_csv(path, index=False)
+    with warns("1 row of totals"):
+        assert len(cf.read(path)) == len(long)

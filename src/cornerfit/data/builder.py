@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -26,6 +26,7 @@ class Builder:
     recipe: Recipe
     arrange: Arrange
     weight_unit: float  # sampling weights are scaled to mean 1
+    kinds: Collection[int] | None = None  # the others get no designs, which is most of the work
 
     def __call__(self, frame: Frame) -> list[Block]:
         return [block for _, block in self.placed(frame)]
@@ -50,6 +51,8 @@ class Builder:
         if request.weights:
             columns["weight"] = frame.numbers(request.weights) * self.weight_unit
         groups = list(rows_by_kind(self.arrange(columns), frame.size))
+        spared = [(kind, rows) for kind, rows in groups if self.kinds is not None and kind not in self.kinds]
+        groups = [(kind, rows) for kind, rows in groups if self.kinds is None or kind in self.kinds]
         matrices: dict[Design, list[Array]] = {}
         for role, design in self.recipe.designs.items():
             if isinstance(design, Absorbed):
@@ -58,17 +61,11 @@ class Builder:
             elif design not in matrices:
                 design_columns = values(role, lambda rows: (column.value for column in design.columns(rows)))  # noqa: B023
                 matrices[design] = _gathered(design_columns, [rows for _, rows in groups], frame.size)
+        designs = [{role: matrices[d][i] for role, d in self.recipe.designs.items()} for i in range(len(groups))]
+        weights = {role: values for role, values in columns.items() if role == "weight"}
         return [
-            (
-                rows,
-                Block(
-                    len(rows),
-                    kind,
-                    {r: matrices[d][i] for r, d in self.recipe.designs.items()},
-                    take_columns(columns, rows),
-                ),
-            )
-            for i, (kind, rows) in enumerate(groups)
+            (rows, Block(len(rows), kind, own, take_columns(columns if own else weights, rows)))
+            for (kind, rows), own in zip(groups + spared, designs + [{}] * len(spared), strict=True)
         ]
 
     def _match_narrow_limits(self, frame: Frame, columns: Columns) -> None:
@@ -90,7 +87,10 @@ def _spread(values: Any, where: Mask) -> Array:
 
 def _gathered(columns: list[Any], groups: list[Integers], size: int) -> list[Array]:
     """One (columns × rows) matrix for each group of rows. This is the only copy of the data that a fit makes."""
-    buffer, matrices = np.empty(len(columns) * size), []  # one large allocation gets huge pages, and so few faults
+    buffer, matrices = (
+        np.empty(len(columns) * sum(map(len, groups))),
+        [],
+    )  # one large allocation gets huge pages, and so few faults
     for rows in groups:
         matrices.append(buffer[: len(columns) * len(rows)].reshape(len(columns), len(rows)))
         buffer = buffer[matrices[-1].size :]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -21,6 +21,7 @@ from cornerfit.data.request import Request
 from cornerfit.data.screening import Screen
 from cornerfit.data.syntax import Apply
 from cornerfit.data.table import Table, View, memory_bytes
+from cornerfit.engine.blocks import Block
 from cornerfit.engine.dataset import Dataset
 from cornerfit.engine.dummies import PREFIX
 from cornerfit.engine.parts import Parts
@@ -82,14 +83,20 @@ class Sample:
         designs = {**self.recipe.designs, role: wider.recipe.designs[role]}
         return replace(wider, recipe=replace(self.recipe, designs=designs))
 
+    def builder(self, arrange: Arrange) -> Builder:
+        return Builder(self.request, self.recipe, arrange, 1.0 if self.request.frequency else self.rows / self.weight)
+
     def dataset(self, arrange: Arrange) -> Dataset:
         """Blocks that are built anew on each pass; `kept()` holds them."""
         widths = {role: design.width for role, design in self.recipe.designs.items()}
-        blocks = self.frames(self.request.variables()).expand(self.builder(arrange))
-        return Dataset(blocks, widths, frequency=self.request.frequency)
+        frames = self.frames(self.request.variables())
+        build = self.builder(arrange)
 
-    def builder(self, arrange: Arrange) -> Builder:
-        return Builder(self.request, self.recipe, arrange, 1.0 if self.request.frequency else self.rows / self.weight)
+        def narrowed(kinds: Collection[int]) -> Parts[Block]:
+            return frames.expand(replace(build, kinds=kinds))
+
+        blocks = frames.expand(build)
+        return Dataset(blocks, widths, frequency=self.request.frequency, narrowed=(blocks, narrowed))
 
 
 def settle(table: Table, request: Request) -> Sample:

@@ -95,9 +95,9 @@ def join(blocks: Sequence[Block]) -> Block:
 def gram(parts: Sequence[Array], weight: Value | None = None) -> Array:
     """Σ weight·r·r' for weights ≥ 0, where r stacks a row's entries in the given matrices and vectors."""
     matrices = [part if part.ndim == 2 else part[None] for part in parts]
-    if weight is None and len(matrices) == 1:
-        return np.dot(matrices[0], matrices[0].T)
-    root = 1.0 if weight is None else np.sqrt(weight)
+    if weight is None:
+        return np.concatenate([np.concatenate([np.dot(a, b.T) for b in matrices], axis=1) for a in matrices])
+    root = np.sqrt(weight)
     stacked, start = np.empty((sum(map(len, matrices)), matrices[0].shape[1])), 0
     for matrix in matrices:
         np.multiply(matrix, root, out=stacked[start : start + len(matrix)])

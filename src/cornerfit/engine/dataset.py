@@ -16,6 +16,7 @@ from cornerfit.numerics import Array
 
 MAX_ITERATIONS = 200
 _GOLDEN = 0.6180339887498949
+_MOST_THINNED = 100_000
 _PARTITIONS_SAMPLED = 12
 
 
@@ -29,6 +30,8 @@ class Dataset:
     maxiter: int = MAX_ITERATIONS
     frequency: bool = False  # whether a weight counts rows, where a sampling weight only scales them
     borrowed: bool = False  # a view, whose blocks `rebased` must leave alone
+    # Blocks that are built on each pass, and a cheaper way to build them when a pass wants only some kinds.
+    narrowed: tuple[Parts[Block], Callable[[Collection[int]], Parts[Block]]] | None = None
     _known: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
 
     def sum(self, function: Callable[[Block], Any], kinds: Collection[int] | None = None) -> Any:
@@ -37,10 +40,13 @@ class Dataset:
         def chosen(block: Block) -> Any:
             return function(block) if kinds is None or block.kind in kinds else None
 
+        source = self.blocks
+        if kinds is not None and self.narrowed is not None and self.narrowed[0] is source:
+            source = self.narrowed[1](kinds)
         if "tally" in self._known:
-            return self.blocks.sum(chosen)
+            return source.sum(chosen)
         # The first pass also counts the rows, since a pass over files is dear.
-        both = self.blocks.sum(lambda block: (chosen(block), {block.kind: (block.size, block.total_weight)}))
+        both = source.sum(lambda block: (chosen(block), {block.kind: (block.size, block.total_weight)}))
         total, self._known["tally"] = both or (None, {})
         return total
 
@@ -110,8 +116,10 @@ class Dataset:
         A rare kind of row is thinned less, kinds outside `kinds` may be left out, and entities stay whole.
         """
         wanted = [kind for kind in self.tally if kinds is None or kind in kinds]
-        if sum(self.tally[kind][0] for kind in wanted) < 3 * rows:
+        total = sum(self.tally[kind][0] for kind in wanted)
+        if total < 3 * rows:
             return self
+        rows = max(rows, min(total // 100, _MOST_THINNED))  # on long data a closer start saves a whole pass
         source = self.blocks if self.blocks.resident else self.blocks.spread(_PARTITIONS_SAMPLED)
         seen = self.tally if self.blocks.resident else replace(self, blocks=source).tally
         steps = {kind: max(1.0, size * len(wanted) / rows) for kind, (size, _) in seen.items() if kind in wanted}

@@ -13,6 +13,7 @@ from cornerfit.numerics import Array
 
 # The decrement g'H⁻¹g is the squared distance to the maximum in standard errors. One more step is taken from there.
 TOLERANCE = 1e-11
+_LONG_TOLERANCE = 1e-9
 _ROUNDING = 1e-7  # a decrement this small that stops falling is noise
 _SINGULAR = 1e-14  # a squared pivot this small beside its diagonal entry is rounding
 _SLOW_STEPS = 6
@@ -89,7 +90,8 @@ def maximize(objective: Objective, start: Array, maxiter: int, tolerance: float 
         slow = slow + 1 if decrement > 0.05 * previous else 0
         if slow >= _SLOW_STEPS and decrement < 10 * _ROUNDING:
             raise NoMaximumError("The likelihood has no maximum.", theta, value, step, drifting=True)
-        if decrement < tolerance or previous <= decrement < _ROUNDING:
+        # On very long data a smaller decrement could not change the value's last digit.
+        if decrement < max(tolerance, min(1e-16 * abs(value), _LONG_TOLERANCE)) or previous <= decrement < _ROUNDING:
             if not concave:
                 raise NoMaximumError("The likelihood is flat in some direction.", theta, value, step, drifting=True)
             if slow < 2:

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import bz2
+import codecs
+import contextlib
 import csv
 import gzip
 import lzma
+import mmap
 import re
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +30,7 @@ _OPENERS: dict[str, Any] = {
     ".xz": lzma.open,
     ".zst": lambda path: pa.input_stream(path),
 }
-_HEAD_BYTES = 1 << 20
+_HEAD_BYTES = 1 << 18
 _ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]
 
 
@@ -41,27 +44,44 @@ def _opened(path: Path) -> Any:
     return archive.open(members[0])
 
 
-def _utf8(path: Path) -> bytes:
+def _encoding(sample: bytes, path: Path) -> str:
+    readings = charset_normalizer.from_bytes(sample, cp_isolation=_ENCODINGS, threshold=1.0)
+    # The library ranks readings by how much they resemble prose, which says nothing about a table of numbers.
+    found = min(
+        (name for reading in readings for name in reading.could_be_from_charset), key=_ENCODINGS.index, default=None
+    )
+    if found is None or (b"\0\0" in sample[:4096] and found not in ("utf_16", "utf_32")):
+        raise CornerfitError(
+            f"{path.name} is not text in a known encoding. Save it as UTF-8 CSV, or give it its format's extension."
+        )
+    return found
+
+
+def _utf8(path: Path) -> Any:
+    """The file as UTF-8 bytes, judged by its head. A plain file is mapped, not read."""
     most = memory_bytes() // 4
     with _opened(path) as stream:
-        raw = (
-            b""
-            if path.stat().st_size > most
-            else stream.read(most + 1 if path.suffix.lower() in (*_OPENERS, ".zip") else None)
-        )
-    if max(len(raw), path.stat().st_size) > most:
+        plain = path.suffix.lower() not in (*_OPENERS, ".zip") and path.stat().st_size > 0
+        raw = mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) if plain else stream.read(most + 1)
+    if len(raw) > most:
         raise CornerfitError(
             f"{path.name} is over {most / 2**30:.0f} GB of text, a quarter of the memory. Convert it to Parquet, "
             "which is streamed."
         )
-    readings = charset_normalizer.from_bytes(raw, cp_isolation=_ENCODINGS, threshold=1.0)
-    # The library ranks readings by how much they resemble prose, which says nothing about a table of numbers.
-    text = min(readings, key=lambda reading: min(map(_ENCODINGS.index, reading.could_be_from_charset)), default=None)
-    if text is None or (b"\0\0" in raw[:4096] and not text.bom):
-        raise CornerfitError(
-            f"{path.name} is not text in a known encoding. Save it as UTF-8 CSV, or give it its format's extension."
-        )
-    return raw if {"ascii", "utf_8"} & {*text.could_be_from_charset} else text.output()
+    head = raw[:_HEAD_BYTES]
+    wide = head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    encoding = _encoding(head if wide or len(raw) <= _HEAD_BYTES else head[: head.rfind(b"\n") + 1], path)
+    return raw if encoding in ("ascii", "utf_8") else codecs.decode(raw[:], encoding, "replace").encode()
+
+
+def _decoded(column: Any, path: Path) -> Any:
+    """A column whose first accent came after the head."""
+    if not pa.types.is_binary(column.type):
+        return column
+    encoded = column.combine_chunks().dictionary_encode()
+    labels = encoded.dictionary.to_pylist()
+    encoding = _encoding(b"\n".join(labels), path)
+    return pa.chunked_array([pa.array([label.decode(encoding) for label in labels]).take(encoded.indices)])
 
 
 def _separator(line: str) -> str:
@@ -78,7 +98,7 @@ def _split(line: str, separator: str) -> list[str]:
 class Delimited(Sheet):
     def __init__(self, path: Path, expected: Sequence[str], decimal: str | None) -> None:
         super().__init__(path, decimal)
-        self._text: bytes | None = _utf8(path)
+        self._text: Any = _utf8(path)
         raw_lines = self._text[:_HEAD_BYTES].splitlines(keepends=True)[: 5 * headers.SEARCHED_ROWS]
         lines = [line.decode("utf-8", "replace").rstrip("\r\n").removeprefix("\ufeff") for line in raw_lines]
         separators = [_separator(line[:4000]) for line in lines[: headers.SEARCHED_ROWS]]
@@ -99,9 +119,19 @@ class Delimited(Sheet):
         self.decimal = decimal or cells.decimal_mark(cell for row in body for cell in row[:200])
         # With no proof either way, 1.234 is in doubt only beside semicolons, which come with decimal commas.
         self._parsed_mark = self.decimal or ("," if self.separator == ";" else ".")
+        fraction = re.compile(rf"-?\d+{re.escape(self._parsed_mark)}\d+([eE][-+]?\d+)?")
+        self._fractions = {
+            position for position, cell in enumerate(body[0] if body else ()) if fraction.fullmatch(cell)
+        }
 
     def cells(self, positions: Sequence[int]) -> list[Any]:
         text, self._text = self._text or _utf8(self.path), None  # a fit should not hold on to the file's bytes
+        # Told its types, the parser can drop each piece of text as it goes, which halves its time.
+        with contextlib.suppress(pa.ArrowInvalid):
+            return self._parsed(text, positions, self._fractions)
+        return self._parsed(text, positions, ())
+
+    def _parsed(self, text: Any, positions: Sequence[int], floats: Collection[int]) -> list[Any]:
         keys, ragged = [str(position) for position in range(len(self.names))], []
         if not text[self._start : self._start + _HEAD_BYTES].strip():
             return [pa.chunked_array([], pa.float64()) for _ in positions]
@@ -120,12 +150,13 @@ class Delimited(Sheet):
         unproved = [keys[p] for p in positions] if self.decimal is None and self.separator == ";" else []
         table = arrow_csv.read_csv(
             pa.BufferReader(pa.py_buffer(text)[self._start :]),
-            arrow_csv.ReadOptions(column_names=keys, block_size=1 << 22),
+            arrow_csv.ReadOptions(column_names=keys, block_size=max(1 << 20, 4096 * len(keys))),
             arrow_csv.ParseOptions(
-                delimiter=self.separator, newlines_in_values=b'"' in text, invalid_row_handler=uneven
+                delimiter=self.separator, newlines_in_values=text.find(b'"') >= 0, invalid_row_handler=uneven
             ),
             arrow_csv.ConvertOptions(
-                column_types=dict.fromkeys(unproved, pa.string()),
+                column_types={str(position): pa.float64() for position in floats}
+                | dict.fromkeys(unproved, pa.string()),
                 include_columns=[keys[position] for position in positions],
                 null_values=cells.MISSING,
                 true_values=["true", "True", "TRUE"],
@@ -140,4 +171,4 @@ class Delimited(Sheet):
                 f"{row.expected_columns}: "
                 f"{row.text[:120]!r}. Mend it, or put quotes round a cell that holds {self.separator!r}."
             )
-        return list(table.columns)
+        return [_decoded(column, self.path) for column in table.columns]

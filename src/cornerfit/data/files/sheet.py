@@ -18,6 +18,7 @@ from cornerfit.numerics import Array, Mask
 
 _WORDS = "totals?|totaal|totale|sum|summe|somme|suma|gesamt(summe)?|insgesamt|means?|average|avg"
 _TOTAL = rf"(?i)^\W*((grand|sub)[- ]?)?({_WORDS})\b|\b(sub)?total\W*$"
+_LONG = 10_000
 _LAST_ROWS = 6  # a block of totals and averages is no longer than this
 
 
@@ -33,6 +34,14 @@ def _empty(column: Any) -> Mask:
     return _flags(
         pc.equal(pc.utf8_trim_whitespace(column), "").fill_null(True) if _is_text(column) else column.is_null()
     )
+
+
+def _stands_out(column: Any) -> bool:
+    """Whether the first or last value could be the total of a long column. This spares clean files the sums."""
+    if len(column) < _LONG or not (pa.types.is_integer(column.type) or pa.types.is_floating(column.type)):
+        return _is_text(column) or len(column) < _LONG
+    ends = [abs(column[row].as_py() or 0) for row in (0, -1)]
+    return bool(max(ends) > (pc.max(pc.abs(column.slice(1, _LONG - 2))).as_py() or 0) * 3)
 
 
 class Sheet(Reader):
@@ -105,6 +114,8 @@ class Sheet(Reader):
             return []
         labels = {p: _flags(pc.match_substring_regex(c, _TOTAL)) for p, c in columns.items() if _is_text(c)}
         labelled = np.logical_or.reduce([np.zeros(size, bool), *labels.values()])
+        if not labelled.any() and not any(map(_stands_out, columns.values())):
+            return []
         found = {position: self._numbers(position, column, labelled) for position, column in columns.items()}
         numbers = [values for values in found.values() if values is not None]
         # A label in a column of numbers can be nothing else.
@@ -138,8 +149,6 @@ def _adds_up(numbers: list[Array], row: int, others: Any, averages: bool = False
     """Whether a row holds the others' sums. Without a label it takes more, since a few small counts agree by chance."""
     agreeing = []
     for values in numbers:
-        if unlabelled and not np.abs(values[row]) >= np.abs(np.nan_to_num(values[1:-1][:100])).max(initial=0) / 2:
-            continue  # an ordinary value, which spares the sum
         rest = values[others]
         rest = rest[np.isfinite(rest)]
         terms = np.count_nonzero(rest)
