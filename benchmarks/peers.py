@@ -7,13 +7,15 @@ import sys
 import tempfile
 from pathlib import Path
 
+import polars
+
 
 def _run(command, script, table, suffix):
     """The number that the script prints last; None if the program or its package is missing."""
     if not shutil.which(command[0]):
         return None
     with tempfile.TemporaryDirectory() as folder:
-        table.to_csv(Path(folder, "data.csv"), index=False, float_format="%.12g")
+        polars.from_pandas(table).write_csv(Path(folder, "data.csv"))
         Path(folder, f"job{suffix}").write_text(script)
         done = subprocess.run([*command, f"job{suffix}"], cwd=folder, capture_output=True, text=True)
     marked = [line.split()[-1] for line in done.stdout.splitlines() if line.startswith("seconds ")]

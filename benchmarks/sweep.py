@@ -183,6 +183,7 @@ def main():
     arguments, found = parser.parse_args(), {}
     warnings.simplefilter("ignore", cf.CornerfitWarning)
     with tempfile.TemporaryDirectory() as folder:
+        list(sweep([1_000], ["plain"], ["tobit"], Path(folder)))  # imports and caches are not what is being timed
         for part, *entry in sweep(arguments.rows, arguments.shapes, arguments.estimators, Path(folder)):
             found.setdefault(part, []).append(entry)
     for part, entries in found.items():

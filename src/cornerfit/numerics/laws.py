@@ -27,8 +27,8 @@ class Law(ABC):
     def _log_cdf(self, z: Value) -> Curve: ...
 
     @abstractmethod
-    def _gap(self, z: Value) -> Value:
-        """The value of `gap`."""
+    def _gap(self, z: Value, hazard: Value, hazard_slope: Value) -> Value:
+        """The value of `gap`, given the derivatives of log F."""
 
     @abstractmethod
     def _quantile(self, p: Value) -> Value: ...
@@ -58,7 +58,7 @@ class Law(ABC):
 
         def curve(law: Law, z: Value) -> Curve:
             _, hazard, hazard_slope = law._log_cdf(z)
-            gap = law._gap(z)
+            gap = law._gap(z, hazard, hazard_slope)
             excess = gap + np.maximum(z, 0)
             return gap, (z < 0) - hazard * excess, -hazard_slope * excess - hazard * (1 - hazard * excess)
 
@@ -69,9 +69,9 @@ class Law(ABC):
         return self._lift(type(self)._shortfall, z)
 
     def _shortfall(self, z: Value) -> Curve:
-        log_cdf, hazard, _ = self._log_cdf(z)
+        log_cdf, hazard, hazard_slope = self._log_cdf(z)
         probability = np.exp(log_cdf)
-        return probability * self._gap(z), probability, probability * hazard
+        return probability * self._gap(z, hazard, hazard_slope), probability, probability * hazard
 
     def quantile(self, p: Jet | Value) -> Jet:
         def curve(law: Law, p: Value) -> Curve:
@@ -99,9 +99,8 @@ class Normal(Law):
         log_cdf, mills, excess = normal.lower_tail(z)
         return log_cdf, mills, -mills * excess
 
-    def _gap(self, z: Value) -> Value:
-        _, mills, excess = normal.lower_tail(z)
-        return np.where(z < 0, excess, mills)
+    def _gap(self, z: Value, hazard: Value, hazard_slope: Value) -> Value:
+        return np.where(z < 0, -hazard_slope / hazard, hazard)
 
     def _shortfall(self, z: Value) -> Curve:
         log_cdf, mills, excess = normal.lower_tail(z)
@@ -127,7 +126,7 @@ class Logistic(Law):
         larger = 1 / (1 + odds)
         return np.minimum(z, 0) - np.log1p(odds), np.exp(-np.maximum(z, 0)) * larger, -odds * larger**2
 
-    def _gap(self, z: Value) -> Value:
+    def _gap(self, z: Value, hazard: Value, hazard_slope: Value) -> Value:
         odds = np.maximum(np.exp(-np.abs(z)), 1e-300)
         softplus = (1 + odds) * np.log1p(odds)
         return np.where(z < 0, softplus / odds, softplus + z * np.exp(-np.abs(z)))
@@ -178,8 +177,8 @@ class StudentT(Law):
         hazard = np.exp(log_pdf - log_cdf)
         return log_cdf, hazard, hazard * (slope - hazard)
 
-    def _gap(self, z: Value) -> Value:
-        return self._log_cdf(z)[1] * (self.df + z * z) / (self.df - 1) + np.minimum(z, 0)
+    def _gap(self, z: Value, hazard: Value, hazard_slope: Value) -> Value:
+        return hazard * (self.df + z * z) / (self.df - 1) + np.minimum(z, 0)
 
     def _quantile(self, p: Value) -> Value:
         return special.stdtrit(self.df, p)
