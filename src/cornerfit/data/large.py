@@ -11,7 +11,7 @@ import pandas as pd
 
 from cornerfit.data import table as tables
 from cornerfit.data.frame import Column, Frame
-from cornerfit.data.table import FRAME_ROWS, MemoryTable, Table, arrow_columns, memory_bytes
+from cornerfit.data.table import FRAME_ROWS, MemoryTable, Table, memory_bytes, polars_columns
 from cornerfit.engine.parts import LocalParts, Parts
 from cornerfit.errors import CornerfitError
 
@@ -25,11 +25,6 @@ def refuse_too_large(size: float, reason: str) -> None:
             f"{reason} needs the data in memory, and they take over {size / 2**30:.1f} GB, more than a quarter of it. "
             "Use a sample of the rows, or an estimator and a vcov= that stream."
         )
-
-
-def frames_of(table: Any, names: Sequence[str], rows: int, declared: set[str] | None = None) -> Iterable[Frame]:
-    """A PyArrow table or batch as frames."""
-    return Frame(table.num_rows, arrow_columns(table, names, declared)).slices(rows)
 
 
 class _Again:
@@ -58,7 +53,9 @@ class LazyTable(Table):
     def frames(self, names: Sequence[str], rows: int = FRAME_ROWS) -> Parts[Frame]:
         self.require(names)
         return LocalParts(
-            _Again(lambda: self._batches(names, rows)), lambda batch: frames_of(batch.to_arrow(), names, rows), False
+            _Again(lambda: self._batches(names, rows)),
+            lambda batch: Frame(batch.height, polars_columns(batch, names)).slices(rows),
+            False,
         )
 
     def size(self, names: Sequence[str], enough: float) -> float:
@@ -78,7 +75,7 @@ class LazyTable(Table):
                     f"The LazyFrame gave other rows when {names[0]!r} was read. Pass data.collect() to the fit."
                 )
             held[:] = held or [collected]
-            return arrow_columns(collected.select(list(names)).to_arrow(), names)
+            return polars_columns(collected, names)
 
         return MemoryTable(self.names, fetch)
 

@@ -184,6 +184,12 @@ def from_arrow_table(table: Any) -> MemoryTable:
     return MemoryTable(table.schema.names, lambda names: arrow_columns(table, names), size=table.num_rows)
 
 
+def polars_columns(frame: Any, names: Sequence[str]) -> dict[str, Column]:
+    """Not every Polars marks an Enum as ordered when it hands it to Arrow."""
+    enums = {name for name in names if type(frame.schema[name]).__name__ == "Enum"}
+    return arrow_columns(frame[list(names)].to_arrow(), names, enums) if names else {}
+
+
 def from_polars(frame: Any) -> MemoryTable:
     held = frame.clone()
-    return MemoryTable(held.columns, lambda names: arrow_columns(held[list(names)].to_arrow(), names), size=held.height)
+    return MemoryTable(held.columns, lambda names: polars_columns(held, names), size=held.height)

@@ -22,8 +22,9 @@ from cornerfit.numerics import Array
 from cornerfit.results import absorbed, quantities, targets
 from cornerfit.results.answers import Answer, inference_table
 from cornerfit.results.averages import Averages, Averaging, grid
+from cornerfit.results.estimable import estimable
 from cornerfit.results.quantities import Change, Quantities, constant
-from cornerfit.results.rows import Predictor, Rows
+from cornerfit.results.rows import Rows
 
 if TYPE_CHECKING:
     from cornerfit.results.fit import Fit
@@ -115,7 +116,7 @@ class _Asked:
                     f"variables={{{change.variable!r}: (a, b)}}."
                 )
                 continue
-            usable = _estimable(self.predictor, self.fit.left_out_columns, self.catalogue, change, probe)
+            usable = estimable(self.predictor, self.fit.left_out_columns, self.catalogue, change, probe)
             if gone := [label for label in change.labels if label not in usable.labels]:
                 lost.append(f"{listing(gone)}: no effect can be estimated, since its coefficient was left out.")
             kept += [usable] if usable.labels else []
@@ -228,34 +229,6 @@ class _Asked:
     def title(self, what: str) -> str:
         words = f"{what} {targets.in_words(self.fit, self.predictor.target)}".strip()
         return f"{words[0].upper()}{words[1:]}, at the mean" if self.at_mean else f"Average {words}"
-
-
-def _estimable(
-    predictor: Predictor, left_out: Mapping[str, set[int]], catalogue: Catalogue, change: Change, probe: Frame | None
-) -> Change:
-    """`change` without the levels that are predicted perfectly, or that differ only in columns left out."""
-    designs = {role: predictor.recipe.designs[role] for role in predictor.designs}
-    designs = {role: design for role, design in designs.items() if design.dense_width}
-    moving = catalogue.moving_with(change.variable)
-    touched = {role: set(columns) for role, design in designs.items() if (columns := design.touched(moving))}
-    if not touched or any(columns <= left_out.get(role, set()) for role, columns in touched.items()):
-        return change._replace(labels=())
-    if probe is None or len(change.values) < 3:
-        return change
-    matrices = {}
-    for value in change.values:
-        setting = {change.variable: constant(change.variable, value, catalogue.variables[change.variable])}
-        at_value = {role: design.matrix(probe.assign(setting)) for role, design in designs.items()}
-        if not any(s.sides(at_value[role]).all() for role, s in predictor.separations.items() if role in designs):
-            matrices[value] = at_value
-    base, *others = matrices or [None]
-
-    def differs(value: Any) -> bool:
-        moved = {role: np.flatnonzero((matrices[value][role] != matrices[base][role]).any(axis=1)) for role in designs}
-        return any(set(columns.tolist()) - left_out.get(role, set()) for role, columns in moved.items())
-
-    others = [value for value in others if differs(value)]
-    return Change(change.variable, tuple(f"{change.variable}[{value}]" for value in others), (base, *others))
 
 
 def _change_notes(changes: Sequence[Change], catalogue: Catalogue, variables: Any, kind: str) -> list[str]:

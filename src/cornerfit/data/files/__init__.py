@@ -112,7 +112,7 @@ class StreamedTable(Table):
 
         def read_piece(piece: Any) -> Iterator[Frame]:
             for batch in reader.batches(piece, own, rows):
-                yield from large.frames_of(batch.rename_columns(list(names or own)), names, rows, declared)
+                yield Frame(batch.num_rows, arrow_columns(batch.rename_columns(list(names or own)), names, declared))
 
         return LocalParts(reader.pieces, read_piece, resident=False)
 
