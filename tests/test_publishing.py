@@ -125,3 +125,11 @@ def test_the_report_stands_alone(fit, tmp_path):
     assert all(link.startswith("data:image/svg+xml") for link in page.links)
     with refuses("does not exist"):
         fit.report(tmp_path / "nowhere" / "out.html")
+
+
+def test_rows_and_blocks_can_be_hidden(fit):
+    assert list(cf.table([fit], keep=["=*"], statistics=[]).to_frame().index) == ["=1+1", ""]
+    assert "log sigma" not in str(cf.table([fit], drop="log sigma"))
+    assert r"\shortstack{Heteroskedastic\\Tobit}" in cf.table([fit]).to_latex()
+    with refuses("Did you mean 'Intercept'"):
+        cf.table([fit], drop=["intercep"])

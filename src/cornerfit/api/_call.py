@@ -35,6 +35,11 @@ from cornerfit.results.record import Estimation, Record, Specification
 from cornerfit.results.standard_errors import column_name, whole_number
 
 F = TypeVar("F", bound=Fit)
+_ELSEWHERE = {
+    **dict.fromkeys(("ll", "lower", "ul", "upper"), "The limits are left= and right=."),
+    **dict.fromkeys(("robust", "vce", "cov_type"), "Standard errors are chosen by vcov='robust' or cluster=."),
+    **dict.fromkeys(("sheet", "decimal"), "It belongs to cf.read: pass cf.read(path, ...) as the data."),
+}
 
 
 @cache
@@ -55,14 +60,19 @@ def estimating(estimator: str, arguments: Mapping[str, Any]) -> Iterator[Call]:
     own, shared = own_options(estimator), arguments["options"]
     for name in shared:
         if name not in Options.__annotations__:
-            raise CornerfitError(
-                f"cf.{estimator} has no option {name}=. {suggestion(name, [*own, *Options.__annotations__])}"
-            )
+            hint = _ELSEWHERE.get(name) or suggestion(name, [*own, *Options.__annotations__])
+            raise CornerfitError(f"cf.{estimator} has no option {name}=. {hint}")
     options = {name: value for name, default in own.items() if not _same(value := arguments[name], default)}
     options |= {name: value for name, value in shared.items() if value is not None}
     threads = whole_number("threads", options["threads"], 1) if "threads" in options else None
     with workers.working(threads, options.get("progress")):
-        yield Call(Specification(estimator, arguments["formula"], options), arguments["data"])
+        call = Call(Specification(estimator, arguments["formula"], options), arguments["data"])
+        try:
+            yield call
+        except CornerfitError as error:
+            if call.losses:  # often the real cause, as when a missing wage takes all the zeros with it
+                error.args = (f"{error} Note: {call.losses}.",)
+            raise
 
 
 def _same(value: Any, default: Any) -> bool:
@@ -70,6 +80,8 @@ def _same(value: Any, default: Any) -> bool:
 
 
 class Call:
+    losses = ""  # the rows left out, if they are many
+
     def __init__(self, specification: Specification, data: Any) -> None:
         self.specification, self.options, self.data = specification, specification.options, data
         if "weights" in self.options and "freq_weights" in self.options:
@@ -129,7 +141,9 @@ class Call:
 
     def sample(self, model: Model, **parts: Any) -> Sample:
         request = self.request(model, **parts)
-        return settle(self.table(request.variables()), request)
+        sample = settle(self.table(request.variables()), request)
+        self.losses = "; ".join(sample.left_out) * (sample.lost > 0.1 * sample.rows)
+        return sample
 
     def censored_sample(self, model: Model, left: limits.Limit, right: limits.Limit, **parts: Any) -> Sample:
         """The sample of a model with limits, with `"auto"` resolved."""

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from cornerfit.errors import CornerfitError
+from cornerfit.errors import CornerfitError, listing
 from cornerfit.numerics import Array
 
 RawTerm = tuple[tuple[str, bool], ...]  # each factor's text, and whether that is a column's name
@@ -101,7 +101,7 @@ def coding(name: str, contrasts: Any, levels: Sequence[Any], reduced: bool) -> t
         scheme = vars(ContrastsRegistry)[kind](*arguments, **dict(keywords))
         matrix = scheme.get_coding_matrix(list(levels), reduced_rank=reduced)
     except (TypeError, ValueError) as error:
-        raise CornerfitError(f"Cannot code {name}: {error}") from None
+        raise CornerfitError(f"Cannot code {name}, whose levels are {listing(map(repr, levels))}: {error}") from None
     pattern = scheme.get_factor_format(list(levels), reduced_rank=reduced)
     return [pattern.format(name=name, field=field) for field in matrix.columns], matrix.to_numpy(float).T.copy()
 

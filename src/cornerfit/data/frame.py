@@ -60,6 +60,12 @@ class Labels:
         """Each label as a number; NaN where it is not one."""
         return np.asarray(pd.to_numeric(pd.Series(self.index, dtype=object), errors="coerce"), np.float64)
 
+    @cached_property
+    def figures(self) -> Mask:
+        """Which labels are numbers, or would be but for a currency or percent sign."""
+        signed = self.index.astype(str).str.fullmatch(r"[-+(\s]*([$€£¥]\s*-?\d[\d.,' ]*\)?|\d[\d.,' ]*\s*[$€£¥%])\s*")
+        return ~np.isnan(self.numbers) | np.asarray(signed, bool)
+
     @property
     def word(self) -> Any:
         """The first label that is not a number, if there is one."""

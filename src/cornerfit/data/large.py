@@ -46,7 +46,11 @@ class LazyTable(Table):
         self.lazy, self.names = lazy, _ran(lambda: lazy.collect_schema().names())
 
     def _batches(self, names: Sequence[str], rows: int) -> Iterator[Any]:
-        batches = _ran(lambda: iter(self.lazy.select(list(names) or self.names[:1]).collect_batches(chunk_size=rows)))
+        batches = _ran(
+            lambda: iter(
+                self.lazy.select(list(dict.fromkeys(names)) or self.names[:1]).collect_batches(chunk_size=rows)
+            )
+        )
         while (batch := _ran(lambda: next(batches, None))) is not None:
             yield batch
 
@@ -69,7 +73,7 @@ class LazyTable(Table):
 
         def fetch(names: Sequence[str]) -> dict[str, Column]:
             known = held[0].columns if held else []
-            collected = _ran(self.lazy.select([*known, *names]).collect)
+            collected = _ran(self.lazy.select(list(dict.fromkeys([*known, *names]))).collect)
             if held and not collected.select(known).equals(held[0]):
                 raise CornerfitError(
                     f"The LazyFrame gave other rows when {names[0]!r} was read. Pass data.collect() to the fit."

@@ -52,7 +52,8 @@ def refuse_numbers_as_text(name: str, numeric_rows: int, rows: int, word: Any) -
         return
     what = "holds numbers stored as text" if word is None else f"is mostly numbers but holds the text {word!r}"
     raise CornerfitError(
-        f"Column {name!r} {what}. For a number, convert it with pd.to_numeric(data[{name!r}], errors='coerce'); "
+        f"Column {name!r} {what}. For a number, mend the cells or convert it with pd.to_numeric(data[{name!r}], "
+        "errors='coerce'); "
         f"for a category, write C({quoted(name)})."
     )
 
@@ -69,7 +70,7 @@ def settle_levels(frames: Parts[Frame], expressions: Sequence[Expression]) -> di
                 continue
             counts, numeric, words = value.counts(), 0, []
             if not expression.declared_category and not value.labels.declared:
-                numeric, words = int(counts[~np.isnan(value.labels.numbers)].sum()), [value.labels.word]
+                numeric, words = int(counts[value.labels.figures].sum()), [value.labels.word]
             many = np.count_nonzero(counts) > MAX_COLUMNS
             if many:
                 refuse_numbers_as_text(expression.bare or expression.text, numeric, frame.size, _first(words))

@@ -84,15 +84,22 @@ def settle_limits(sample: Sample, left: Limit, right: Limit, outcome: str = "y")
     """The sample with `"auto"` resolved. A limit that misses the pile-up is refused, since the fit would be wrong."""
     response, request = sample.recipe.responses[outcome], sample.request
     repeats = request.weights if request.frequency else None
+    limits = {side: value for side, value in request.values.items() if isinstance(value, float)}
 
     def look(frame: Frame) -> tuple[Any, ...]:
         y, weights = response.numbers(frame), frame.numbers(repeats) if repeats else None
         narrow = any(getattr(frame.columns[name], "dtype", None) == np.float32 for name in response.variables)
-        return Extreme.of(y, weights), Extreme.of(-y, weights), narrow
+        # A transform of float32 values misses a typed limit by their rounding, on either side.
+        blurred = limits if narrow and response.bare is None else {}
+        near = {
+            side: np.unique(y[np.abs(y - at) <= _SAME_NUMBER * max(abs(at), 1)]).tolist()
+            for side, at in blurred.items()
+        }
+        return Extreme.of(y, weights), Extreme.of(-y, weights), narrow, near
 
-    low, high, narrow = sample.frames([*response.variables, *filter(None, [repeats])]).sum(look)
+    low, high, narrow, near = sample.frames([*response.variables, *filter(None, [repeats])]).sum(look)
     name, rows = response.text, sample.weight if repeats else sample.rows
-    limits = {side: value for side, value in request.values.items() if isinstance(value, float)}
+    limits |= {side: (max if side == "left" else min)(values) for side, values in near.items() if values}
     if isinstance(left, str) and left == AUTO:
         if low.value == 0:
             limits["left"] = 0.0

@@ -41,6 +41,7 @@ class Sample:
     weight: float
     left_out: list[str]
     texts: frozenset[str]  # the columns that hold categories
+    lost: int = 0  # rows left out for missing values
 
     @property
     def table(self) -> Table:
@@ -121,7 +122,17 @@ def settle(table: Table, request: Request) -> Sample:
         raise CornerfitError(f"No rows are left to fit: {'; '.join(left_out)}." if left_out else "The data are empty.")
     screen = Screen(request, tuple(name for name, lost in gaps.items() if lost))
     unsettled = Recipe(request.responses, {}, request.values, request.weights)
-    sample = Sample(table, request, screen, unsettled, rows, float(weight), left_out, frozenset(texts))
+    sample = Sample(
+        table,
+        request,
+        screen,
+        unsettled,
+        rows,
+        float(weight),
+        left_out,
+        frozenset(texts),
+        sum(n for reason, n in reasons.items() if reason == screening.MISSING),
+    )
     responses = {role: _Learner(sample, role).expression(response) for role, response in request.responses.items()}
     designs: dict[str, Design] = {}
     for role, terms in request.equations.items():

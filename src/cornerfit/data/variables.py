@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import operator
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
@@ -57,8 +59,18 @@ class Catalogue:
 
         for name, link in self.links.items():
             if name not in changes and name in frame.columns and (link.a in changed or link.b in changed):
-                changed[name] = value(link.a) * value(link.b) * link.multiple
+                multiple, factors = self._expanded(name)
+                changed[name] = functools.reduce(operator.mul, map(value, factors)) * multiple
         return changed
+
+    def _expanded(self, name: str) -> tuple[float, list[str]]:
+        """A column as a multiple of free ones. A 0/1 factor counts once, or its share would be squared at the mean."""
+        if name not in self.links:
+            return 1.0, [name]
+        multiple, a, b = self.links[name]
+        (first, left), (second, right) = self._expanded(a), self._expanded(b)
+        binary = {factor for factor in left if factor in self.variables and self.variables[factor].kind == "binary"}
+        return multiple * first * second, left + [factor for factor in right if factor not in binary]
 
     def moving_with(self, name: str) -> list[str]:
         moving = [name]

@@ -53,6 +53,13 @@ class Block(NamedTuple):
         values: Array = self.columns[role]
         return values if offset is None else values - offset
 
+    def without_offset(self) -> Block:
+        """With the offset taken off y and its bounds: in the index, one of 1e9 would round anew at each step."""
+        if "location.offset" not in self.columns:
+            return self
+        net = {role: self.net(role) for role in ("y", "left", "right", "low", "high") if role in self.columns}
+        return self.assign(**net, **{"location.offset": 0.0})
+
     def assign(self, **columns: Value) -> Block:
         return Block(self.size, self.kind, self.designs, self.columns | columns)
 

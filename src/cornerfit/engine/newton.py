@@ -70,13 +70,25 @@ def invert(information: Array) -> Array:
     return inverse
 
 
+def pseudo_invert(information: Array) -> Array:
+    """As `invert`, passing over the directions in which there is no information."""
+    units = np.sqrt(np.abs(np.diag(information)))
+    scaling = np.outer(*[np.where(units > 0, units, 1.0)] * 2)
+    return np.linalg.pinv(information / scaling, rcond=1e-14, hermitian=True) / scaling
+
+
 def _usable(point: tuple[float, Array, Any]) -> bool:
     value, gradient, information = point
     return bool(np.isfinite(value + gradient.sum() + (information.sum() if isinstance(information, np.ndarray) else 0)))
 
 
-def maximize(objective: Objective, start: Array, maxiter: int, tolerance: float = TOLERANCE) -> Maximum:
-    """Climb from `start`. The objective must be on a log-likelihood's scale, for `tolerance` to mean what it says."""
+def maximize(
+    objective: Objective, start: Array, maxiter: int, tolerance: float = TOLERANCE, exists: bool = False
+) -> Maximum:
+    """Climb from `start`. The objective must be on a log-likelihood's scale, for `tolerance` to mean what it says.
+
+    If the maximum is known to exist, slow progress is no asymptote: one far-out x can hold the steps back for long.
+    """
     theta, point = start, objective(start)
     if not _usable(point):
         message = "The likelihood is not finite at the starting values. Pass others as start=, or leave it out."
@@ -88,7 +100,7 @@ def maximize(objective: Objective, start: Array, maxiter: int, tolerance: float 
         decrement = float(gradient @ step)
         # Near a proper maximum the decrement falls quadratically. A steady ratio means an asymptote.
         slow = slow + 1 if decrement > 0.05 * previous else 0
-        if slow >= _SLOW_STEPS and decrement < 10 * _ROUNDING:
+        if not exists and slow >= _SLOW_STEPS and decrement < 10 * _ROUNDING:
             raise NoMaximumError("The likelihood has no maximum.", theta, value, step, drifting=True)
         # On very long data a smaller decrement could not change the value's last digit.
         if decrement < max(tolerance, min(1e-16 * abs(value), _LONG_TOLERANCE)) or previous <= decrement < _ROUNDING:

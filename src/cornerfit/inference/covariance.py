@@ -12,12 +12,16 @@ from cornerfit.engine.dataset import Dataset
 from cornerfit.engine.estimate import Estimate
 from cornerfit.engine.indices import Indices
 from cornerfit.engine.levels import LevelSystem
-from cornerfit.errors import CornerfitError
+from cornerfit.errors import CornerfitError, warn
 from cornerfit.inference.meat import meat, outer_product
 from cornerfit.models.base import Model
 from cornerfit.models.likelihood import Likelihood
 from cornerfit.numerics import Array, Integers
 
+NEGATIVE_VARIANCE = (
+    "Two-way clustering gave a negative variance, so its negative directions are set to zero (Cameron, Gelbach and "
+    "Miller 2011)."
+)
 MODEL_BASED = ("oim", "eim", "opg")
 
 
@@ -76,7 +80,12 @@ class Covariance:
     def norms(self, moved: Array) -> Array:
         """Standard errors from gradients times the root. Far in a tail their squares would underflow, unscaled."""
         size = np.abs(moved).max(axis=1, initial=1e-300)
-        return size * np.sqrt(np.square(moved / size[:, None]) @ self.signs)
+        squares = np.square(moved / size[:, None])
+        variances = squares @ self.signs
+        if np.any(variances < 0):
+            warn(NEGATIVE_VARIANCE)
+            variances = np.where(variances < 0, squares @ np.maximum(self.signs, 0.0), variances)
+        return size * np.sqrt(variances)
 
 
 def expected_information(model: Likelihood, data: Dataset, estimate: Estimate) -> Array | None:

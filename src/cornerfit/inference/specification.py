@@ -134,7 +134,7 @@ def lagrange(larger: Larger, data: Dataset, keys: Keys, outer: bool = False) -> 
         information = outer_product(data, larger.scores)[0]
     old, new = slice(None, -larger.tested), slice(-larger.tested, None)
     # The new scores, less what the old ones explain of them.
-    efficient = np.hstack([-information[new, old] @ newton.invert(information[old, old]), np.eye(larger.tested)])
+    efficient = np.hstack([-information[new, old] @ newton.pseudo_invert(information[old, old]), np.eye(larger.tested)])
     variance = efficient @ information @ efficient.T
 
     def projected(block: Block) -> Scores:

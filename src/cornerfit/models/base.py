@@ -14,7 +14,7 @@ from cornerfit.engine.dataset import Dataset
 from cornerfit.engine.estimate import Estimate
 from cornerfit.errors import CornerfitError, listing
 from cornerfit.models.conditioning import independent
-from cornerfit.numerics import Array, Integers, Value
+from cornerfit.numerics import Array, Integers, Value, jet
 from cornerfit.numerics.jet import Jet
 
 Index = Mapping[str, Jet]
@@ -38,6 +38,7 @@ class Target:
     name: str
     quantile: float = 0.5
     levels: Logged | None = None
+    logged: bool = False  # its log is wanted
     blur: float = 0.0  # a quantile's typical standard error, for the errors of its effects
 
 
@@ -79,6 +80,10 @@ class Model(ABC):
     @abstractmethod
     def target(self, target: Target, index: Index, columns: Columns) -> Jet:
         """A target as a function of the indices. Predictions, effects and their errors follow from it."""
+
+    def log_target(self, target: Target, index: Index, columns: Columns) -> Jet:
+        """For elasticities. A model may override it where the target itself would underflow."""
+        return jet.log(self.target(target, index, columns))
 
     def default_target(self) -> Target:
         return Target(self.targets[0])

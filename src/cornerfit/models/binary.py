@@ -13,7 +13,7 @@ from cornerfit.engine import rank
 from cornerfit.engine.basis import Basis
 from cornerfit.engine.blocks import LEFT, RIGHT, Block, Columns
 from cornerfit.engine.dataset import Dataset
-from cornerfit.engine.layout import Group
+from cornerfit.engine.layout import Group, Layout
 from cornerfit.engine.newton import NoMaximumError
 from cornerfit.errors import CornerfitError, count
 from cornerfit.models import conditioning
@@ -26,6 +26,7 @@ from cornerfit.numerics.laws import LOGISTIC, NORMAL, Law
 
 LINKS: dict[str, Law] = {"probit": NORMAL, "logit": LOGISTIC}
 CERTAIN = 1e3  # an index at which either link's probability is exactly 0 or 1
+_LARGEST_LOG_SCALE = 150.0
 _NEARLY_CERTAIN = 4.0  # a separated row's probit index has passed this by the time that Newton notices the drift
 
 
@@ -68,8 +69,22 @@ class Binary(Likelihood):
     def starts(self, data: Dataset) -> list[Start]:
         if "scale" not in data.widths:
             return [{}]
-        layout = groups.Layout(self.groups({"location": data.widths["location"]}))
-        return [{"location": self.climb(data, layout, np.zeros(layout.size)).theta}]
+        plain = Layout(self.groups({"location": data.widths["location"]}))
+        layout, start = self.layout(data), {"location": self.climb(data, plain, np.zeros(plain.size)).theta}
+        if data.sum(lambda block: "location.offset" in block.columns):
+            return [start]
+        # Far from w = 0, β and δ lie along a steep, bent valley. With w centred they do not, and β only rescales.
+        centre = (
+            data.sum(lambda block: np.dot(block.designs["scale"], block.weighted(np.ones(block.size)))) / data.weight()
+        )
+        centred = data.map(lambda block: block.with_designs(scale=block.designs["scale"] - centre[:, None]))
+        found = layout.unpack(self.climb(centred, layout, layout.pack(start)).theta)
+        if abs(level := centre @ found["scale"]) > _LARGEST_LOG_SCALE:
+            raise CornerfitError(
+                "A regressor of scale= lies so far from 0 that the coefficients, which are measured there, overflow. "
+                "Write it as center(x)."
+            )
+        return [found | {"location": found["location"] * np.exp(level)}]
 
     def hermite(self, block: Block, index: Index, order: int) -> Moments | None:
         if self.link != "probit":

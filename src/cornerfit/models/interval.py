@@ -15,10 +15,10 @@ from cornerfit.engine.layout import Layout
 from cornerfit.engine.newton import NoMaximumError
 from cornerfit.errors import CornerfitError
 from cornerfit.models import conditioning
-from cornerfit.models.base import Index, Start, Target
+from cornerfit.models.base import Index, Target
 from cornerfit.models.binary import condition_sides
 from cornerfit.models.location_scale import LocationScale, censored_loglik, least_squares
-from cornerfit.numerics import Integers, Value, jet
+from cornerfit.numerics import Array, Integers, Value, jet
 from cornerfit.numerics.jet import Jet
 
 BRACKETED = 2
@@ -79,12 +79,10 @@ class Interval(LocationScale):
             narrow, censored_loglik(law, INSIDE, block.columns["y"], location, log_scale) + np.log(high - low), rows
         )
 
-    def starts(self, data: Dataset) -> list[Start]:
+    def rough_fit(self, data: Dataset) -> tuple[Array, float]:
         location, squares = least_squares(data.gram("location", outcome="y"))
-        widths = (
-            data.sum(lambda block: block.total((block.columns["high"] - block.columns["low"]) ** 2), [BRACKETED]) or 0.0
-        )
-        return [self.start_from(data, location, 0.5 * np.log((max(squares, 0.0) + widths / 12) / data.weight()))]
+        widths = data.sum(lambda block: block.total((block.columns["high"] - block.columns["low"]) ** 2), [BRACKETED])
+        return location, 0.5 * np.log((max(squares, 0.0) + (widths or 0.0) / 12) / data.weight())
 
     def observed_target(self) -> Target | None:
         return None

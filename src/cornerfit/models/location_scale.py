@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
@@ -9,10 +10,11 @@ from typing import Any, ClassVar
 import numpy as np
 
 from cornerfit.engine import layout as groups
+from cornerfit.engine import newton
 from cornerfit.engine.blocks import INSIDE, LEFT, RIGHT, Block, Columns
 from cornerfit.engine.dataset import Dataset
 from cornerfit.engine.layout import Group, Layout
-from cornerfit.engine.newton import NoMaximumError
+from cornerfit.engine.newton import Maximum, NoMaximumError
 from cornerfit.errors import CornerfitError, choose
 from cornerfit.models.base import PROBABILITIES, Index, Model, Start, Target
 from cornerfit.models.likelihood import Likelihood
@@ -24,6 +26,8 @@ from cornerfit.numerics.laws import LOGISTIC, NORMAL, Law, Logistic, StudentT
 CENSORED_TARGETS = ("mean", "conditional", "probability", "left", "right", "latent", "quantile")
 CENSORED_KINDS = {LEFT: "left", INSIDE: "uncensored", RIGHT: "right"}
 _NEARLY_NORMAL_DF = 300.0
+_HIGH_LEVERAGE = 5.0  # times the average
+_ENDLESS_DF = 1e4  # beyond this the slope in df is rounding, which can pass for a maximum
 _START_DF = 6.0
 
 
@@ -119,6 +123,19 @@ def least_squares(gram: Array) -> tuple[Array, float]:
     return coefficients, float(gram[-1, -1] - coefficients @ gram[:-1, -1])
 
 
+def _without_leverage(data: Dataset) -> list[Dataset]:
+    """A view in which rows of high leverage weigh next to nothing, if there are any."""
+    inverse = newton.pseudo_invert(data.gram("location")) * data.weight() / max(data.widths["location"], 1)
+
+    def far(block: Block) -> Array:
+        design = block.designs["location"]
+        return np.einsum("ij,ij->j", inverse @ design, design) > _HIGH_LEVERAGE
+
+    if not data.sum(lambda block: np.count_nonzero(far(block))):
+        return []
+    return [data.map(lambda block: block.assign(weight=block.weighted(np.where(far(block), 1e-30, 1.0))))]
+
+
 @dataclass(frozen=True)
 class LocationScale(Likelihood):
     """log σ is a scalar, or w'δ when the data have a `scale` design. With `dist="t"` and no `df`, df is estimated."""
@@ -154,6 +171,35 @@ class LocationScale(Likelihood):
             return StudentT(index["df"] if self.df is None else Jet.of(np.log(self.df)))
         return NORMAL if self.dist == "normal" else LOGISTIC
 
+    def totals(self, layout: Layout, theta: Array, block: Block) -> tuple[float, Array, Any]:
+        return super().totals(layout, theta, block.without_offset())
+
+    def starts(self, data: Dataset) -> list[Start]:
+        """A t likelihood has another maximum for each far-out x that it may ignore, so one start ignores them."""
+        starts = [self.start_from(data, *self.rough_fit(data))]
+        for view in _without_leverage(data) if self.dist == "t" else ():
+            with contextlib.suppress(NoMaximumError):
+                starts.append(self.start_from(data, *self.rough_fit(view)))
+        return starts
+
+    def climb(self, data: Dataset, layout: Layout, start: Array) -> Maximum:
+        best = super().climb(data, layout, start)
+        if "df" in layout and best.theta[layout["df"]][0] > np.log(_ENDLESS_DF):
+            raise NoMaximumError("The likelihood has no maximum.", best.theta, best.value, best.theta - start, True)
+        return best
+
+    def rough_fit(self, data: Dataset) -> tuple[Array, float]:
+        """β and log σ with normal errors of constant scale, or near enough."""
+        location, squares = least_squares(data.gram("location", outcome="y"))
+        return location, 0.5 * np.log(squares / data.weight())
+
+    def log_target(self, target: Target, index: Index, columns: Columns) -> Jet:
+        seen = Clipped(self.law(index), index["location"], index["scale"], columns.get("left"), columns.get("right"))
+        at_zero = "right" not in columns and np.all(columns.get("left") == 0) and target.levels is None
+        if target.name == "mean" and at_zero:
+            return seen.log_probability() + jet.log(self.target(replace(target, name="conditional"), index, columns))
+        return seen.log_probability() if target.name == "probability" else super().log_target(target, index, columns)
+
     def start_from(self, data: Dataset, location: Array, log_sigma: float) -> Start:
         """A start from the fit with normal errors of constant scale."""
         log_sigma += {"normal": 0.0, "logistic": -0.6, "t": -0.2}[self.dist]
@@ -187,7 +233,11 @@ class LocationScale(Likelihood):
         return super().restrictions(restricted)
 
     def explain(self, error: NoMaximumError, layout: Layout, data: Dataset) -> CornerfitError:
-        if "df" in layout and np.exp(error.theta[layout["df"]][0]) > _NEARLY_NORMAL_DF:
+        if (
+            "df" in layout
+            and len(error.theta) == layout.size
+            and np.exp(error.theta[layout["df"]][0]) > _NEARLY_NORMAL_DF
+        ):
             return CornerfitError(
                 "The degrees of freedom grow without end: the errors' tails are no heavier than the normal's. "
                 "Use dist='normal', or fix them with df=."

@@ -66,7 +66,9 @@ def maximize(data: Dataset, start: Array | None = None) -> Maximum:
         if thin is not data:
             with contextlib.suppress(newton.NoMaximumError):
                 p = newton.maximize(_objective(gram, exact, thin), p, data.maxiter, tolerance=1e-2).theta
-    p, value, information = newton.maximize(_objective(gram, exact, data), p, data.maxiter)
+    p, value, information = newton.maximize(
+        _objective(gram, exact, data), p, data.maxiter, exists=start is None and "location" in data.bases
+    )
     jacobian = -p[-1] * np.eye(len(p))
     jacobian[:, -1] = -p
     return Maximum(np.append(-p[:-1] / p[-1], -np.log(p[-1])), value, jacobian.T @ information @ jacobian)

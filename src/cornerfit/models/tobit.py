@@ -14,7 +14,7 @@ from cornerfit.engine.layout import Layout
 from cornerfit.engine.newton import Maximum
 from cornerfit.errors import CornerfitError, count
 from cornerfit.models import conditioning, olsen
-from cornerfit.models.base import Index, Start
+from cornerfit.models.base import Index
 from cornerfit.models.likelihood import Moments
 from cornerfit.models.location_scale import CENSORED_KINDS, LocationScale, censor, censored_loglik
 from cornerfit.numerics import Array, Integers, hermite
@@ -50,9 +50,9 @@ class Tobit(LocationScale):
     def loglik(self, block: Block, index: Index) -> Jet:
         return censored_loglik(self.law(index), block.kind, block.columns["y"], index["location"], index["scale"])
 
-    def starts(self, data: Dataset) -> list[Start]:
-        plain = olsen.maximize(data).theta
-        return [self.start_from(data, plain[:-1], plain[-1])]
+    def rough_fit(self, data: Dataset) -> tuple[Array, float]:
+        theta = olsen.maximize(data).theta
+        return theta[:-1], theta[-1]
 
     def _concave(self, layout: Layout) -> bool:
         return self.dist == "normal" and [group.design for group in layout] == ["location", None]

@@ -19,12 +19,13 @@ from cornerfit.engine.levels import dense_part
 from cornerfit.errors import CornerfitError, choose, count, listing, suggestion
 from cornerfit.models.base import Target
 from cornerfit.numerics import Array
-from cornerfit.results import absorbed, quantities, targets
+from cornerfit.results import absorbed, predictions, quantities, targets
 from cornerfit.results.answers import Answer, inference_table
 from cornerfit.results.averages import Averages, Averaging, grid
-from cornerfit.results.estimable import estimable
+from cornerfit.results.estimable import confounded, estimable
 from cornerfit.results.quantities import Change, Quantities, constant
 from cornerfit.results.rows import Rows
+from cornerfit.results.standard_errors import column_names
 
 if TYPE_CHECKING:
     from cornerfit.results.fit import Fit
@@ -72,7 +73,7 @@ class _Asked:
 
     def __init__(self, fit: Fit, target: Target, question: Question) -> None:
         self.fit, self.question, self.predictor = fit, question, fit.predictor(target)
-        self.by = tuple([question.by] if isinstance(question.by, str) else question.by or ())
+        self.by = column_names("by", question.by, 5)
         self.at: Mapping[str, Any] = question.at if isinstance(question.at, Mapping) else {}
         self.at_mean = not isinstance(question.at, Mapping) and choose("at", question.at, ("average", "mean")) == "mean"
         if self.at_mean and question.population:
@@ -108,7 +109,7 @@ class _Asked:
     def identified(self, changes: list[Change], explicit: bool) -> list[Change]:
         """The changes that have an estimate. One asked for by name must have; the others are named in a note."""
         kept, lost = [], []
-        probe = self._probe() if any(change.values for change in changes) and self.fit.left_out_columns else None
+        probe = self._probe() if self.fit.left_out_columns else None
         for change in changes:
             if not change.values and self.catalogue.variables[change.variable].kind == "step":
                 lost.append(
@@ -117,8 +118,12 @@ class _Asked:
                 )
                 continue
             usable = estimable(self.predictor, self.fit.left_out_columns, self.catalogue, change, probe)
+            if probe is not None and confounded(self.fit, self.predictor, self.catalogue, change.variable, probe):
+                usable = usable._replace(labels=())
             if gone := [label for label in change.labels if label not in usable.labels]:
-                lost.append(f"{listing(gone)}: no effect can be estimated, since its coefficient was left out.")
+                lost.append(
+                    f"{listing(gone)}: no effect can be estimated, since a coefficient that it needs was left out."
+                )
             kept += [usable] if usable.labels else []
         if not kept:
             raise CornerfitError(" ".join(lost) or "The model has no variable with an effect.")
@@ -174,6 +179,12 @@ class _Asked:
             sampling = averaging.sampling_covariance(self.sample, averages, fit.errors.keys)
             se = np.sqrt(se**2 + np.diag(arrange(arrange(sampling).T)))
         table = inference_table(index, estimate, se, question.alpha, fit.df_resid)
+        if asked.names == ("target",) and not question.contrast:
+            fixed_limits = {side: at for side, at in fit.recipe.values.items() if isinstance(at, float)}
+            low, high = predictions.bounds_of(self.predictor, fixed_limits)
+            table["lower"], table["upper"] = predictions.within(
+                estimate, table["upper"].to_numpy() - estimate, low, high
+            )
         if (draws := fit.percentile_draws(question.method)) is not None:
             if question.population:
                 raise CornerfitError("Percentile intervals hold the rows fixed, so they clash with population=True.")

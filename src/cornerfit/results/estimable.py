@@ -3,14 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from cornerfit.data.design import Design
 from cornerfit.data.frame import Frame
 from cornerfit.data.variables import Catalogue
+from cornerfit.engine import rank
+from cornerfit.engine.blocks import INSIDE, Block
+from cornerfit.engine.dataset import Dataset
+from cornerfit.numerics import Array
 from cornerfit.results.quantities import Change, constant
 from cornerfit.results.rows import Predictor
+
+if TYPE_CHECKING:
+    from cornerfit.results.fit import Fit
 
 
 def estimable(
@@ -39,3 +47,38 @@ def estimable(
 
     others = [value for value in others if differs(value)]
     return Change(change.variable, tuple(f"{change.variable}[{value}]" for value in others), (base, *others))
+
+
+def collinearity(fit: Fit) -> dict[str, Array]:
+    """For each design that lost a column, the combinations of its columns that are zero in every row."""
+
+    def null_of(design: Design) -> Array:
+        def block(frame: Frame) -> Block:
+            frame = frame.where(frame.complete(design.variables))
+            return Block(frame.size, INSIDE, {"all": design.matrix(frame)}, {})
+
+        frames = fit.rows_needed().sample.frames(design.variables)
+        return rank.factor(Dataset(frames.map(block), {"all": design.width}), "all").null
+
+    designs = {role: fit.recipe.designs[role] for role in fit.left_out_columns}
+    return {role: null_of(design) for role, design in designs.items() if design.variables}
+
+
+def confounded(fit: Fit, predictor: Predictor, catalogue: Catalogue, name: str, probe: Frame) -> bool:
+    """Whether a variable enters a collinear column that others can stand in for only while it does not move.
+
+    A spline's last column is no loss, since the rest stand in for it at any value; the main effect of an absorbed
+    variable is, and the slope of its interaction alone would mean nothing.
+    """
+    shuffled = probe.take(np.random.default_rng(0).permutation(probe.size)).columns[name]
+    moved = probe.assign(catalogue.follow(probe, {name: shuffled}))
+    for role in predictor.designs:
+        design, separation = fit.recipe.designs[role], fit.separations.get(role)
+        lost = set(design.touched(catalogue.moving_with(name))) & fit.left_out_columns.get(role, set())
+        for column in lost - set(separation.columns if separation else ()):
+            null = fit.remembered("collinearity", collinearity)[role]
+            own = [row for row in null if np.flatnonzero(row)[-1] == column]
+            columns = design.matrix(moved)
+            if not own or np.any(np.abs(own[0] @ columns) > 1e-7 * (np.abs(own[0]) @ np.abs(columns))):
+                return True
+    return False

@@ -19,6 +19,7 @@ from cornerfit.inference.hypotheses import TestResult
 from cornerfit.models.base import Target
 from cornerfit.results import (
     effects,
+    estimable,
     hausman,
     measures,
     nesting,
@@ -103,6 +104,8 @@ class Fit(Estimates):
         levels
             For an outcome typed as `log(y)`, answer in the units of y.
         """
+        if isinstance(data, str) and data in targets.TARGETS:
+            raise CornerfitError(f"The first argument of predict is the data. Write predict(target={data!r}).")
         table, pieces, names = predictions.predictions(self, data, self.resolve(target, quantile, levels), interval)
         values = predictions.aligned(table, pieces, names)
         return values if interval is not None else values[names[0]]
@@ -265,6 +268,7 @@ class Fit(Estimates):
         if self.estimation is not None:
             self.summary()
             self.catalogue  # noqa: B018
+            self.remembered("collinearity", estimable.collinearity)
             self.remembered("fingerprints", nesting.fingerprints)
 
     @property
@@ -292,6 +296,8 @@ class Fit(Estimates):
     def resolve(self, name: str | None, quantile: float | None = None, levels: bool = False) -> Target:
         if name is None and quantile is None:
             name = self.specification.options.get("target")
+        if name not in targets.TARGETS and name in self.recipe.variables():
+            raise CornerfitError(f"The first argument is the target. For that variable, write variables=[{name!r}].")
         return targets.resolve(self.model, self.recipe, name, quantile, levels)
 
     def predictor(self, target: Target) -> Predictor:

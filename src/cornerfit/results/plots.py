@@ -141,9 +141,9 @@ def _distribution(fit: Fit, ax: Any, variable: str | None, target: str | None) -
     if fit.model.binary_event and "selected" not in fit.recipe.responses:
         left, right = np.zeros(len(y)), np.ones(len(y))
     inside = y[(y > left) & (y < right)]
-    edges = (
-        np.linspace(inside.min(), np.quantile(inside, 0.998), _BINS + 1) if len(inside) > 1 else np.linspace(0, 1, 5)
-    )
+    low, high = np.nanmin(left), np.nanmax(right)
+    low, high = low if np.isfinite(low) else inside.min(), high if np.isfinite(high) else np.quantile(inside, 0.998)
+    edges = np.linspace(low, high, _BINS + 1)
 
     def shares(values: Array) -> tuple[Array, list[float]]:
         weights = np.where(np.isfinite(values), np.broadcast_to(weight, values.shape), 0.0)
@@ -155,7 +155,7 @@ def _distribution(fit: Fit, ax: Any, variable: str | None, target: str | None) -
     ax.stairs(observed, edges, fill=True, color=GREY, alpha=0.6, label="observed")
     ax.stairs(fitted, edges, color=BLUE, linewidth=2, baseline=None, label="fitted")
     for side, at, got, want in zip(
-        (1, -1), (edges[0] - width, edges[-1] + width), observed_mass, fitted_mass, strict=True
+        (1, -1), (edges[0] - width / 2, edges[-1] + width / 2), observed_mass, fitted_mass, strict=True
     ):
         if got or want:
             ax.bar(at, got, width * 0.9, color=GREY)

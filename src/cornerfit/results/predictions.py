@@ -14,7 +14,7 @@ from cornerfit.data.frame import Frame
 from cornerfit.data.sources import open_table
 from cornerfit.data.table import Table
 from cornerfit.engine.blocks import Columns, rows_by_kind, take_columns
-from cornerfit.errors import CornerfitError, choose
+from cornerfit.errors import CornerfitError, choose, warn
 from cornerfit.inference.hypotheses import critical
 from cornerfit.models.base import Target
 from cornerfit.numerics import Array, Value
@@ -60,7 +60,7 @@ def aligned(table: Table, pieces: Iterator[Array], columns: Sequence[str]) -> pd
     return table.align(pd.DataFrame(values, columns=list(columns), copy=False))
 
 
-def _within(estimate: Value, half: Value, low: Value, high: Value) -> tuple[Value, Value]:
+def within(estimate: Value, half: Value, low: Value, high: Value) -> tuple[Value, Value]:
     """An interval formed on the log or logit scale that the range implies, so that it stays inside."""
     above, below = estimate - low, high - estimate
     stretch = np.minimum(half / above + half / below, 700.0)
@@ -75,7 +75,7 @@ def _within(estimate: Value, half: Value, low: Value, high: Value) -> tuple[Valu
     return ends[0], ends[1]
 
 
-def _bounds(predictor: Predictor, columns: Columns) -> list[Value]:
+def bounds_of(predictor: Predictor, columns: Columns) -> list[Value]:
     target = predictor.target
     bounds = predictor.model.bounds(target, columns)
     if target.levels is None or target.name in ("probability", "left", "right"):
@@ -95,18 +95,32 @@ def predictions(
         assert row_errors is not None
         return row_errors(rows.block, value.first)
 
+    needed = set(predictor.variables)
+    links = (
+        {} if data is None else {n: link for n, link in fit.catalogue.links.items() if {n, link.a, link.b} <= needed}
+    )
+
     def compute(frame: Frame) -> list[Value]:
+        for name, link in links.items():
+            if not np.allclose(
+                frame.numbers(name), link.multiple * frame.numbers(link.a) * frame.numbers(link.b), 1e-4, 0
+            ):
+                warn(
+                    f"{name} was {link} in the fit's rows, but is not in these. It is used as given; recompute it if "
+                    "it is stale."
+                )
         rows = Rows(predictor, frame)
         value = rows.target(target, order=0 if width is None else 1)
         estimate = value.value
-        if target.name == "latent" and "location" in rows.sides:
-            estimate = np.where(rows.sides["location"] == 0, estimate, rows.sides["location"] * np.inf)
+        if np.any(rows.infinite):
+            estimate = np.where(rows.infinite == 0, estimate, rows.infinite * np.inf)
         if width is None:
             return [estimate]
-        se, (low, high) = errors(rows, value), _bounds(predictor, rows.block.columns)
+        se, (low, high) = errors(rows, value), bounds_of(predictor, rows.block.columns)
+        se = np.where(rows.infinite == 0, se, np.nan)
         free = predictor.model.unclipped(target, rows.indices(1), rows.block.columns)
-        if free is None or target.levels is not None:
-            return [estimate, se, *_within(estimate, width * se, low, high)]
+        if free is None or target.levels is not None or np.any(rows.infinite):
+            return [estimate, se, *within(estimate, width * se, low, high)]
         half = width * errors(rows, free)
         return [estimate, se, np.clip(free.value - half, low, high), np.clip(free.value + half, low, high)]
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import numbers
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -13,7 +13,6 @@ from cornerfit.data.frame import Column, Text, plain
 from cornerfit.data.variables import Catalogue, Variable
 from cornerfit.errors import CornerfitError, listing, suggestion
 from cornerfit.models.base import Target
-from cornerfit.numerics import jet
 from cornerfit.numerics.jet import Jet
 from cornerfit.results.rows import Rows
 
@@ -40,6 +39,8 @@ def constant(name: str, value: Any, variable: Variable | None) -> Column:
         value = known[value]
         if isinstance(value, str):
             return Text.of(np.array([value], object))
+    if variable is None and isinstance(value, str):  # an absorbed column, which checks its own levels
+        return Text.of(np.array([value], object))
     if not isinstance(value, numbers.Real) or not np.isfinite(float(value)):
         raise CornerfitError(f"{name} is a number in this model, so it cannot be set to {value!r}.")
     return np.array([value])
@@ -61,6 +62,8 @@ def changes_asked(variables: Any, catalogue: Catalogue) -> list[Change]:
     """The changes that `variables=` asks for: by default one for each free variable."""
     if variables is None:
         variables = [name for name in catalogue.variables if name not in catalogue.links]
+    if not isinstance(variables, str | Iterable):
+        raise CornerfitError(f"variables={variables!r} must be a list of names, or a dict of finite changes.")
     asked = (
         variables
         if isinstance(variables, Mapping)
@@ -93,7 +96,15 @@ class Quantities:
 
 
 def prediction(target: Target, label: str) -> Quantities:
-    return Quantities(("target",), [(label,)], lambda rows: iter([rows.target(target, 1)]))
+    def compute(rows: Rows) -> Iterator[Jet]:
+        if np.any(rows.infinite):
+            raise CornerfitError(
+                "This average is infinite, since the rows that are predicted perfectly have no bound on this target. "
+                "Average over the others, by passing them as data=."
+            )
+        yield rows.target(target, 1)
+
+    return Quantities(("target",), [(label,)], compute)
 
 
 def _scenarios(rows: Rows, change: Change, catalogue: Catalogue) -> Iterator[dict[str, Jet]]:
@@ -106,18 +117,16 @@ def _scenarios(rows: Rows, change: Change, catalogue: Catalogue) -> Iterator[dic
 
 def effects(target: Target, changes: Sequence[Change], catalogue: Catalogue, kind: str) -> Quantities:
     """Slopes and differences; or, for the elasticities, those of the target's log."""
+    target = replace(target, logged=kind != "slope")
 
     def compute(rows: Rows) -> Iterator[Jet]:
         for change in changes:
             if change.values:
                 levels = (rows.at(target, index) for index in _scenarios(rows, change, catalogue))
-                levels = levels if kind == "slope" else (jet.log(level) for level in levels)
                 below = -next(levels)
                 yield from (level + below for level in levels)
                 continue
             slope = rows.slope(target, rows.directions(change.variable, catalogue))
-            if kind != "slope":
-                slope = slope / rows.target(target, 2).first_order()
             yield slope * rows.frame.numbers(change.variable) if kind == "elasticity" else slope
 
     return Quantities(("variable",), [(label,) for change in changes for label in change.labels], compute)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from cornerfit.engine.blocks import INSIDE, Block
 from cornerfit.engine.indices import Indices
 from cornerfit.engine.layout import Group, Layout
 from cornerfit.models.base import Model, Target
-from cornerfit.numerics import Array, Value
+from cornerfit.numerics import Array, Value, jet
 from cornerfit.numerics.jet import Jet
 
 _MOVING = "moving"
@@ -76,10 +77,21 @@ class Rows:
         self._sources = {index: _Source(index, {}, False) for index in self._values}
         self._targets: dict[tuple[Target, int], Jet] = {}
 
+    @cached_property
+    def infinite(self) -> Value:
+        """−1 or +1 for a certain row whose target has no bound on its side, as the latent outcome has none; else 0."""
+        if "location" not in self.sides:
+            return 0.0
+        target, sides = self.predictor.target, self.sides["location"]
+        low, high = self.predictor.model.bounds(target, self.block.columns)
+        return sides * np.where(sides < 0, np.isinf(low) & (target.levels is None), np.isinf(high))
+
     def _variable(self, key: str, index: str, value: Value, order: int) -> Jet:
         variable = Jet.variable(key, value, order)
-        if order and index in self.sides and self.predictor.target.name != "latent":
-            variable.first[key] = (self.sides[index] == 0).astype(float)
+        if order and index in self.sides:
+            variable.first[key] = ((self.sides[index] == 0) | (index == "location") & (self.infinite != 0)).astype(
+                float
+            )
         return variable
 
     def indices(self, order: int) -> dict[str, Jet]:
@@ -91,7 +103,15 @@ class Rows:
         return self._targets[target, order]
 
     def at(self, target: Target, index: Mapping[str, Jet]) -> Jet:
-        return self.predictor.model.target(target, index, self.block.columns)
+        model, columns = self.predictor.model, self.block.columns
+        if not target.logged:
+            return model.target(target, index, columns)
+        logged = model.log_target(target, index, columns)
+        if not self.sides:
+            return logged
+        certain = np.any([sides != 0 for sides in self.sides.values()], axis=0)
+        stays = (self.sides.get("location", 0.0) != 0) & (self.infinite == 0)
+        return jet.where(stays | certain & ~np.isfinite(logged.value), 0.0, logged)
 
     def _replaced(self, changes: Mapping[str, Column]) -> dict[str, tuple[list[int], list[Jet]]]:
         frame, replaced = self.frame.assign(changes), {}

@@ -15,7 +15,7 @@ from cornerfit.engine.estimate import Estimate
 from cornerfit.errors import CornerfitError, choose, count, listing, warn
 from cornerfit.inference import level_errors
 from cornerfit.inference.bootstrap import bootstrap
-from cornerfit.inference.covariance import MODEL_BASED, Covariance, Errors, covariance
+from cornerfit.inference.covariance import MODEL_BASED, NEGATIVE_VARIANCE, Covariance, Errors, covariance
 from cornerfit.inference.meat import LonelyStratumError
 from cornerfit.models.base import Model
 from cornerfit.results.parameters import Parameters
@@ -28,7 +28,8 @@ def column_names(option: str, value: Any, most: int) -> tuple[str, ...]:
     names = () if value is None else (value,) if isinstance(value, str) else value
     if not isinstance(names, list | tuple) or not all(isinstance(name, str) for name in names) or len(names) > most:
         raise CornerfitError(
-            f"{option}= takes a column's name{', or a list of two' * (most == 2)}{', or a list' * (most > 2)}."
+            f"{option}= takes the name of a column of the "
+            f"data{', or a list of two' * (most == 2)}{', or a list' * (most > 2)}."
         )
     return tuple(dict.fromkeys(names))
 
@@ -47,7 +48,11 @@ def choose_errors(model: Model, options: Mapping[str, Any], entity: str | None =
     """In a panel, robust errors and the bootstrap take entities as their units."""
     kind = options.get("vcov")
     cluster, strata = column_names("cluster", options.get("cluster"), 2), column_name("strata", options.get("strata"))
-    design = [name for name in ("weights", "cluster", "strata") if options.get(name)]
+    design = [
+        name
+        for name in ("weights", "cluster", "strata")
+        if isinstance(options.get(name), str | list | tuple) and options[name]
+    ]
     if kind == "cluster":
         if not cluster and entity is None:
             raise CornerfitError("vcov='cluster' needs the clusters. Pass cluster='column', which is enough by itself.")
@@ -101,10 +106,7 @@ def estimate_covariance(
                 "small."
             )
     if np.any(np.square(found.root[parameters.listed]) @ found.signs < 0):
-        warn(
-            "Two-way clustering gave a negative variance, so its negative directions are set to zero (Cameron, "
-            "Gelbach and Miller 2011)."
-        )
+        warn(NEGATIVE_VARIANCE)
         found = replace(found, signs=np.maximum(found.signs, 0.0))
     return found
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import csv as csv_module
 import io
 import re
+import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
 from html import escape
@@ -140,6 +141,12 @@ def latex_tabular(
     return "\n".join(lines + [rf"\par\smallskip{{\footnotesize {' '.join(map(latex_text, notes))}\par}}"] * bool(notes))
 
 
+def _stacked(heading: str) -> str:
+    """A long heading on several lines, or a few models would be wider than the page."""
+    lines = [latex_text(line) for line in textwrap.wrap(heading, 12, break_long_words=False)]
+    return "".join(lines) if len(lines) < 2 else r"\shortstack{" + r"\\".join(lines) + "}"
+
+
 def latex(grid: Grid) -> str:
     width = len(grid.head[0])
     blocks = [
@@ -147,7 +154,7 @@ def latex(grid: Grid) -> str:
         + [" & ".join([latex_text(row[0]), *map(latex_number, row[1:])]) + r" \\" for row in rows]
         for heading, rows in grid.printed()
     ]
-    return latex_tabular("l" + "c" * (width - 1), [list(map(latex_text, row)) for row in grid.head], blocks, grid.notes)
+    return latex_tabular("l" + "c" * (width - 1), [list(map(_stacked, row)) for row in grid.head], blocks, grid.notes)
 
 
 def html(grid: Grid) -> str:

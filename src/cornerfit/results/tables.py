@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from cornerfit.errors import CornerfitError, choose, listing
-from cornerfit.results import table_formats, targets
+from cornerfit.errors import CornerfitError, choose, listing, suggestion
+from cornerfit.results import table_formats
 from cornerfit.results.output import Location, atomically, writable, write_text
 from cornerfit.results.summary import section_title
 from cornerfit.results.table_formats import STARS, Entry, Grid
@@ -26,6 +26,7 @@ _STATISTICS = {
     "bic": ("BIC", 1),
     "rsquared": ("R-squared", 3),
 }
+Entries = dict[tuple[str, str], Entry]  # by block and row
 _SCALARS = "\0"  # the block of sigma and its like, which has no heading and comes last
 
 
@@ -91,7 +92,7 @@ class Table:
     _repr_html_ = to_html
 
 
-def _coefficients(fit: Fit) -> dict[tuple[str, str], Entry]:
+def _coefficients(fit: Fit) -> Entries:
     entries = {}
     for (name, row), group in zip(fit.tidy().iterrows(), fit.parameters.groups, strict=True):
         scalar = group.design is None and group.link != "identity"
@@ -103,7 +104,7 @@ def _coefficients(fit: Fit) -> dict[tuple[str, str], Entry]:
     return entries
 
 
-def _effects(answer: pd.DataFrame) -> dict[tuple[str, str], Entry]:
+def _effects(answer: pd.DataFrame) -> Entries:
     def label(key: Any) -> str:
         if not isinstance(key, tuple):
             return str(key)
@@ -114,11 +115,37 @@ def _effects(answer: pd.DataFrame) -> dict[tuple[str, str], Entry]:
     return {("", label(key)): Entry(row["estimate"], row["se"], row["pvalue"]) for key, row in answer.iterrows()}
 
 
+def _chosen(columns: list[Entries], keep: Sequence[str] | None, drop: Sequence[str]) -> list[Entries]:
+    keys = {key for column in columns for key in column}
+
+    def named(patterns: Sequence[str]) -> set[tuple[str, str]]:
+        found = set()
+        for pattern in [patterns] if isinstance(patterns, str) else patterns:
+            matching = {
+                k
+                for k in keys
+                if any(n == pattern or (pattern.endswith("*") and n.startswith(pattern[:-1])) for n in k)
+            }
+            if not matching:
+                known = sorted({name for key in keys for name in key} - {"", _SCALARS})
+                raise CornerfitError(f"The table has no row or block {pattern!r}. {suggestion(pattern, known)}")
+            found |= matching
+        return found
+
+    shown = (keys if keep is None else named(keep)) - named(drop)
+    return [{key: entry for key, entry in column.items() if key in shown} for column in columns]
+
+
 def _statistic(fit: Fit, key: str) -> float:
     if key != "censored":
         return float(getattr(fit, key))
     counts = [rows for kind, rows in fit.censoring.items() if kind in ("left", "right")]
     return float(sum(counts)) if counts else np.nan
+
+
+def _outcome(fit: Fit) -> str:
+    responses = fit.recipe.responses
+    return responses["y"].text if "y" in responses else " to ".join(bound.text for bound in responses.values())
 
 
 def _grouped(phrases: Sequence[str], numbers: Sequence[str]) -> str:
@@ -138,6 +165,8 @@ def table(
     stars: bool = False,
     digits: int = 4,
     labels: bool | Mapping[str, str] = False,
+    keep: Sequence[str] | None = None,
+    drop: Sequence[str] = (),
     statistics: Sequence[str] = ("nobs", "censored", "llf", "rsquared"),
 ) -> Table:
     """Fits side by side, with standard errors in parentheses and equations in blocks.
@@ -154,6 +183,8 @@ def table(
         Significant digits.
     labels
         True shows the variable labels of a Stata, SPSS or SAS file. A dict gives labels by name.
+    keep, drop
+        Show only, or hide, the rows or blocks of these names, such as "educ" or "participation". A name may end in *.
     statistics
         Any of "nobs", "censored", "llf", "aic", "bic" and "rsquared".
 
@@ -170,6 +201,8 @@ def table(
     )
     if not listed or not all(hasattr(fit, "specification") for fit in listed):
         raise CornerfitError("cf.table takes a list of fits, such as [cf.ols(...), cf.tobit(...)].")
+    if not isinstance(effects, bool | Mapping):
+        raise CornerfitError("cf.table takes its fits in one list: cf.table([first, second]).")
     if not isinstance(digits, int) or not 2 <= digits <= 15:
         raise CornerfitError(f"digits={digits!r} must be a whole number from 2 to 15.")
     numbers = [f"({i})" for i in range(1, len(listed) + 1)]
@@ -183,13 +216,14 @@ def table(
         columns = list(map(_effects, answers))
         notes.insert(0, f"{_grouped([answer.title for answer in answers], numbers)}.")
     notes += [", ".join(f"{'*' * (i + 1)} p < {level}" for i, level in enumerate(STARS)) + "."] * stars
+    columns = _chosen(columns, keep, drop)
     blocks: dict[str, list[tuple[str, list[Entry | None]]]] = {}
     for key in sorted(
         dict.fromkeys(key for column in columns for key in column),
         key=lambda key: (key[0] == _SCALARS, key[1] == "Intercept"),
     ):
         blocks.setdefault(key[0], []).append((names.get(key[1], key[1]), [column.get(key) for column in columns]))
-    outcomes = [names.get(name, name) for name in (targets.outcome_name(fit.recipe) for fit in listed)]
+    outcomes = [names.get(name, name) for name in (_outcome(fit) for fit in listed)]
     titles = list(map(str, fits)) if isinstance(fits, Mapping) else [fit.title for fit in listed]
     measured = [
         (*_STATISTICS[choose("statistics", key, _STATISTICS)], [_statistic(fit, key) for fit in listed])

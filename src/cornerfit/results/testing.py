@@ -70,8 +70,14 @@ def likelihood_of(fit: Fit, test: str) -> Likelihood:
 
 def _with_terms(fit: Fit, terms: Terms | None, equation: str, option: str) -> tuple[Dataset, str]:
     """The fit's data with what some terms, or else its regressors, add to an equation."""
-    estimation, role = fit.rows_needed(), "location" if terms is None else "extra"
-    sample = estimation.sample if terms is None else estimation.sample.with_equation(role, parse_terms(terms, option))
+    estimation, role = fit.rows_needed(), "extra"
+    sample = estimation.sample
+    if terms is None:  # as typed: the rounding of whitened columns would pass for something new
+        sample = replace(
+            sample, recipe=replace(sample.recipe, designs={**fit.recipe.designs, role: fit.recipe.designs["location"]})
+        )
+    else:
+        sample = sample.with_equation(role, parse_terms(terms, option))
     data = estimation.dataset(fit.model, sample).kept()
     wider = specification.with_new_columns(
         data, equation, lambda block: block.designs[role], data.widths[role], fit.model.kinds_in(equation)
@@ -91,6 +97,10 @@ def run_test(
     """A χ² test, with its p-value from `reps` samples of the fitted model if that is asked for."""
     estimate = fit.rows_needed().estimate
     result = TestResult.chi2(name, null, *compute(data, estimate))
+    if not result.df:
+        raise CornerfitError(
+            f"{name}: these rows hold no information for the test. Test fewer terms, or use more rows."
+        )
     if reps is None:
         return result
     partial = fit.rows_needed().sample.request.partial is not None
