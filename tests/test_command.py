@@ -111,3 +111,12 @@ def test_a_closed_pipe_is_no_error():
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         process.stdout.close()
         assert (process.stderr.read(), process.wait()) == (b"", 0)
+
+
+def test_tables_and_kept_columns_are_written(run, mroz):
+    run("tobit", "mroz", MROZ, "--save", "fit.json", "--table", "table.xlsx", "--effects")
+    assert pd.read_excel("table.xlsx", index_col=0).loc["exper"].item() == pytest.approx(48.7931, abs=1e-4)
+    mroz.head(2).assign(id=["=1+1", "b"]).to_csv("new.csv")
+    assert pd.read_csv(io.StringIO(run("predict", "fit.json", "new.csv", "--keep", "id"))).id.tolist() == ["'=1+1", "b"]
+    assert ".parquet" in run("predict", "fit.json", "new.csv", "--output", "out.xlsx", status=2)
+    assert "--table" in run("tobit", "mroz", MROZ, "--save", "table.tex", status=2)

@@ -185,3 +185,62 @@ def test_an_accent_far_down_a_windows_file(table, tmp_path):
     pd.concat([long, long.sum(numeric_only=True).to_frame().T]).to_csv(path, index=False)
     with warns("1 row of totals"):
         assert len(cf.read(path)) == len(long)
+
+
+def with_summaries(table, label, statistic, above=False):
+    """Each region's rows, with a row that sums them up."""
+    pieces = []
+    for region, rows in table.groupby("region"):
+        summary = pd.DataFrame(
+            [{"region": label.format(region), **rows.agg(dict.fromkeys(rows.columns[1:], statistic)).round(2)}]
+        )
+        pieces += [summary, rows] if above else [rows, summary]
+    return pd.concat(pieces)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda t: with_summaries(t, "{} Ergebnis", "sum"),
+        lambda t: with_summaries(t, "{}", "sum"),
+        lambda t: with_summaries(t, "{} total", "sum", above=True),
+        lambda t: with_summaries(t, "{}", "sum", above=True),
+        lambda t: with_summaries(t, "{} Average", "mean"),
+        lambda t: pd.concat(
+            [
+                t,
+                t.iloc[:, 1:]
+                .agg(["mean", "std", "min", "max", "count"])
+                .round(2)
+                .assign(region=["Mean", "Std. dev.", "Min", "Max", "N"]),
+            ]
+        ),
+    ],
+)
+def test_rows_of_statistics_are_never_fitted(table, tmp_path, change):
+    table = table[["region", "hours", "educ", "nwifeinc"]]
+    change(table).to_csv(path := tmp_path / "data.csv", index=False)
+    with warns("rows of totals"):
+        assert_same_fit(cf.tobit("hours ~ educ + nwifeinc", path), cf.tobit("hours ~ educ + nwifeinc", table))
+
+
+def test_a_level_called_average_is_never_taken_for_one(tmp_path):
+    affairs = cf.datasets.affairs()
+    affairs["rating"] = affairs.rating.map({1: "Min", 2: "N", 3: "Average", 4: "Total", 5: "Max"})
+    for seed in range(40):
+        affairs.sample(frac=1, random_state=seed).to_csv(path := tmp_path / "data.csv", index=False)
+        assert len(cf.read(path)) == len(cf.read(path, ["affairs", "rating"])) == 601
+
+
+def test_signs_and_stray_quotes_are_named(table, tmp_path):
+    (path := tmp_path / "data.csv").write_text(
+        text_of(table.assign(nwifeinc=table.nwifeinc.map("{:.2f} €".format))), "utf-8"
+    )
+    with refuses("'nwifeinc' is mostly numbers but holds the text '.* €'"):
+        cf.tobit(FORMULA, path)
+    notes = ["QUOTE" if i == 9 else "endQUOTE" if i == 50 else "fine" for i in table.index]
+    path.write_text(text_of(table.assign(note=notes)).replace("QUOTE", '"'), "utf-8")
+    with refuses("column 'note'.*stray quote"):
+        cf.tobit(FORMULA, path)
+    path.write_text(text_of(table.assign(note="two\nlines")), "utf-8")
+    assert cf.tobit(FORMULA, path).nobs == len(table) - 1

@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import inspect
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 from cornerfit.api._options import Options
@@ -13,7 +14,9 @@ from cornerfit.data.files import FileOptions
 from cornerfit.errors import CornerfitError
 from cornerfit.results.fit import Fit
 from cornerfit.results.output import writable
+from cornerfit.results.tables import table
 
+_FILES = ("report", "table", "save")
 _EFFECT_OPTIONS = ("at", "by", "kind", "levels")
 
 
@@ -33,6 +36,7 @@ def _add_outputs(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--report", metavar="OUT.html", help="write a page with the summary, effects, diagnosis and plots"
     )
+    group.add_argument("--table", metavar="OUT", help="write the table as .tex, .md, .html, .csv, .xlsx or .docx")
     group.add_argument("--save", metavar="FIT.json", help="save the fit, for `cornerfit predict`")
 
 
@@ -49,13 +53,15 @@ def run(name: str, function: Callable[..., Any], arguments: Sequence[str]) -> No
     if name != "compare":
         _add_outputs(parser)
     parsed = vars(parser.parse_args(arguments))
-    for path in filter(None, (parsed.get("report"), parsed.get("save"))):
+    for path in filter(None, map(parsed.get, _FILES)):
         if writable(path).resolve() == parsed["file"].resolve():
             raise CornerfitError(f"{path} is the data file, and would be overwritten. Name another.")
+    if Path(parsed.get("save") or "").suffix.lower() in (".tex", ".md", ".html", ".csv", ".xlsx", ".docx"):
+        raise CornerfitError("--save writes the fit as JSON. For a table in that format, use --table.")
     source = FileOptions(parsed["file"], parsed["sheet"], parsed["decimal"])
     result = function(parsed["formula"], source, **{key: parsed[key] for key in (*names, *shared) if key in parsed})
-    if not isinstance(result, Fit) and any(parsed.get(key) for key in ("diagnose", "report", "save")):
-        raise CornerfitError("--diagnose, --report and --save need a single fit. Pass one quantile.")
+    if not isinstance(result, Fit) and any(parsed.get(key) for key in ("diagnose", *_FILES)):
+        raise CornerfitError("--diagnose, --report, --table and --save need a single fit. Pass one quantile.")
     asked = {key: parsed[key] for key in _EFFECT_OPTIONS if parsed.get(key) is not None}
     shown = formats.Shown(
         result,
@@ -64,6 +70,8 @@ def run(name: str, function: Callable[..., Any], arguments: Sequence[str]) -> No
         stars=bool(parsed.get("stars")),
     )
     text = formats.FORMATS[parsed["format"]](shown)
+    if parsed.get("table"):
+        table([result], asked or bool(parsed["effects"]), stars=shown.stars).save(parsed["table"])
     for key in ("report", "save"):
         if parsed.get(key):
             getattr(result, key)(parsed[key])

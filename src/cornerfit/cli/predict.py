@@ -5,43 +5,59 @@ cornerfit predict fit.json new.csv --interval 0.95 --output predictions.csv
 
 from __future__ import annotations
 
+import itertools
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
 from cornerfit.api._load import load
 from cornerfit.cli import Parser, options
 from cornerfit.data.files import FileOptions
+from cornerfit.data.files.parquet import SUFFIXES
+from cornerfit.data.frame import Frame
+from cornerfit.data.sources import open_table
+from cornerfit.data.table import Table
 from cornerfit.engine import workers
 from cornerfit.errors import CornerfitError
 from cornerfit.numerics import Array
 from cornerfit.results import predictions, targets
-from cornerfit.results.output import atomically, writable
+from cornerfit.results.output import as_text_cell, atomically, writable
 
 
-def _write(pieces: Iterable[Array], names: Sequence[str], sink: Any, as_parquet: bool) -> None:
-    """Each piece is written as it comes, so the output may be larger than memory."""
+def _tables(pieces: Iterable[Array], names: Sequence[str], kept: pd.DataFrame | None) -> Iterator[Any]:
+    """Each piece as an Arrow table, after the columns to keep. There is always one, so that the header is written."""
+    start = 0
+    # In a single column a blank would be an empty line, which most readers skip; the rows would no longer line up.
+    blanks = len(names) > 1 or kept is not None
+    for piece in itertools.chain(pieces, [np.empty((0, len(names)))]):
+        columns = [pa.array(np.ascontiguousarray(column), from_pandas=blanks) for column in piece.T]
+        table, start = pa.table(columns, list(names)), start + len(piece)
+        for position, name in enumerate([] if kept is None else kept):
+            table = table.add_column(position, str(name), pa.array(kept[name].iloc[start - len(piece) : start]))  # type: ignore[index]
+        yield table
+
+
+def _write(tables: Iterator[Any], sink: Any, as_parquet: bool) -> None:
+    """Each piece is written as it comes, so the output may be larger than memory. Bad input fails before the header."""
     from pyarrow import csv, parquet
 
-    schema = pa.schema([(name, pa.float64()) for name in names])
-    # An empty line would be skipped by most readers, and the rows would no longer line up.
-    lone = len(names) == 1 and not as_parquet
-    if not as_parquet:
-        sink.write((",".join(names) + "\n").encode())
-    with (
-        parquet.ParquetWriter(sink, schema)
-        if as_parquet
-        else csv.CSVWriter(sink, schema, write_options=csv.WriteOptions(include_header=False)) as writer
-    ):
-        for piece in pieces:
-            writer.write_table(
-                pa.table(
-                    [pa.array(np.ascontiguousarray(column), from_pandas=not lone) for column in piece.T], schema=schema
-                )
-            )
+    first = next(tables)
+    with (parquet.ParquetWriter if as_parquet else csv.CSVWriter)(sink, first.schema) as writer:
+        for table in itertools.chain([first], tables):
+            writer.write_table(table)
+
+
+def _kept(source: Table, names: Sequence[str], as_parquet: bool) -> pd.DataFrame:
+    kept = pd.concat(source.frames(names).gather(Frame.to_pandas), ignore_index=True)
+    for name in kept.select_dtypes(["category", "object", "string"]):
+        texts = kept[name].astype("str")
+        kept[name] = texts if as_parquet else texts.map(as_text_cell, na_action="ignore").astype("str")
+    return kept if as_parquet else kept.rename(columns=as_text_cell)
 
 
 def run(arguments: Sequence[str]) -> None:
@@ -53,19 +69,25 @@ def run(arguments: Sequence[str]) -> None:
     parser.add_argument("--quantile", type=float, help="a quantile of the outcome, such as 0.9")
     parser.add_argument("--interval", type=float, metavar="LEVEL", help="add errors and an interval, such as 0.95")
     parser.add_argument("--levels", action="store_true", help="predict y when the outcome is log(y)")
+    parser.add_argument(
+        "--keep", metavar="COLUMNS", help="columns to copy, such as an id; separate several with commas"
+    )
     parser.add_argument("--output", metavar="OUT", help="a .csv or .parquet file (standard output)")
     parsed = parser.parse_args(arguments)
     fit, source = load(parsed.fit), FileOptions(parsed.file, parsed.sheet, parsed.decimal)
     if parsed.output and writable(parsed.output).resolve() in (parsed.file.resolve(), writable(parsed.fit).resolve()):
         raise CornerfitError(f"{parsed.output} is an input, and would be overwritten. Name another file.")
+    suffix = Path(parsed.output or "out.csv").suffix.lower()
+    if suffix not in (".csv", *SUFFIXES):
+        raise CornerfitError(f"--output writes .csv or .parquet, not {parsed.output}.")
     with workers.working():
         target = fit.resolve(parsed.target, parsed.quantile, parsed.levels)
-        table, pieces, names = predictions.predictions(fit, source, target, parsed.interval)
+        data = open_table(source, fit.predictor(target).variables)
+        table, pieces, names = predictions.predictions(fit, data, target, parsed.interval)
         if table.reorders:
             pieces = iter([predictions.aligned(table, pieces, names).to_numpy()])
+        tables = _tables(pieces, names, _kept(data, parsed.keep.split(","), suffix != ".csv") if parsed.keep else None)
         if parsed.output is None:
-            first = [piece for piece in [next(pieces, None)] if piece is not None]  # bad input fails before any output
-            sys.stdout.flush()
-            return _write((piece for part in (first, pieces) for piece in part), names, sys.stdout.buffer, False)
+            return _write(tables, sys.stdout.buffer, as_parquet=False)
         with atomically(parsed.output) as draft, draft.open("wb") as sink:
-            return _write(pieces, names, sink, draft.suffix.lower() in (".parquet", ".pq"))
+            return _write(tables, sink, suffix != ".csv")

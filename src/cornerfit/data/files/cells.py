@@ -26,6 +26,9 @@ MISSING = [
     "NULL",
     "null",
     ".",
+    "..",
+    ":",
+    "#NV",
     *(f".{c}" for c in string.ascii_lowercase),
 ]
 _SPACERS = " '’\u00a0\u202f\u2009"

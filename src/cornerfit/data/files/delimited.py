@@ -11,12 +11,14 @@ import lzma
 import mmap
 import re
 import zipfile
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import charset_normalizer
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
 from cornerfit.data.files import cells, headers
@@ -84,6 +86,12 @@ def _decoded(column: Any, path: Path) -> Any:
     return pa.chunked_array([pa.array([label.decode(encoding) for label in labels]).take(encoded.indices)])
 
 
+def _copied(text: bytes) -> Any:
+    stream = pa.BufferOutputStream()
+    stream.write(text)
+    return stream.getvalue()
+
+
 def _separator(line: str) -> str:
     try:
         return csv.Sniffer().sniff(line, ",;\t| ").delimiter
@@ -126,49 +134,65 @@ class Delimited(Sheet):
 
     def cells(self, positions: Sequence[int]) -> list[Any]:
         text, self._text = self._text or _utf8(self.path), None  # a fit should not hold on to the file's bytes
-        # Told its types, the parser can drop each piece of text as it goes, which halves its time.
-        with contextlib.suppress(pa.ArrowInvalid):
-            return self._parsed(text, positions, self._fractions)
-        return self._parsed(text, positions, ())
-
-    def _parsed(self, text: Any, positions: Sequence[int], floats: Collection[int]) -> list[Any]:
-        keys, ragged = [str(position) for position in range(len(self.names))], []
         if not text[self._start : self._start + _HEAD_BYTES].strip():
             return [pa.chunked_array([], pa.float64()) for _ in positions]
+        # Arrow's threads must hold nothing of Python's: freeing it while Python exits would abort the process.
+        body = (pa.memory_map(str(self.path)).read_buffer() if isinstance(text, mmap.mmap) else _copied(text))[
+            self._start :
+        ]
+        quoted = text.find(b'"', self._start) >= 0
+        table = self._parsed(body, positions, quoted)
+        if quoted and np.count_nonzero(np.frombuffer(body, np.uint8) == ord("\n")) > table.num_rows:
+            self._refuse_swallowed_rows(self._parsed(body, range(len(self.names)), quoted))
+        return [_decoded(column, self.path) for column in table.columns]
+
+    def _parsed(self, body: Any, positions: Sequence[int], quoted: bool) -> Any:
+        keys, ragged = [str(position) for position in range(len(self.names))], []
+        unproved = dict.fromkeys(keys, pa.string()) if self.decimal is None and self.separator == ";" else {}
+
+        def parse(types: dict[str, Any], handler: Any) -> Any:
+            return arrow_csv.read_csv(
+                pa.BufferReader(body),
+                arrow_csv.ReadOptions(
+                    column_names=keys, block_size=max(1 << 20, 4096 * len(keys)), use_threads=not handler
+                ),
+                arrow_csv.ParseOptions(
+                    delimiter=self.separator, newlines_in_values=quoted, invalid_row_handler=handler
+                ),
+                arrow_csv.ConvertOptions(
+                    column_types=types | unproved,
+                    include_columns=[keys[position] for position in positions],
+                    null_values=cells.MISSING,
+                    true_values=["true", "True", "TRUE"],
+                    false_values=["false", "False", "FALSE"],
+                    decimal_point=self._parsed_mark,
+                ),
+            )
 
         def uneven(row: Any) -> str:
-            filled = [cell for cell in _split(row.text, self.separator) if cell.strip(" \t\x1a")]
-            is_note = not filled or (
-                re.search(r"[^\W\d]{2}", filled[0])
-                and not any(re.fullmatch(r"[-+\d.,]+", c.strip()) for c in filled[1:-1])
-                and len(filled) < len(keys) / 2 + 1
-            )
-            if not is_note:
-                ragged.append(row)
+            filled = [cell.strip() for cell in _split(row.text, self.separator) if cell.strip(" \t\x1a")]
+            worded = bool(filled) and re.search(r"[^\W\d]{2}", filled[0]) and len(filled) < len(keys) / 2 + 1
+            if filled and (not worded or any(re.fullmatch(r"[-+\d.,]+", cell) for cell in filled[1:-1])):
+                ragged.append(row)  # not a note
             return "skip"
 
-        unproved = [keys[p] for p in positions] if self.decimal is None and self.separator == ";" else []
-        table = arrow_csv.read_csv(
-            pa.BufferReader(pa.py_buffer(text)[self._start :]),
-            arrow_csv.ReadOptions(column_names=keys, block_size=max(1 << 20, 4096 * len(keys))),
-            arrow_csv.ParseOptions(
-                delimiter=self.separator, newlines_in_values=text.find(b'"') >= 0, invalid_row_handler=uneven
-            ),
-            arrow_csv.ConvertOptions(
-                column_types={str(position): pa.float64() for position in floats}
-                | dict.fromkeys(unproved, pa.string()),
-                include_columns=[keys[position] for position in positions],
-                null_values=cells.MISSING,
-                true_values=["true", "True", "TRUE"],
-                false_values=["false", "False", "FALSE"],
-                decimal_point=self._parsed_mark,
-            ),
-        )
+        # Told its types, the parser can drop each piece of text as it goes, which halves its time.
+        with contextlib.suppress(pa.ArrowInvalid):
+            return parse({keys[position]: pa.float64() for position in self._fractions}, None)
+        table = parse({}, uneven)
         if ragged:
-            row = min(ragged, key=lambda row: row.text)
             raise CornerfitError(
-                f"A row of {self.path.name} has {row.actual_columns} cells where the header has "
-                f"{row.expected_columns}: "
-                f"{row.text[:120]!r}. Mend it, or put quotes round a cell that holds {self.separator!r}."
+                f"A row of {self.path.name} has {ragged[0].actual_columns} cells where the header has {len(keys)}: "
+                f"{ragged[0].text[:120]!r}. Mend it, or put quotes round a cell that holds {self.separator!r}."
             )
-        return [_decoded(column, self.path) for column in table.columns]
+        return table
+
+    def _refuse_swallowed_rows(self, table: Any) -> None:
+        """A stray quote makes one cell of all the lines up to the next."""
+        row = rf"\n([^\n]*[{self.separator}]){{{min(len(self.names) - 1, 200)}}}"
+        for name, column in zip(self.names, table.columns, strict=True):
+            if pa.types.is_string(column.type) and len(found := column.filter(pc.match_substring_regex(column, row))):
+                raise CornerfitError(
+                    f"In column {name!r} of {self.path.name}, the cell {found[0].as_py()[:60]!r}… holds whole rows. "
+                    "Remove its stray quote."
+                )

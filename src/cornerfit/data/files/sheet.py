@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from abc import abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,15 +12,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from cornerfit.data.files import totals
 from cornerfit.data.files.cells import cleaned
 from cornerfit.data.files.reader import Reader
-from cornerfit.errors import CornerfitError, count, warn
+from cornerfit.errors import CornerfitError, count, listing, warn
 from cornerfit.numerics import Array, Mask
 
-_WORDS = "totals?|totaal|totale|sum|summe|somme|suma|gesamt(summe)?|insgesamt|means?|average|avg"
-_TOTAL = rf"(?i)^\W*((grand|sub)[- ]?)?({_WORDS})\b|\b(sub)?total\W*$"
 _LONG = 10_000
-_LAST_ROWS = 6  # a block of totals and averages is no longer than this
 
 
 def _is_text(column: Any) -> bool:
@@ -39,7 +38,7 @@ def _empty(column: Any) -> Mask:
 def _stands_out(column: Any) -> bool:
     """Whether the first or last value could be the total of a long column. This spares clean files the sums."""
     if len(column) < _LONG or not (pa.types.is_integer(column.type) or pa.types.is_floating(column.type)):
-        return _is_text(column) or len(column) < _LONG
+        return len(column) < _LONG or _is_text(column)
     ends = [abs(column[row].as_py() or 0) for row in (0, -1)]
     return bool(max(ends) > (pc.max(pc.abs(column.slice(1, _LONG - 2))).as_py() or 0) * 3)
 
@@ -85,88 +84,55 @@ class Sheet(Reader):
             keep &= ~np.logical_and.reduce(
                 [_flags(pc.equal(c, self.names[position])) for position, c in columns.items()]
             )
-        totals = self._totals(
-            {position: column.filter(keep) if not keep.all() else column for position, column in columns.items()}
-        )
-        if totals:
-            warn(f"Left out of {self.path.name}: {count(len(totals), 'row')} of totals or averages.")
-            keep[np.flatnonzero(keep)[totals]] = False
+        found = self._summaries({position: c if keep.all() else c.filter(keep) for position, c in columns.items()})
+        if found:
+            named = listing(dict.fromkeys(repr(label) for label in found.values() if label), most=4)
+            warn(
+                f"Left out of {self.path.name}: {count(len(found), 'row')} of totals or "
+                f"statistics{f' ({named})' * bool(named)}."
+            )
+            keep[np.flatnonzero(keep)[list(found)]] = False
         return keep
 
-    def _numbers(self, position: int, column: Any, labelled: Mask) -> Array | None:
-        if _is_text(column):
+    def _numbers(self, column: Any, labels: Mask | None) -> Array | None:
+        if labels is not None:
             try:
-                column = cleaned(
-                    pc.if_else(labelled & _flags(pc.match_substring_regex(column, _TOTAL)), None, column),
-                    "",
-                    self.decimal,
-                    self.forced,
-                )
+                column = cleaned(pc.if_else(labels, None, column), "", self.decimal, self.forced)
             except CornerfitError:  # said again, with the column's name, if the model uses it
                 return None
         numeric = pa.types.is_integer(column.type) or pa.types.is_floating(column.type)
         return np.asarray(column.to_numpy(zero_copy_only=False), float) if numeric else None
 
-    def _totals(self, columns: dict[int, Any]) -> list[int]:
-        """Rows that add up others. A label alone does not settle it: a firm may be called Total."""
+    def _summaries(self, columns: dict[int, Any]) -> dict[int, str]:
+        """The rows that sum up others, each with its label if it has one."""
         size = len(columns[0])
-        if size < 3:
-            return []
-        labels = {p: _flags(pc.match_substring_regex(c, _TOTAL)) for p, c in columns.items() if _is_text(c)}
-        labelled = np.logical_or.reduce([np.zeros(size, bool), *labels.values()])
-        if not labelled.any() and not any(map(_stands_out, columns.values())):
-            return []
-        found = {position: self._numbers(position, column, labelled) for position, column in columns.items()}
-        numbers = [values for values in found.values() if values is not None]
-        # A label in a column of numbers can be nothing else.
-        certain = np.logical_or.reduce(
-            [np.zeros(size, bool), *(flags for p, flags in labels.items() if found[p] is not None)]
-        )
-        if labelled.sum() <= size / 3:
-            starts = np.maximum.accumulate(np.where(labelled, np.arange(size) + 1, 0))
-            for row in np.flatnonzero(labelled & ~certain)[:2000]:
-                group = np.arange(starts[row - 1] if row else 0, row)
-                ends = row >= size - _LAST_ROWS or row == 0
-                certain[row] = _adds_up(numbers, row, group) or (
-                    ends and _adds_up(numbers, row, ~labelled, averages=True)
-                )
-        if labelled[-1] and not certain[-1] and not np.delete(labelled, np.s_[-_LAST_ROWS:]).any():
-            position = next(p for p, flags in labels.items() if flags[-1])
-            if all(np.isfinite(values[-1]) for values in numbers):
-                raise CornerfitError(
-                    f"The last row of {self.path.name} has {columns[position][-1].as_py()!r} in column "
-                    f"{self.names[position]!r}, "
-                    "yet it is not the sum of the rows above. Delete it if it is a total; otherwise move it up."
-                )
-        for row in (0, size - 1):
-            others = ~certain
-            others[row] = False
-            certain[row] |= _adds_up(numbers, row, others, unlabelled=True)
-        return [int(row) for row in np.flatnonzero(certain)]
-
-
-def _adds_up(numbers: list[Array], row: int, others: Any, averages: bool = False, unlabelled: bool = False) -> bool:
-    """Whether a row holds the others' sums. Without a label it takes more, since a few small counts agree by chance."""
-    agreeing = []
-    for values in numbers:
-        rest = values[others]
-        rest = rest[np.isfinite(rest)]
-        terms = np.count_nonzero(rest)
-        if terms > 1 and values[row] != 0:
-            sums = np.isclose(values[row], rest.sum(), rtol=1e-4, atol=0)
-            agreeing += (
-                [terms] if sums or (averages and np.isclose(values[row], rest.mean(), rtol=5e-3, atol=0)) else []
+        flags = {position: _labels(column) for position, column in columns.items() if _is_text(column)}
+        if size < 3 or not (any(map(np.any, flags.values())) or any(map(_stands_out, columns.values()))):
+            return {}
+        read = {position: self._numbers(column, flags.get(position)) for position, column in columns.items()}
+        numbers = np.reshape([values for values in read.values() if values is not None], (-1, size))
+        labels: dict[int, str] = {}
+        found: dict[int, str] = {}
+        for position, marked in flags.items():
+            rows = np.flatnonzero(marked)
+            own = dict(zip(rows.tolist(), columns[position].take(rows).to_pylist(), strict=True))
+            if read[position] is not None:  # a label in a column of numbers can be nothing else
+                found |= own
+            if len(own) <= size / 3:
+                labels |= own
+        found |= {row: labels[row] for row in totals.labelled(numbers, labels)}
+        rest = np.setdiff1d(np.arange(size), list(found))
+        found |= {int(row): labels.get(int(row), "") for row in rest[totals.unlabelled(numbers[:, rest])]}
+        last = labels.get(size - 1, "")
+        lone = list(labels.values()).count(last) == 1 and re.fullmatch(rf"(?i)\W*(grand )?({totals.SUMS})\W*", last)
+        if size - 1 not in found and lone and np.isfinite(numbers[:, -1]).all():
+            raise CornerfitError(
+                f"The last row of {self.path.name} is labelled {last!r}, yet it is not the sum of the rows above. "
+                "Delete it if it is a total; otherwise move it up."
             )
-    if not unlabelled:
-        return len(agreeing) >= min(2, max(1, len(numbers) - 1)) or any(terms >= 10 for terms in agreeing)
-    return len(agreeing) >= max(2, len(numbers) / 2) or any(
-        terms >= 10 and _dominates(numbers, row) for terms in agreeing
-    )
+        return found
 
 
-def _dominates(numbers: list[Array], row: int) -> bool:
-    """Whether the row is as large as all others together in some column, as a total is and an observation is not."""
-    return any(
-        np.isclose(2 * abs(values[row]), np.nansum(np.abs(values)), rtol=1e-4, atol=0) and values[row] != 0
-        for values in numbers
-    )
+def _labels(column: Any) -> Mask:
+    encoded = column.combine_chunks().dictionary_encode()
+    return _flags(pc.match_substring_regex(encoded.dictionary, totals.LABEL).take(encoded.indices))

@@ -28,10 +28,10 @@ class Workbook(Sheet):
             book = extra("python_calamine", "excel", "Reading a workbook").CalamineWorkbook.from_filelike(stream)
         titles = list(book.sheet_names)
         if sheet is not None:
-            known = dict(enumerate(titles)) | {title: title for title in titles}
-            if sheet not in known and str(sheet) not in known:
+            known = {str(position): title for position, title in enumerate(titles)} | {title: title for title in titles}
+            if str(sheet) not in known:
                 raise CornerfitError(f"{path.name} has no sheet {sheet!r}. {suggestion(sheet, titles)}")
-            titles = [known.get(sheet) or known[str(sheet)]]
+            titles = [known[str(sheet)]]
         tables = {}
         for title in titles:
             rows = book.get_sheet_by_name(title, load_merged_cells=False).to_python()
