@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from scipy import stats
+from scipy import optimize, stats
 
 import cornerfit as cf
 from tests import helpers
@@ -71,6 +71,39 @@ def test_a_double_hurdle_without_a_first_hurdle(rng):
     data = data[(data.y > 0) | (data.x - 0.5 * data.z < 0)]  # no zero is a surprise
     with refuses("no maximum.*cf.tobit"):
         cf.double_hurdle("y ~ x + z", data, select="1")
+
+
+def skewed_tobit(seed):
+    return helpers.draw(np.random.default_rng(seed), 150).eval("y = y**1.3")
+
+
+def test_a_double_hurdle_whose_first_starts_all_lead_to_the_tobit():
+    data = skewed_tobit(34)
+
+    def loss(theta):
+        location, sigma = theta[0] + theta[1] * data.x + theta[2] * data.z, theta[6]
+        passes = stats.norm.cdf(theta[3] + theta[4] * data.x + theta[5] * data["size"])
+        density, at_limit = stats.norm.pdf(data.y, location, sigma), 1 - passes * stats.norm.cdf(location / sigma)
+        return -np.log(np.where(data.y > 0, passes * density, at_limit)).sum()
+
+    fit = cf.double_hurdle("y ~ x + z", data, select="x + size")
+    assert fit.llf > cf.tobit("y ~ x + z", data).llf + 0.01
+    found = optimize.minimize(loss, 1.05 * fit.params.to_numpy())
+    assert fit.llf == pytest.approx(-found.fun, abs=1e-6)
+    assert_allclose((found.x - fit.params) / fit.bse, 0, atol=1e-3)
+    rescaled = cf.double_hurdle("y ~ x + z", data[::-1].eval("x = 1000 * x + 5"), select="x + size")
+    assert rescaled.llf == pytest.approx(fit.llf, abs=1e-8)
+
+
+def test_a_first_hurdle_that_turns_into_a_sharp_rule_is_not_called_a_tobit():
+    with refuses("no maximum.*sharp rule"):
+        cf.double_hurdle("y ~ x + z", skewed_tobit(7), select="x + size")
+
+
+@pytest.mark.parametrize("start", [None, {"select.d": 15.0}])
+def test_a_group_that_passes_the_first_hurdle_for_certain(start):
+    with refuses("select.d runs off"):
+        cf.double_hurdle("y ~ x", helpers.draw(np.random.default_rng(3), 300), select="x + d", start=start)
 
 
 @pytest.mark.parametrize("name", ["lognormal", "cragg", "heckman", "two-step", "type II"])

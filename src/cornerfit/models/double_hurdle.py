@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import contextlib
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
+from scipy import linalg
 
 from cornerfit.engine import layout as groups
+from cornerfit.engine import newton
 from cornerfit.engine.blocks import INSIDE, LEFT, Block, Columns
 from cornerfit.engine.dataset import Dataset
 from cornerfit.engine.indices import Indices
@@ -32,10 +35,18 @@ from cornerfit.numerics import Array, Integers, Value, jet
 from cornerfit.numerics.jet import Jet
 from cornerfit.numerics.laws import NORMAL
 
-_SURE = 4.0  # a select index beyond which the first hurdle stops nobody
+_SURE = 4.0  # a select index beyond which the first hurdle leaves nothing to chance
+_FLAT = 1e3  # a standard error of the select index that only a level likelihood gives
+_SAME = 1e-3  # a difference in log-likelihood
+_RESTARTS, _AMPLE_ROWS = 14, 10_000  # with so many rows, maxima that nearly tie are rare and restarts are dear
 _ONLY_A_TOBIT = (
     "The double hurdle has no maximum: its likelihood keeps rising as the select equation lets nearly every row pass, "
     "and that is the Tobit. Use cf.tobit, or cf.hurdle, or other regressors in select=."
+)
+_SHARP_RULE = (
+    "The double hurdle has no maximum: its likelihood keeps rising as the select equation turns into a sharp rule, "
+    "which shuts out some of the rows at the limit and lets every other row pass. Use cf.hurdle, or cf.tobit, or fewer "
+    "regressors in select=."
 )
 
 
@@ -110,6 +121,36 @@ class DoubleHurdle(Correlated):
         starts: list[Start] = [both, first, second]
         return starts + [{**start, "rho": angle} for angle in (-1.0, 1.0) * self.correlated for start in starts[1:]]
 
+    def climb(self, data: Dataset, layout: Layout, start: Array) -> Maximum:
+        """A long step can land where a group passes for certain. The likelihood is level there, not at a maximum."""
+        best, select = super().climb(data, layout, start), layout["select"]
+        spread = newton.invert(best.information[select, select]) @ data.gram("select") / data.weight()
+        if np.trace(spread) < _FLAT**2:
+            return best
+        step = np.zeros(layout.size)
+        step[select] = spread @ best.theta[select]
+        raise NoMaximumError("The likelihood has no maximum.", best.theta, best.value, step, drifting=True)
+
+    def ends(self, data: Dataset, layout: Layout) -> list[Maximum | NoMaximumError]:
+        """Unless every start reaches one maximum, a higher one is sought from more."""
+        ends = super().ends(data, layout)
+        agreed = all(isinstance(end, Maximum) and end.value > ends[0].value - _SAME for end in ends)
+        for start in () if agreed or data.count() >= _AMPLE_ROWS else self._restarts(data, layout):
+            # Some rule nearly always cuts off a few zeros by chance, so an end at infinity proves nothing here.
+            with contextlib.suppress(NoMaximumError):
+                if (end := self.climb(data, layout, start)).value > ends[0].value + _SAME:
+                    ends.insert(0, end)
+        return ends
+
+    def _restarts(self, data: Dataset, layout: Layout) -> Iterator[Array]:
+        """The starts in turn, with the select index moved by a seeded unit normal in each direction."""
+        starts, rng = self.starts(data), np.random.default_rng(0)
+        triangle = np.linalg.cholesky(data.gram("select") / data.weight()).T
+        for turn in range(_RESTARTS):
+            theta = layout.pack(starts[turn % len(starts)])
+            theta[layout["select"]] += linalg.solve_triangular(triangle, rng.standard_normal(len(triangle)))
+            yield theta
+
     def search(self, data: Dataset, layout: Layout) -> Maximum:
         best = super().search(data, layout)
         if best.value < olsen.maximize(data).value:
@@ -117,11 +158,15 @@ class DoubleHurdle(Correlated):
         return best
 
     def explain(self, error: NoMaximumError, layout: Layout, data: Dataset) -> CornerfitError:
-        passing = data.sum(
-            lambda block: block.total(Indices(layout, error.theta, block)["select"].value > _SURE), [LEFT]
-        )
-        if passing > 0.9 * data.weight([LEFT]):
+        def sides(block: Block) -> Array:
+            select = Indices(layout, error.theta, block)["select"].value
+            return np.array([block.total(select > _SURE), block.total(select < -_SURE)])
+
+        passing, stopped = data.sum(sides, [LEFT]) / data.weight([LEFT])
+        if passing > 0.9 and error.value < olsen.maximize(data).value + _SAME:
             return CornerfitError(_ONLY_A_TOBIT)
+        if stopped and passing + stopped > 0.99:
+            return CornerfitError(_SHARP_RULE)
         return super().explain(error, layout, data)
 
     def target(self, target: Target, index: Index, columns: Columns) -> Jet:
