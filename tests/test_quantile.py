@@ -304,6 +304,7 @@ def test_where_the_hausman_test_applies(data):
         ("against='clad'", cf.tobit(FORMULA, data, right=2.5), "scls"),
         ("not known", cf.tobit(FORMULA, data), "ols"),
         ("for a cf.tobit fit", cf.probit("I(y > 0) ~ x", data), "scls"),
+        ("Call it on the Tobit", cf.scls(FORMULA, data), "scls"),
         ("has none", cf.tobit("y ~ 1", data), "scls"),
         ("No row is censored", cf.tobit("latent ~ x", data, left=None), "scls"),
         ("no SCLS fit", cf.tobit("y ~ size", data, left=2), "scls"),

@@ -27,9 +27,13 @@ def hausman_test(fit: Fit, against: str | None = None) -> TestResult:
     By default SCLS, or CLAD where there are two limits. The result's `table` has both sets of slopes. The test
     allows for the fit's clusters, strata and weights.
     """
-    model = likelihood_of(fit, "Hausman test")
+    model = fit.model
     if type(model) is not Tobit or fit.specification.estimator != "tobit":
-        raise CornerfitError(f"The Hausman test is for a cf.tobit fit, not for {fit.title}.")
+        raise CornerfitError(
+            f"The Hausman test is for a cf.tobit fit, not for {fit.title}. Call it on the Tobit, which then fits "
+            "cf.scls or cf.clad itself."
+        )
+    likelihood_of(fit, "Hausman test")
     two_limits = {"left", "right"} <= set(fit.recipe.values)
     if against is None:
         against = "clad" if two_limits else "scls"
