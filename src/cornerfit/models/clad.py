@@ -78,8 +78,7 @@ class CensoredQuantile(Powell):
     def _fault(self, data: Dataset, plane: Plane, strict: bool = True) -> UnidentifiedError | None:
         """Why the minimum does not identify the coefficients, if it does not."""
         inside, width = plane.inside(data), len(plane.theta)
-        factor = rank.factor(inside, "location")
-        what = "median" if self.quantile == 0.5 else f"quantile {self.quantile:g}"
+        factor, what = rank.factor(inside, "location"), self.quantile_in_words
         if not inside.count() or (strict and too_few(inside.count(), data.count(), width)):
             if inside.count() > data.count() / 2:
                 return UnidentifiedError(f"{count(data.count(), 'row')} are too few for {count(width, 'coefficient')}.")

@@ -61,7 +61,6 @@ class TwoPart(TwoEquations):
         return arrange_corner(columns, self.law.outcome == LOG_AMOUNT)
 
     def condition(self, data: Dataset) -> Dataset:
-        data.gram("select")  # the pass that conditioning needs also counts the rows
         return self.law.condition(condition_participation(data))
 
     def amount_mean(self, index: Index, columns: Columns) -> Jet:

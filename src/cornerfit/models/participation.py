@@ -29,6 +29,7 @@ def side(block: Block) -> int:
 
 def condition_participation(data: Dataset) -> Dataset:
     """A row whose participation is certain stays, since it may still tell about the amount."""
+    data.gram("select")  # the pass that conditioning needs also counts the rows
     if len(data.tally) < 2:
         what, remedy = ("takes part", "cf.ols or cf.truncated") if INSIDE in data.tally else ("stays out", "other rows")
         raise CornerfitError(

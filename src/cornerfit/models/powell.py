@@ -63,6 +63,10 @@ class Powell(Model):
     covariances: ClassVar[tuple[str, ...]] = ("robust", "bootstrap")
     answers_in_levels: ClassVar[bool] = True
 
+    @property
+    def quantile_in_words(self) -> str:
+        return "median" if self.quantile == 0.5 else f"quantile {self.quantile:g}"
+
     def arrange(self, columns: Columns) -> Integers:
         return censor(columns)
 
@@ -78,8 +82,7 @@ class Powell(Model):
         return value if target.levels is None else jet.exp(value * target.levels.unit) - target.levels.shift
 
     def latent_in_words(self, outcome: str) -> str:
-        which = "median" if self.quantile == 0.5 else f"quantile {self.quantile:g}"
-        return f"the {which} of {outcome}* given x, the latent outcome"
+        return f"the {self.quantile_in_words} of {outcome}* given x, the latent outcome"
 
     def unclipped(self, target: Target, index: Index, columns: Columns) -> Jet | None:
         return index["location"] if target.name == "quantile" else None
@@ -92,8 +95,7 @@ class Powell(Model):
             return f"this fit estimates one quantile alone, {own}. Use cf.clad with quantile={target.quantile:g}."
         return (
             "it depends on the errors' whole law, which this estimator leaves open and so does not identify. Use "
-            f"{own} "
-            "or target='latent'; for the mean, cf.tobit or cf.exponential."
+            f"{own} or target='latent'; for the mean, cf.tobit or cf.exponential."
         )
 
     def facts(self, statistics: Mapping[str, Any]) -> dict[str, str]:

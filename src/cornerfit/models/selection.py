@@ -73,7 +73,6 @@ class Selection(TwoEquations):
         return np.where(columns["selected"] > 0, INSIDE, LEFT)
 
     def condition(self, data: Dataset) -> Dataset:
-        data.gram("select")  # the pass that conditioning needs also counts the rows
         return condition_amount(condition_participation(data), self.outcome)
 
     def default_target(self) -> Target:
