@@ -90,8 +90,12 @@ class PanelFit(Fit):
     ) -> Answer:
         """As for any fit, averaged over the entity effect with the unit means held fixed. `by=` the time column gives
         them for each period."""
+        self._check_effects(variables, kind)
         answer = Fit.effects(self, target, at, variables, kind, by, **options)
         return Answer.of(answer, answer.title, [*self._effect_notes(), *answer.notes])
+
+    def _check_effects(self, variables: Variables, kind: str) -> None:
+        """Refuse the effects that the model does not identify."""
 
     def _effect_notes(self) -> list[str]:
         notes = ["Averaged over the entity effect."] * isinstance(self.model, RandomEffects)
@@ -209,22 +213,12 @@ class FixedEffectsFit(PanelFit):
             "or refit with model='correlated'."
         )
 
-    def effects(
-        self,
-        target: str | None = None,
-        at: At = "average",
-        variables: Variables = None,
-        kind: str = "slope",
-        by: str | Sequence[str] | None = None,
-        **options: Unpack[Averaged],
-    ) -> Answer:
-        """Effects on the latent outcome."""
+    def _check_effects(self, variables: Variables, kind: str) -> None:
         if kind in ("elasticity", "semielasticity"):
             self._unidentified("Elasticities depend on")
         named = [variables] if isinstance(variables, str) else variables or ()
         if lost := [name for name in named if name in self.record.constructed]:
             self._unidentified(f"The effect of {lost[0]} cannot be told from")
-        return PanelFit.effects(self, target, at, variables, kind, by, **options)
 
     def _effect_notes(self) -> list[str]:
         lost = self.record.constructed
