@@ -19,9 +19,9 @@ _DAY = 86_400e6
 
 
 def _date(text: str) -> Any:
-    """The start of an ISO date or month, or of a quarter or week as pandas writes them; otherwise NaT."""
-    if quarter := re.fullmatch(r"(\d{4})-?[Qq]([1-4])", text):
-        text = f"{quarter[1]}-{3 * int(quarter[2]) - 2:02}"
+    """The start of an ISO date or month, or of a year, quarter or week as pandas writes them; otherwise NaT."""
+    if quarter := re.fullmatch(r"(\d{4})(?:-?[Qq]([1-4]))?", text):
+        text = f"{quarter[1]}-{3 * int(quarter[2] or 1) - 2:02}"
     start = re.match(r"\d{4}-\d\d(-\d\d([ T]\d\d:\d\d(:\d\d)?)?)?(?=$|[/+.Z])", text)
     try:
         return np.datetime64(start[0] if start else "NaT", "us")
