@@ -225,13 +225,25 @@ def test_the_dynamic_model_is_random_effects_on_the_first_unbroken_stretch(rng):
         lambda wave: pd.date_range("2003-12-31", periods=6, freq="ME")[wave],
         lambda wave: pd.date_range("2003-12-01", periods=6, freq="W")[wave],
         lambda wave: pd.period_range("2003Q3", periods=6, freq="Q")[wave],
+        lambda wave: pd.period_range("2003", periods=6, freq="Y")[wave],
     ],
-    ids=["biennial", "twelfths", "years", "month ends", "weeks", "quarters"],
+    ids=["biennial", "twelfths", "years", "month ends", "weeks", "quarters", "annual periods"],
 )
 def test_time_may_be_numbers_or_dates(panel, time):
     gappy = panel.sample(frac=0.9, random_state=0)
     want = fit_panel(gappy, "y ~ lag(x)", model="pooled")
     assert_same_fit(fit_panel(gappy.assign(year=time(gappy.year - 2001)), "y ~ lag(x)", model="pooled"), want)
+
+
+def test_interview_dates_are_refused_with_the_step_that_they_imply(panel):
+    dates = pd.to_datetime(panel.year.astype(str)) + pd.to_timedelta(panel.unit, unit="D")
+    with refuses("One period is a step of 1 day in year"):
+        fit_panel(panel.assign(year=dates), model="dynamic")
+
+
+def test_a_lazy_frame_may_supply_a_column_twice(panel):
+    lazy, formula = pytest.importorskip("polars").from_pandas(panel).lazy(), "y ~ lag(y) + x + year"
+    assert_same_fit(fit_panel(lazy, formula, model="pooled"), fit_panel(panel, formula, model="pooled"))
 
 
 def test_a_dynamic_fit_forecasts_the_next_period(rng):
@@ -316,6 +328,15 @@ def test_fixed_effects_name_what_they_cannot_identify(panel):
     for call in [*calls, lambda: fit.effects(kind="elasticity"), lambda: fit.effects(variables="female")]:
         with refuses("model='(random' or ')?correlated'"):
             call()
+
+
+@pytest.mark.parametrize("options", [{"loss": "ls"}, {"loss": "lad"}, {"right": 6}], ids=str)
+def test_fixed_effects_leave_out_what_predicts_censoring_within_entities(panel, options):
+    away = (panel.y == 0) & (panel.z > 0.5) & (panel.y.between(0, 6, "neither").groupby(panel.unit).transform("any"))
+    data = panel.assign(home=panel.female + 1.0 - away)
+    with warns(f"home can predict censoring perfectly in {away.sum()} rows. Left out: those rows and home"):
+        fit = fit_panel(data, "y ~ x + home + z", model="fixed", **options)
+    assert_same_fit(fit, fit_panel(panel[~away], model="fixed", **options))
 
 
 @pytest.mark.parametrize("loss", ["ls", "lad"])
@@ -429,7 +450,7 @@ def test_the_subcommand(capsys):
         ("level ~ x", {"right": None}, "outcome is constant"),
         ("y ~ female", {"model": "correlated"}, "no unit mean"),
         ("y ~ female", {"model": "fixed"}, "No regressor varies"),
-        ("y ~ x + I((y > 0) | (x < 0))", {"model": "fixed"}, "predict censoring perfectly"),
+        ("y ~ I((y > 0) | (x < 0))", {"model": "fixed"}, "predict censoring perfectly"),
         ("y ~ lag(y)", {}, "model='dynamic'"),
         ("y ~ lag(y)", {"model": "dynamic"}, "adds the lagged outcome itself"),
         ("y ~ lag(x)", {"time": None}, "with entity= and time="),

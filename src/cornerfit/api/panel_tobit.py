@@ -21,14 +21,15 @@ from cornerfit.data.sample import Sample, settle
 from cornerfit.data.syntax import lag_of
 from cornerfit.engine.dataset import Dataset
 from cornerfit.engine.estimate import Estimate
-from cornerfit.errors import CornerfitError, choose, listing
+from cornerfit.errors import CornerfitError, choose, count, listing
 from cornerfit.models.base import Model
 from cornerfit.models.location_scale import CENSORED_KINDS
 from cornerfit.models.panel import entities
-from cornerfit.models.panel.honore import Honore, UnboundedError
+from cornerfit.models.panel.honore import Honore
 from cornerfit.models.panel.pooled import PooledTobit
 from cornerfit.models.panel.random_effects import RandomEffects
 from cornerfit.models.panel.refinement import MOST_NODES
+from cornerfit.models.panel.within import UnboundedError, WithinBasis
 from cornerfit.results.panel.fit import FixedEffectsFit, PanelFit, check_frequencies
 from cornerfit.results.standard_errors import column_name, whole_number
 
@@ -140,7 +141,7 @@ def _sample(
     entity, outcome, dynamic = request.keys["entity"], request.responses["y"], model == "dynamic"
     if dynamic and time is None:
         raise CornerfitError("model='dynamic' needs time=, a column of years, wave numbers or dates.")
-    table = call.table([*map(panel.unlagged, request.variables()), *filter(None, [time])])
+    table = call.table(list(dict.fromkeys([*map(panel.unlagged, request.variables()), *filter(None, [time])])))
     table.require([entity, *filter(None, [time])])
     table, calendar = table.by_entity(entity), None
     if time is not None:
@@ -152,13 +153,9 @@ def _sample(
     rows = Panel(entity, request.variables(), variables_of(request.equations["location"]), request.weights)
     sample = limits.settle_limits(settle(table, request), left, right)
     if dynamic:
-        assert calendar is not None
-        skipped, values = [LAG + outcome.text, INITIAL + outcome.text], sample.recipe.values
-        panel.refuse_clashes(skipped, rows.needed)
-        terms = (*request.equations["location"], *((Expression.column(name),) for name in skipped))
-        request = replace(request, equations={"location": terms}, exclusions=panel.DYNAMIC_EXCLUSIONS)
-        sample = settle(panel.with_history(table, rows, calendar, sample.recipe.responses["y"], values), request)
-        sample = replace(sample, recipe=replace(sample.recipe, values=values))
+        assert isinstance(table, Lagged)
+        skipped = [LAG + outcome.text, INITIAL + outcome.text]
+        sample = _with_history(table, request, sample, rows, skipped)
     facts = panel.shape(sample, entity, by_entity=model != "pooled")
     _require_repeats(facts, model, entity)
     averaged: list[str] = []
@@ -175,6 +172,22 @@ def _sample(
         "regressors": list(rows.regressors),
         "means": averaged,
     }
+
+
+def _with_history(table: Lagged, request: Request, static: Sample, rows: Panel, names: list[str]) -> Sample:
+    """The dynamic model's sample, with the limits that were settled on the `static` one."""
+    panel.refuse_clashes(names, rows.needed)
+    terms = (*request.equations["location"], *((Expression.column(name),) for name in names))
+    request = replace(request, equations={"location": terms}, exclusions=panel.DYNAMIC_EXCLUSIONS)
+    history = panel.with_history(table, rows, table.calendar, static.recipe.responses["y"], static.recipe.values)
+    try:
+        sample = settle(history, request)
+    except CornerfitError as error:
+        raise CornerfitError(
+            f"{error} One period is a step of {table.calendar}. If waves lie further apart, pass a time= that numbers "
+            "them."
+        ) from None
+    return replace(sample, recipe=replace(sample.recipe, values=static.recipe.values))
 
 
 def _require_repeats(shape: dict[str, Any], model: str, entity: str) -> None:
@@ -197,9 +210,21 @@ def _fit(
             kinds = entities.by_kind(data.map(lambda block: block._replace(designs={})))
             statistics["censoring"] = {name: kinds.count([kind]) for kind, name in CENSORED_KINDS.items()}
         settled = replace(model, nodes=estimate.statistics["nodes"]) if isinstance(model, RandomEffects) else model
-        return settled, replace(estimate, statistics=statistics)
+        warnings = (*estimate.warnings, *_carried_off(sample, data))
+        return settled, replace(estimate, statistics=statistics, warnings=warnings)
 
     return call.fit(model, sample, result, held, finish)
+
+
+def _carried_off(sample: Sample, data: Dataset) -> list[str]:
+    basis, names = data.bases["location"], sample.recipe.designs["location"].names
+    if not isinstance(basis, WithinBasis) or not (carried := basis.carried):
+        return []
+    used = listing(names[i] for i in np.flatnonzero(carried.directions.any(axis=0)))
+    return [
+        f"Within entities, {used} can predict censoring perfectly in {count(carried.rows, 'row')}. Left out: those "
+        f"rows and {listing(names[i] for i in carried.columns)}."
+    ]
 
 
 def _fixed(call: Call, model: Honore, sample: Sample, facts: dict[str, Any]) -> PanelFit:

@@ -8,14 +8,13 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
 
-from cornerfit.engine import blocks, newton, rank, separation
+from cornerfit.engine import blocks, newton
 from cornerfit.engine import layout as groups
-from cornerfit.engine.basis import Basis
 from cornerfit.engine.blocks import Block, Columns
 from cornerfit.engine.dataset import Dataset
 from cornerfit.engine.estimate import Estimate
@@ -24,22 +23,13 @@ from cornerfit.engine.newton import Maximum, NoMaximumError
 from cornerfit.errors import CornerfitError
 from cornerfit.models.base import Index, Model, Start, Target
 from cornerfit.models.location_scale import censor, least_squares
-from cornerfit.models.panel import entities, trimmed_lad
+from cornerfit.models.panel import entities, trimmed_lad, within
 from cornerfit.models.panel.entities import Runs
 from cornerfit.models.panel.pairs import Loss, Paired, Pairs
 from cornerfit.numerics import Array
 from cornerfit.numerics.jet import Jet
 
 _STRETCHES = (1.0, 2.0, 4.0)  # least squares within entities is too flat, by about the uncensored share
-_ROUNDING = 1e-28  # a column's variation within entities beside its square
-
-
-class UnboundedError(CornerfitError):
-    """Some slopes could be infinite. The caller knows the names of these columns, and words the message."""
-
-    def __init__(self, columns: list[int]) -> None:
-        super().__init__(columns)
-        self.columns = columns
 
 
 def trimmed_squares(pairs: Pairs) -> tuple[Array, Array, Array]:
@@ -52,35 +42,6 @@ def trimmed_squares(pairs: Pairs) -> tuple[Array, Array, Array]:
     rise, fall = np.minimum(gap, near), np.maximum(gap - far, 0.0)
     bend = 1.0 * (gap < near) - ((gap > far) & (gap < near + far))
     return rise * (gap - rise / 2) - fall**2 / 2, rise - fall, bend
-
-
-def _within(block: Block) -> list[Block]:
-    """The design as differences, in the entities that are not at one limit throughout. The others say nothing."""
-    runs = Runs.of(block)
-    informative = np.abs(runs.sum(entities.kinds_of(block))) < runs.sizes
-    design = runs.from_first(block.designs["location"])
-    design *= runs.spread(informative)
-    return [block.with_designs(location=design)]
-
-
-def _from_uncensored(block: Block) -> list[Block]:
-    """The design less that of one uncensored row of the entity, in blocks of one kind."""
-    runs, kinds = Runs.of(block), entities.kinds_of(block)
-    anchors = runs.spread(np.maximum.reduceat(np.where(kinds == 0, np.arange(block.size), -1), runs.starts))
-    design = block.designs["location"]
-    return block.with_designs(location=(design - design[:, anchors]) * (anchors >= 0)).split(kinds)
-
-
-def _require_bounded(data: Dataset, basis: Basis) -> None:
-    """Refuse a direction that moves no uncensored row within its entity, and censored rows only further out."""
-    relative = data.seen_in("location", replace(basis, matrix=None)).expand(_from_uncensored)
-    null = rank.factor(relative, "location", [blocks.INSIDE]).null
-    if len(null):
-        moves = separation.gains(
-            relative, lambda rows: rows.kind * rows.designs["location"] if rows.kind else None, null
-        )
-        if len(moves) and len(found := separation.separating(moves)):
-            raise UnboundedError(basis.kept[(found @ null).any(axis=0)].tolist())
 
 
 def _within_fit(data: Dataset) -> tuple[Array, float]:
@@ -137,22 +98,7 @@ class Honore(Model):
         censor(columns)
 
     def condition(self, data: Dataset) -> Dataset:
-        width, certain = data.widths["location"], entities.pooled_basis(data).separation
-        rest = data.seen_in("location", Basis(width, np.arange(width), separation=certain))
-        within = rest.expand(_within)
-        squares = rest.sum(lambda block: np.dot(block.designs["location"] ** 2, block.weighted(np.ones(block.size))))
-        varies = np.diag(within.gram("location")) > _ROUNDING * squares
-        if not varies.any():
-            raise CornerfitError(
-                "No regressor varies within an entity that is ever off its limit, so fixed effects leave nothing to "
-                "estimate. Use model='random'."
-            )
-        if not varies.all():
-            within = within.map(lambda block: block.with_designs(location=block.designs["location"] * varies[:, None]))
-        constant = tuple(i for i in np.flatnonzero(~varies).tolist() if not certain or i not in certain.columns)
-        basis = replace(rank.factor(within, "location").basis(), separation=certain, constant=constant)
-        _require_bounded(data, basis)
-        data = data.rebased("location", basis)
+        data = data.rebased("location", within.identified(data))
         entities.require_errors_within(data)
         return data
 
