@@ -1,6 +1,3 @@
-import dataclasses
-import json
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -263,12 +260,11 @@ def test_the_fitted_law_is_that_given_the_first_stage(rng, formula, options):
 
 
 @every_fit
-def test_a_fit_without_its_rows_still_prints(data, formula, options):
+def test_a_fit_without_its_rows_still_prints(data, formula, options, tmp_path):
     fit = cf.ivtobit(formula, data, cluster="group", **options)
     text = str(fit.summary())
-    memory = {name: json.loads(json.dumps(value)) for name, value in fit.memory.items() if name != "catalogue"}
-    model = type(fit.model)(**json.loads(json.dumps(dataclasses.asdict(fit.model))))
-    loaded = dataclasses.replace(fit, estimation=None, memory=memory, model=model)
+    fit.save(tmp_path / "fit.json")
+    loaded = cf.load(tmp_path / "fit.json")
     assert str(loaded.summary()) == text
     assert "cluster-robust" in text
     assert_allclose(loaded.predict(data), fit.predict())

@@ -1,7 +1,6 @@
 import itertools
 import json
 import tracemalloc
-from dataclasses import asdict, replace
 
 import numpy as np
 import pandas as pd
@@ -379,13 +378,13 @@ def test_an_offset_and_limits_by_row_move_with_the_outcome(panel, variant):
 
 
 @each_variant
-def test_a_fit_without_its_rows_answers_about_new_data(panel, variant):
+def test_a_fit_without_its_rows_answers_about_new_data(panel, variant, tmp_path):
     data = panel.assign(y=panel.y.mask(panel.index % 17 == 0), unit=panel.unit.astype(str).mask(panel.index % 50 == 1))
     data = data.sample(frac=1, random_state=0)
     fit = fit_panel(data, **variant)
     own, summary = fit.predict().dropna(), str(fit.summary())
-    json.dumps([asdict(fit.model), fit.record.statistics])
-    bare = replace(fit, estimation=None)
+    fit.save(tmp_path / "fit.json")
+    bare = cf.load(tmp_path / "fit.json")
     assert len(own) == fit.nobs
     assert_allclose(bare.predict(data)[own.index], own, equal_nan=False)
     assert str(bare.summary()) == summary

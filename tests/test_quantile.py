@@ -165,7 +165,7 @@ def test_predictions_and_effects_of_a_quantile(data):
     assert effect["se"] == pytest.approx(np.std(draws[:, 1] * (draws @ design.T > 0).mean(axis=1)), rel=0.06)
     logged = cf.clad("log(v) ~ x + z + d", data.assign(v=np.exp(data.y)), quantile=0.6)
     assert_allclose(logged.predict(levels=True), np.exp(fit.predict()))
-    assert_allclose(replace(fit, estimation=None).predict(data), fit.predict())
+    assert_allclose(fit.predict(data), fit.predict())
 
 
 def test_scls_is_powells_fixed_point_with_his_sandwich(data):

@@ -219,7 +219,12 @@ class Frame:
         if isinstance(column, Jet):
             return np.asarray(column.value, float)
         if isinstance(column, Text):
-            if (word := column.stray_word()) is not None:
+            if (word := column.stray_word()) is not None and not column.labels.figures.any():
+                raise CornerfitError(
+                    f"Column {name!r} is used as a number but holds text, such as {word!r}. For a 0/1 write "
+                    f"I({name} == {max(column.present(), key=str)!r}), and for a category C({name})."
+                )
+            if word is not None:
                 raise CornerfitError(
                     f"Column {name!r} is used as a number but holds the text {word!r}. Mend that value, or convert "
                     f"the column with pd.to_numeric(data[{name!r}], errors='coerce')."

@@ -49,6 +49,7 @@ class Model(ABC):
     targets: ClassVar[tuple[str, ...]] = ("mean",)  # the first is the default
     kind_names: ClassVar[Mapping[int, str]] = {}  # how the summary counts each kind of row
     covariances: ClassVar[tuple[str, ...]] = ("oim", "robust", "bootstrap")  # the first is the default
+    model_based: ClassVar[str] = "observed information"  # what vcov="oim" gives, in words
     answers_in_levels: ClassVar[bool] = False
     binary_event: ClassVar[bool] = False  # whether "probability" is that of a 0/1 response being 1
     open_responses: ClassVar[bool] = False  # whether a missing response still says something, as an open bound does

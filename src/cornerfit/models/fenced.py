@@ -33,11 +33,7 @@ class Fenced(Likelihood):
         return lambda theta: -1.0
 
     def totals(self, layout: Layout, theta: Array, block: Block) -> tuple[float, Array, Any]:
-        """The offset comes off y, not onto the index: near 1e9, the index's rounding would pass for a drift."""
-        if self.shifts_with_y and "location.offset" in block.columns:
-            net = {role: block.net(role) for role in ("y", "left", "right") if role in block.columns}
-            block = block.assign(**net, **{"location.offset": 0.0})
-        return super().totals(layout, theta, block)
+        return super().totals(layout, theta, block.without_offset() if self.shifts_with_y else block)
 
     def climb(self, data: Dataset, layout: Layout, start: Array) -> Maximum:
         beyond, highest, last = self.fence(data, layout), -np.inf, start

@@ -67,6 +67,8 @@ class _Steps:
 
 @dataclass(frozen=True)
 class HeckmanTwoStep(Selection):
+    model_based: ClassVar[str] = "Heckman's, corrected for the first step"
+
     targets: ClassVar[tuple[str, ...]] = CORNER_TARGETS[:-1]
 
     @property

@@ -33,6 +33,7 @@ def _solved(information: Any, gradient: Array) -> Array:
 @dataclass(frozen=True)
 class LeastSquares(Model):
     targets: ClassVar[tuple[str, ...]] = ("mean", "latent")
+    model_based: ClassVar[str] = "classical"
     absorbs: ClassVar[bool] = True
     outcome_in_index_units: ClassVar[bool] = True
 

@@ -169,7 +169,7 @@ def diagnose(fit: Fit, alpha: float) -> Diagnosis:
         return conclude(
             fit,
             tests,
-            own,
+            own if own == "tobit" else "misspecified",
             ["A test rejects, but none of the usual remedies fits better. Look for a missing term in the formula."],
         )
     reasons = [best.reason, *compared]

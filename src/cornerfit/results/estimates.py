@@ -120,7 +120,7 @@ class Estimates:
     @property
     def vcov_description(self) -> str:
         """The kind of standard errors, in words."""
-        return standard_errors.describe(self.errors, self.covariance, classical="df_resid" in self.record.statistics)
+        return standard_errors.describe(self.errors, self.covariance, self.model)
 
     @property
     def converged(self) -> bool:

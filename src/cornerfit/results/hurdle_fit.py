@@ -105,6 +105,11 @@ def _diagnose(fit: HurdleFit, results: Mapping[str, TestResult], alpha: float) -
             else "Smearing holds only if the errors of the log amount are independent of the regressors."
         )
         reasons = [f"{_gap(fit)} {premise}", *[f"Without that, {' and '.join(offers)}."] * bool(offers)]
+        if "gamma" in others:
+            reasons.append(
+                "The gamma amount's mean holds whatever the law, even if another ranks higher below; give it "
+                "vcov='robust'."
+            )
         return conclude(fit, tests, "amount", [*reasons, *compared], others.get("gamma") or smeared)
     if best is None and NORMALITY in rejected:
         reason = (
@@ -114,5 +119,5 @@ def _diagnose(fit: HurdleFit, results: Mapping[str, TestResult], alpha: float) -
         return conclude(fit, tests, "amount", [reason, *compared])
     if best is None:
         reason = "A test rejects, but none of the usual remedies fits better. Look for a missing term in the formula."
-        return conclude(fit, tests, "hurdle", [reason, *compared])
+        return conclude(fit, tests, "misspecified", [reason, *compared])
     return conclude(fit, tests, best.verdict, [best.reason, *compared], best.fit)

@@ -44,12 +44,31 @@ class Predictor:
         return self.recipe.variables(self.designs)
 
 
+class _Columns:
+    """Values for some of a design's columns. Those that are one number for all rows cost nothing for each row."""
+
+    def __init__(self, positions: list[int], columns: Sequence[Value]) -> None:
+        self.positions = np.array(positions)
+        self.varying = {i: column for i, column in enumerate(columns) if getattr(column, "size", 1) > 1}
+        self.constants = np.array([0.0 if i in self.varying else np.asarray(c).item() for i, c in enumerate(columns)])
+
+    def combined(self, coefficients: Array) -> Value:
+        own = coefficients[self.positions]
+        return sum((own[i] * column for i, column in self.varying.items()), own @ self.constants)
+
+    def totals(self, block: Block, slope: Value) -> Array:
+        sums = self.constants * block.total(np.broadcast_to(slope, block.size))
+        for i, column in self.varying.items():
+            sums[i] = block.total(slope * column)
+        return sums
+
+
 @dataclass(frozen=True)
 class _Source:
     """What a jet's key stands for: an index in which some columns have other values, or only their derivatives."""
 
     index: str
-    replaced: Mapping[str, tuple[list[int], list[Value]]]
+    replaced: Mapping[str, _Columns]
     derivative: bool
 
 
@@ -132,28 +151,28 @@ class Rows:
                 replaced[role] = (touched, designs[role].columns(frame, touched))
         return replaced
 
-    def _coefficients(self, group: Group, touched: list[int]) -> Array:
-        return self.predictor.values[self.predictor.layout[group.name]][touched]
+    def _coefficients(self, group: Group) -> Array:
+        return self.predictor.values[self.predictor.layout[group.name]]
 
     def without(self, variables: Sequence[str]) -> dict[str, Value]:
         """Each index less the part that comes through these variables."""
         values = dict(self._values)
         for group in self.groups:
             if group.design is not None and (touched := self.predictor.recipe.designs[group.design].touched(variables)):
-                part = self._coefficients(group, touched) @ self.block.designs[group.design][touched]
+                part = self._coefficients(group)[touched] @ self.block.designs[group.design][touched]
                 values[group.index] = values[group.index] - part
         return values
 
     def moved(self, changes: Mapping[str, Column], rest: Mapping[str, Value], tag: str) -> dict[str, Jet]:
         """The indices with some variables set to other values. `rest` is `without` those variables."""
         replaced = {
-            role: (touched, [c.value for c in columns]) for role, (touched, columns) in self._replaced(changes).items()
+            role: _Columns(touched, [c.value for c in columns])
+            for role, (touched, columns) in self._replaced(changes).items()
         }
         values, index = dict(rest), self.indices(1)
         for group in self.groups:
             if group.design in replaced:
-                touched, columns = replaced[group.design]
-                values[group.index] = values[group.index] + _combination(self._coefficients(group, touched), columns)
+                values[group.index] = values[group.index] + replaced[group.design].combined(self._coefficients(group))
                 key = f"{group.index}@{tag}"
                 self._sources[key] = _Source(group.index, replaced, False)
                 index[group.index] = self._variable(key, group.index, values[group.index], 1)
@@ -163,16 +182,14 @@ class Rows:
         """The derivative of each index by a variable, through every column that it enters."""
         changes = catalogue.follow(self.frame, {variable: Jet.variable(_MOVING, self.frame.numbers(variable), 1)})
         replaced = {
-            role: (touched, [column.first.get(_MOVING, 0.0) for column in columns])
+            role: _Columns(touched, [column.first.get(_MOVING, 0.0) for column in columns])
             for role, (touched, columns) in self._replaced(changes).items()
         }
         slopes: dict[str, Value] = {}
         for group in self.groups:
             if group.design in replaced:
-                touched, columns = replaced[group.design]
-                slopes[group.index] = slopes.get(group.index, 0.0) + _combination(
-                    self._coefficients(group, touched), columns
-                )
+                slope = replaced[group.design].combined(self._coefficients(group))
+                slopes[group.index] = slopes.get(group.index, 0.0) + slope
                 self._sources[f"{group.index}@slope"] = _Source(group.index, replaced, True)
         return {index: Jet.variable(f"{index}@slope", slope, 1) for index, slope in slopes.items()}
 
@@ -196,18 +213,8 @@ class Rows:
         ]
         for source, _, group in changed:
             if not source.derivative:
-                gradient[layout[group.name]][source.replaced[str(group.design)][0]] = 0.0
+                gradient[layout[group.name]][source.replaced[str(group.design)].positions] = 0.0
         for source, slope, group in changed:
-            touched, columns = source.replaced[str(group.design)]
-            whole = block.total(np.broadcast_to(slope, block.size))
-            sums = [np.reshape(c, ()) * whole if np.size(c) == 1 else block.total(slope * c) for c in columns]
-            gradient[layout[group.name]][touched] += sums
+            columns = source.replaced[str(group.design)]
+            gradient[layout[group.name]][columns.positions] += columns.totals(block, slope)
         return np.append(block.total(np.broadcast_to(quantity.value, block.size)), gradient)
-
-
-def _combination(coefficients: Array, columns: list[Value]) -> Value:
-    """Σ coefficient·column, with the constant columns added first so that they cost nothing for each row."""
-    total: Value = 0.0
-    for coefficient, column in sorted(zip(coefficients, columns, strict=True), key=lambda term: np.size(term[1])):
-        total = total + coefficient * (np.reshape(column, ()) if np.size(column) == 1 else column)
-    return total

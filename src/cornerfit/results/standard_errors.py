@@ -21,7 +21,7 @@ from cornerfit.models.base import Model
 from cornerfit.results.parameters import Parameters
 
 FEW_CLUSTERS = 30
-_WORDS = {"oim": "observed information", "eim": "expected information", "opg": "outer product of the scores"}
+_WORDS = {"eim": "expected information", "opg": "outer product of the scores"}
 
 
 def column_names(option: str, value: Any, most: int) -> tuple[str, ...]:
@@ -124,9 +124,9 @@ def _lonely(errors: Errors, sample: Sample, key: int) -> CornerfitError:
     )
 
 
-def describe(errors: Errors, found: Covariance, classical: bool) -> str:
+def describe(errors: Errors, found: Covariance, model: Model) -> str:
     if errors.kind in MODEL_BASED:
-        return "classical" if classical else _WORDS[errors.kind]
+        return model.model_based if errors.kind == "oim" else _WORDS[errors.kind]
     clusters = " and ".join(
         f"{name} ({count(n, 'cluster')})" for name, n in zip(errors.cluster, found.clusters, strict=True)
     )

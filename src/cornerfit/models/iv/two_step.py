@@ -56,6 +56,8 @@ class Moments(NamedTuple):
 class TwoStep(LinearFirstStage):
     """`control.<k>` is θ_k and `noise` is log σ_e. With a `grid`, the masses on it stand in for `scale`."""
 
+    model_based: ClassVar[str] = "model-based, corrected for the first step"
+
     grid: tuple[float, float, int] | None = None
 
     lists_second_step: ClassVar[bool] = True
