@@ -244,3 +244,26 @@ def test_signs_and_stray_quotes_are_named(table, tmp_path):
         cf.tobit(FORMULA, path)
     path.write_text(text_of(table.assign(note="two\nlines")), "utf-8")
     assert cf.tobit(FORMULA, path).nobs == len(table) - 1
+
+
+@pytest.mark.filterwarnings("ignore:Left out of")
+def test_an_unlabelled_total_is_found_below_a_long_sorted_table(tmp_path):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"id": np.arange(50_000), "x": np.sort(rng.exponential(size=50_000)).round(3)})
+    table["y"] = (table.x + rng.standard_normal(len(table))).clip(lower=0).round(3)
+    pd.concat([table, table.sum().to_frame().T]).to_csv(tmp_path / "total.csv", index=False)
+    table.to_csv(tmp_path / "clean.csv", index=False)
+    for name in ("total.csv", "clean.csv"):
+        assert cf.tobit("y ~ x + id", tmp_path / name).nobs == len(table)
+
+
+@pytest.mark.filterwarnings("ignore:Left out of")
+def test_ids_that_add_up_do_not_hide_unlabelled_subtotals(tmp_path):
+    rng = np.random.default_rng(1)
+    table = pd.DataFrame({"id": np.arange(1, 91), "y": (1 + rng.standard_normal(90)).clip(0).round(2)})
+    table.loc[2, "y"] = 0
+    blocks = [table[start : start + 30] for start in (0, 30, 60)]
+    pd.concat([part for block in blocks for part in (block, block.sum().to_frame().T)]).to_csv(
+        tmp_path / "sums.csv", index=False
+    )
+    assert cf.tobit("y ~ id", tmp_path / "sums.csv").llf == pytest.approx(cf.tobit("y ~ id", table).llf)

@@ -40,7 +40,9 @@ def _stands_out(column: Any) -> bool:
     if len(column) < _LONG or not (pa.types.is_integer(column.type) or pa.types.is_floating(column.type)):
         return len(column) < _LONG or _is_text(column)
     ends = [abs(column[row].as_py() or 0) for row in (0, -1)]
-    return bool(max(ends) > (pc.max(pc.abs(column.slice(1, _LONG - 2))).as_py() or 0) * 3)
+    early = pc.max(pc.abs(column.slice(1, _LONG - 2))).as_py() or 0
+    late = pc.quantile(pc.abs(column.slice(len(column) - _LONG // 10)))[0].as_py() or 0  # a sorted id rises to its end
+    return bool(max(ends) > 3 * max(early, late))
 
 
 class Sheet(Reader):

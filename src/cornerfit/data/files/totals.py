@@ -73,7 +73,8 @@ def _chain(numbers: Array) -> list[int]:
         hits = np.flatnonzero((votes > 0) & (2 * votes >= np.count_nonzero(rest, axis=0)))
         if not len(hits):
             break
-        found.append(start + int(hits[0]))
+        # A short block adds up by chance, as the ids 1 + 2 = 3 do: take the row with most votes, then the latest.
+        found.append(start + int(hits[votes[hits] == votes[hits].max()][-1]))
         start = found[-1] + 1
     # The last row may be a grand total, which ends no block of its own.
     return found if values.shape[1] - start <= (len(found) > 1) else []
