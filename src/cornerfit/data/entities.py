@@ -30,13 +30,25 @@ def entity_runs(keys: Integers, rows: int) -> Iterator[slice]:
     return (slice(int(a), int(b)) for a, b in itertools.pairwise([0, *cuts]) if b > a)
 
 
-class _Sorted(Table):
-    """A table in memory, in the order of its entities' keys. Frames are views if it was in that order already."""
+class _ByEntity(Table):
+    """The rows of `source`, with those of each entity together."""
 
     reorders = True
 
-    def __init__(self, source: MemoryTable, entity: str) -> None:
+    def __init__(self, source: Table, entity: str) -> None:
         self.source, self.entity, self.names = source, entity, source.names
+
+    def has(self, name: str) -> bool:
+        return self.source.has(name)
+
+    def by_entity(self, entity: str) -> Table:
+        return self if entity == self.entity else self.source.by_entity(entity)
+
+
+class _Sorted(_ByEntity):
+    """A table in memory, in the order of its entities' keys. Frames are views if it was in that order already."""
+
+    source: MemoryTable
 
     @cached_property
     def _order(self) -> tuple[Integers | None, Integers]:
@@ -53,23 +65,17 @@ class _Sorted(Table):
         order = self._order[0]
         return self.source.align(values if order is None else values.iloc[np.argsort(order)].reset_index(drop=True))
 
-    def has(self, name: str) -> bool:
-        return self.source.has(name)
-
     def label(self, name: str) -> str | None:
         return self.source.label(name)
 
-    def by_entity(self, entity: str) -> Table:
-        return self if entity == self.entity else self.source.by_entity(entity)
 
-
-class _Regrouped(Table):
+class _Regrouped(_ByEntity):
     """A large table, dealt by entity into buckets that each fit in memory: by Dask, or else in temporary files."""
 
-    resident, reorders = False, True
+    resident = False
 
     def __init__(self, source: Table, entity: str) -> None:
-        self.source, self.entity, self.names = source, entity, source.names
+        super().__init__(source, entity)
         self._dealt: tuple[list[str], Parts[pd.DataFrame]] | None = None
 
     def _buckets(self, names: Sequence[str]) -> Parts[pd.DataFrame]:
@@ -97,14 +103,8 @@ class _Regrouped(Table):
         positions = np.concatenate(self.frames([ROW]).gather(lambda frame: frame.columns[ROW]))
         return values.iloc[np.argsort(positions)].reset_index(drop=True)
 
-    def has(self, name: str) -> bool:
-        return self.source.has(name)
-
     def in_memory(self, names: Sequence[str], reason: str) -> Table:
         return self.source.in_memory(names, reason).by_entity(self.entity)
-
-    def by_entity(self, entity: str) -> Table:
-        return self if entity == self.entity else self.source.by_entity(entity)
 
 
 def _spilled(source: Table, names: Sequence[str], entity: str) -> Parts[pd.DataFrame]:
