@@ -4,12 +4,14 @@ import json
 import os
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
 import cornerfit as cf
 from tests.helpers import refuses
+from tests.saved_cases import QUESTIONS, numbers
 
 SAVED = Path(__file__).with_name("saved")
 RICH = (
@@ -19,12 +21,14 @@ RICH = (
 
 @pytest.mark.parametrize("path", sorted(SAVED.glob("*/*.json")), ids=lambda path: f"{path.parent.name}/{path.stem}")
 def test_earlier_files_still_give_their_answers(path):
-    fit, rows = cf.load(path), pd.read_csv(path.with_name("rows.csv"))
-    want = pd.read_csv(path.with_name("answers.csv")).query("model == @path.stem")
-    assert_allclose(fit.predict(rows), want["prediction"], rtol=1e-9)
-    assert_allclose(fit.bse.sum(), want["errors"], rtol=1e-9)
+    fit, rows = cf.load(path), pd.read_csv(path.with_name("rows.csv"), float_precision="round_trip")
     assert fit.title in str(fit.summary())
-    assert fit.effects(data=rows)["estimate"].notna().all()
+    for question, want in json.loads((path.parent / "answers" / path.name).read_text()).items():
+        got = numbers(QUESTIONS[question](fit, rows))
+        assert got["labels"] == want["labels"], question
+        # A spline's slope comes from differences, which keep about seven digits.
+        rtol = 1e-6 if path.stem == "splines" and question.startswith(("effects", "decompose")) else 1e-9
+        assert_allclose(np.array(got["values"], float), np.array(want["values"], float), rtol, 1e-14, err_msg=question)
 
 
 def test_a_loaded_fit_answers_exactly_as_before(data, tmp_path):

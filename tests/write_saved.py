@@ -1,21 +1,28 @@
-"""Saves a fit of every model in the current format, for later releases to open: `python -m tests.write_saved`."""
+"""Saves the fits that the current format's folder lacks, for later releases to open: `python -m tests.write_saved`."""
 
+import contextlib
+import json
+import warnings
 from pathlib import Path
 
-import numpy as np
-import pandas as pd
-
+import cornerfit as cf
 from cornerfit.results.saving import VERSION
-from tests.models import CALLS, everything
+from tests.saved_cases import CASES, QUESTIONS, numbers, table
 
 if __name__ == "__main__":
+    warnings.simplefilter("ignore", cf.CornerfitWarning)
     folder = Path(__file__).with_name("saved") / str(VERSION)
-    folder.mkdir(parents=True)
-    table = everything(np.random.default_rng(1)).round(4)
-    rows, answers = table.head(12), []
+    (folder / "answers").mkdir(parents=True, exist_ok=True)
+    data = table()
+    rows = data.head(12)
     rows.to_csv(folder / "rows.csv", index=False)
-    for name, call in CALLS.items():
-        fit, stem = call(table), name.replace(" ", "-")
-        fit.save(folder / f"{stem}.json")
-        answers.append(pd.DataFrame({"model": stem, "prediction": fit.predict(rows), "errors": fit.bse.sum()}))
-    pd.concat(answers).to_csv(folder / "answers.csv", index=False)
+    for name, call in CASES.items():
+        path, answers = folder / f"{name}.json", folder / "answers" / f"{name}.json"
+        if not path.exists():
+            call(data).save(path)
+        if not answers.exists():
+            fit, lines = cf.load(path), []
+            for question, ask in QUESTIONS.items():
+                with contextlib.suppress(cf.CornerfitError, AttributeError):  # not every model answers every question
+                    lines.append(f" {json.dumps(question)}: {json.dumps(numbers(ask(fit, rows)))}")
+            answers.write_text("{\n" + ",\n".join(lines) + "\n}\n")

@@ -1,0 +1,67 @@
+"""The fits that `saved/<version>/` holds, and every number that each of them must go on giving."""
+
+import numpy as np
+import pandas as pd
+
+import cornerfit as cf
+from tests.models import CALLS, PANEL, TERMS, everything
+
+
+def table():
+    rows = everything(np.random.default_rng(1))
+    rng = np.random.default_rng(2)
+    rows = rows.assign(shop=rng.choice(list("abcd"), len(rows)), floor=rng.choice([0.0, 0.5, 1.0], len(rows)))
+    rows = rows.assign(sold=rows.y.where(rows.shop != "d", 0.0), seen=np.maximum(rows.y, rows.floor))
+    rows = rows.assign(cap=rng.choice([2.5, 3.5], len(rows)), pay=np.exp(rows.y)).round(4)
+    return rows.assign(sizesq=rows["size"] ** 2 / 10, dx=rows.d * rows.x, seen=np.minimum(rows.seen, rows.cap))
+
+
+SPLINES = (
+    "y ~ bs(x, df=5) + poly(z, 2) + cr(size, df=3, constraints='center') + scale(w) + C(region, Treatment('west'))"
+)
+CASES = {name.replace(" ", "-"): call for name, call in CALLS.items()} | {
+    "splines": lambda data: cf.tobit(SPLINES, data, scale="center(x)"),
+    "separation": lambda data: cf.tobit("sold ~ x + z + shop", data),
+    "separation-hurdle": lambda data: cf.hurdle("sold ~ x + z + shop", data, amount="gamma"),
+    "collinear": lambda data: cf.tobit("y ~ x + z + size + shift", data),
+    "linked": lambda data: cf.tobit("y ~ x + d + dx + size + sizesq", data),
+    "survey": lambda data: cf.tobit(f"y ~ {TERMS}", data, weights="w", cluster="village", strata="stratum"),
+    "two-way": lambda data: cf.tobit(f"y ~ {TERMS}", data, cluster=["village", "person"], offset="shift"),
+    "frequencies": lambda data: cf.tobit(f"y ~ {TERMS}", data, freq_weights="copies"),
+    "bootstrap": lambda data: cf.tobit("y ~ x + z + d", data, vcov="bootstrap", reps=25, seed=3),
+    "limits-by-row": lambda data: cf.tobit(f"seen ~ {TERMS}", data, left="floor", right="cap"),
+    "latent": lambda data: cf.tobit(f"seen ~ {TERMS}", data, left="floor", right="cap", target="latent"),
+    "logged": lambda data: cf.tobit(f"log(pay) ~ {TERMS}", data),
+    "iv-clustered": lambda data: cf.ivtobit(f"y ~ {TERMS} + [y2 ~ spare + size]", data, cluster="village"),
+    "panel-clustered": lambda data: cf.panel_tobit(f"y ~ {TERMS}", data, cluster="village", **PANEL),
+}
+
+QUESTIONS = {
+    "params": lambda fit, rows: fit.params,
+    "covariance": lambda fit, rows: fit.cov_params(),
+    "intervals": lambda fit, rows: fit.conf_int(),
+    "percentile intervals": lambda fit, rows: fit.conf_int(method="percentile"),
+    "statistics": lambda fit, rows: pd.Series(
+        {name: getattr(fit, name) for name in ("nobs", "llf", "bic", "rsquared")}
+    ),
+    "censoring": lambda fit, rows: pd.Series(fit.censoring),
+    "predict": lambda fit, rows: fit.predict(rows, interval=0.9),
+    "predict probability": lambda fit, rows: fit.predict(rows, "probability"),
+    "predict conditional": lambda fit, rows: fit.predict(rows, "conditional"),
+    "predict quantile": lambda fit, rows: fit.predict(rows, quantile=0.8),
+    "predict levels": lambda fit, rows: fit.predict(rows, levels=True),
+    "effects": lambda fit, rows: fit.effects(data=rows)[["estimate", "se"]],
+    "effects at the mean": lambda fit, rows: fit.effects(at="mean", data=rows)[["estimate", "se"]],
+    "effects in levels": lambda fit, rows: fit.effects(levels=True, data=rows)[["estimate", "se"]],
+    "means": lambda fit, rows: fit.means(by="d", data=rows)[["estimate", "se"]],
+    "decompose": lambda fit, rows: fit.decompose("x", data=rows)[["estimate", "se"]],
+    "first stages": lambda fit, rows: fit.first_stages(),
+    "exogeneity": lambda fit, rows: pd.Series({"statistic": fit.exogeneity_test().statistic}),
+}
+
+
+def numbers(answer):
+    """An answer as its labels and its values, with None for a value that is not finite."""
+    frame = pd.DataFrame(answer).astype(float)
+    values = frame.astype(object).where(np.isfinite(frame), None).to_numpy().tolist()
+    return {"labels": [str(label) for label in frame.index], "values": values}
