@@ -21,7 +21,7 @@ RICH = (
 
 @pytest.mark.parametrize("path", sorted(SAVED.glob("*/*.json")), ids=lambda path: f"{path.parent.name}/{path.stem}")
 def test_earlier_files_still_give_their_answers(path):
-    fit, rows = cf.load(path), pd.read_csv(path.with_name("rows.csv"), float_precision="round_trip")
+    fit, rows = cf.load(path), pd.read_csv(path.with_name("rows.csv"))
     assert fit.title in str(fit.summary())
     for question, want in json.loads((path.parent / "answers" / path.name).read_text()).items():
         got = numbers(QUESTIONS[question](fit, rows))
@@ -70,7 +70,7 @@ def test_other_files_are_refused(data, tmp_path):
     for content, message in [
         (text[:500], "Cannot read"),
         (json.dumps({"params": {}}), "not a saved fit"),
-        (text.replace('"version": 1', '"version": 99'), "Upgrade"),
+        (text.replace('"version": 2', '"version": 99'), "Upgrade"),
         (text.replace("$Errors", "$Popen"), "Cannot read"),
     ]:
         path.write_text(content)

@@ -14,6 +14,7 @@ from cornerfit.api import _start
 from cornerfit.api._notes import few_rows_notes, identification_notes
 from cornerfit.api._options import Options
 from cornerfit.data import limits
+from cornerfit.data.dot import parse_with_dot
 from cornerfit.data.expression import Expression
 from cornerfit.data.formula import Formula, Term, has_dot, parse_formula, parse_terms
 from cornerfit.data.recipe import LIMITS
@@ -98,9 +99,7 @@ class Call:
         taken = [
             name for value in self.options.values() for name in (value if isinstance(value, list | tuple) else [value])
         ]
-        return parse_formula(
-            text, [name for name in self.data.columns if name not in [t for t in taken if isinstance(t, str)]]
-        )
+        return parse_with_dot(text, self.data, [name for name in taken if isinstance(name, str)])
 
     def equations(self, **others: Any) -> dict[str, tuple[Term, ...]]:
         """The formula's terms as `location`, and those of each option that was passed, under its name."""
@@ -134,14 +133,14 @@ class Call:
             equations, parts["absorb"] = {**equations, "location": ((), *filter(None, terms))}, absorb
         return Request(responses, equations, values, keys, column_name(option, options.get(option)), frequency, **parts)
 
-    def table(self, names: Sequence[str]) -> Table:
+    def table(self, names: Sequence[str], labels: Sequence[str]) -> Table:
         """The data, of which a request needs these columns."""
-        table = open_table(self.data, names)
+        table = open_table(self.data, names, labels)
         return table if self._gathers is None else table.in_memory(names, self._gathers)
 
     def sample(self, model: Model, **parts: Any) -> Sample:
         request = self.request(model, **parts)
-        sample = settle(self.table(request.variables()), request)
+        sample = settle(self.table(request.variables(), request.labels), request)
         self.losses = "; ".join(sample.left_out) * (sample.lost > 0.1 * sample.rows)
         return sample
 
@@ -182,7 +181,7 @@ class Call:
             free_parameters=estimate.layout.size + estimate.statistics.get("unlisted_parameters", 0),
             censoring=estimate.statistics.get("censoring")
             or {name: data.count([kind]) for kind, name in model.kind_names.items()},
-            notes=(*(f"{phrase}." for phrase in sample.left_out), *warnings),
+            notes=(*(f"{phrase}." for phrase in (*sample.source.origin.left_out, *sample.left_out)), *warnings),
             statistics=estimate.statistics,
             labels={name: label for name in sample.request.variables() if (label := sample.source.label(name))},
             constructed=(*constructed, *absorbed),

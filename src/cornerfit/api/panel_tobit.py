@@ -141,7 +141,9 @@ def _sample(
     entity, outcome, dynamic = request.keys["entity"], request.responses["y"], model == "dynamic"
     if dynamic and time is None:
         raise CornerfitError("model='dynamic' needs time=, a column of years, wave numbers or dates.")
-    table = call.table(list(dict.fromkeys([*map(panel.unlagged, request.variables()), *filter(None, [time])])))
+    table = call.table(
+        list(dict.fromkeys([*map(panel.unlagged, request.variables()), *filter(None, [time])])), request.labels
+    )
     table.require([entity, *filter(None, [time])])
     table, calendar = table.by_entity(entity), None
     if time is not None:

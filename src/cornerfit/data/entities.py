@@ -38,6 +38,10 @@ class _ByEntity(Table):
     def __init__(self, source: Table, entity: str) -> None:
         self.source, self.entity, self.names = source, entity, source.names
 
+    @property
+    def origin(self) -> Table:
+        return self.source.origin
+
     def has(self, name: str) -> bool:
         return self.source.has(name)
 

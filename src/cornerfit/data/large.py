@@ -11,9 +11,10 @@ import pandas as pd
 
 from cornerfit.data import table as tables
 from cornerfit.data.frame import Column, Frame
-from cornerfit.data.table import FRAME_ROWS, MemoryTable, Table, memory_bytes, polars_columns
+from cornerfit.data.table import FRAME_ROWS, MemoryTable, Table, polars_columns
 from cornerfit.engine.parts import LocalParts, Parts
 from cornerfit.errors import CornerfitError
+from cornerfit.machine import memory_bytes
 
 STREAMED_BYTES = 256 * 2**20  # above this, the columns that a model needs are read anew on each pass
 ROW = "\0row"  # a column of positions, by which a regrouped table finds its way back

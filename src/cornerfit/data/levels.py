@@ -103,6 +103,16 @@ def _refuse_respellings(expression: Expression, levels: Iterable[Any]) -> None:
             )
 
 
+def refuse_respelt_ids(frames: Parts[Frame], names: Sequence[str]) -> None:
+    """Clusters, strata, entities and absorbed levels that are one id in two spellings would count as two."""
+
+    def look(frame: Frame) -> dict[str, Seen]:
+        return {name: Seen.of(column) for name in names if isinstance(column := frame.columns[name], Text)}
+
+    for name, seen in frames.sum(look).items():
+        _refuse_respellings(Expression.column(name), seen.present)
+
+
 def _first(words: Iterable[Any]) -> Any:
     return next((word for word in words if word is not None), None)
 

@@ -35,6 +35,13 @@ class Recipe:
         return list(dict.fromkeys(names))
 
     @property
+    def labels(self) -> list[str]:
+        """The columns whose values are levels of a category, listed or absorbed."""
+        factors = [factor for design in self.designs.values() for factor in design.factors]
+        absorbed = [name for design in self.designs.values() if not design.factors for name in design.variables]
+        return [*absorbed, *(name for factor in factors if factor.levels and (name := factor.expression.bare))]
+
+    @property
     def frame_rows(self) -> int:
         width = sum(design.dense_width for design in set(self.designs.values()))
         return min(max(_FRAME_VALUES // max(width, 1), 4_096), FRAME_ROWS)

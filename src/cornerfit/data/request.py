@@ -54,6 +54,16 @@ class Request:
         ruled = [name for rule in self.exclusions for name in rule.variables]
         return list(dict.fromkeys([*self.variables(terms), *others, *ruled]))
 
+    @property
+    def labels(self) -> list[str]:
+        """The columns that only name groups or levels."""
+        factors = [factor for terms in self.equations.values() for term in terms for factor in term]
+        declared = [factor for factor in factors if factor.declared_category and factor.bare]
+        measured = {*variables_of([(factor,) for factor in factors if factor not in declared]), self.weights}
+        measured |= set(self.variables([*self.responses, *self.values]))
+        named = [*self.keys.values(), *self.absorb, *variables_of([tuple(declared)])]
+        return [name for name in dict.fromkeys(named) if name not in measured]
+
     def only_in(self, roles: Iterable[str]) -> set[str]:
         """The columns that these roles use and no other does."""
         chosen = set(roles)

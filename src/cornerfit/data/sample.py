@@ -15,17 +15,18 @@ from cornerfit.data.design import MAX_COLUMNS, Design, Factor
 from cornerfit.data.expression import Expression
 from cornerfit.data.formula import Term, variables_of
 from cornerfit.data.frame import Frame, Text
-from cornerfit.data.levels import settle_levels
+from cornerfit.data.levels import refuse_respelt_ids, settle_levels
 from cornerfit.data.recipe import LIMITS, Recipe
 from cornerfit.data.request import Request
 from cornerfit.data.screening import Screen
 from cornerfit.data.syntax import Apply
-from cornerfit.data.table import Table, View, memory_bytes
+from cornerfit.data.table import Table, View
 from cornerfit.engine.blocks import Block
 from cornerfit.engine.dataset import Dataset
 from cornerfit.engine.dummies import PREFIX
 from cornerfit.engine.parts import Parts
 from cornerfit.errors import CornerfitError, count
+from cornerfit.machine import memory_bytes
 from cornerfit.numerics import Array
 
 _MOST_REPEATS = 20_000_000
@@ -71,7 +72,12 @@ class Sample:
                     f"Column {name!r} is missing in {count(rows, 'row')} of this fit. Refit with cluster={name!r}, "
                     "which leaves those rows out."
                 )
+        self.check_ids(new)
         return replace(self, request=replace(self.request, keys=keys))
+
+    def check_ids(self, names: Sequence[str]) -> None:
+        if names:
+            refuse_respelt_ids(self.frames(names), names)
 
     def with_equation(self, role: str, terms: tuple[Term, ...]) -> Sample:
         """The same rows with one more design, whose columns must be complete in them."""
@@ -133,6 +139,7 @@ def settle(table: Table, request: Request) -> Sample:
         frozenset(texts),
         sum(n for reason, n in reasons.items() if reason == screening.MISSING),
     )
+    sample.check_ids([*request.keys.values(), *request.absorb])
     responses = {role: _Learner(sample, role).expression(response) for role, response in request.responses.items()}
     designs: dict[str, Design] = {}
     for role, terms in request.equations.items():

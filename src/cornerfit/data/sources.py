@@ -15,8 +15,11 @@ from cornerfit.data.table import Table
 from cornerfit.errors import CornerfitError
 
 
-def open_table(data: Any, expected: Sequence[str] = ()) -> Table:
-    """`expected` are columns that the model needs; in a file, they mark the header."""
+def open_table(data: Any, expected: Sequence[str] = (), labels: Sequence[str] = ()) -> Table:
+    """`expected` are columns that the model needs; in a file, they mark the header.
+
+    `labels` are those of them that only name groups or levels, and so must stay as they were written.
+    """
     library = type(data).__module__.partition(".")[0]
     if isinstance(data, Table):
         return data
@@ -25,7 +28,7 @@ def open_table(data: Any, expected: Sequence[str] = ()) -> Table:
     if isinstance(data, Mapping):
         return tables.from_mapping(data)
     if isinstance(data, str | os.PathLike | FileOptions):
-        return open_file(data if isinstance(data, FileOptions) else FileOptions(data), expected)
+        return open_file(data if isinstance(data, FileOptions) else FileOptions(data), expected, labels)
     if library == "polars" and hasattr(data, "height"):
         return tables.from_polars(data)
     if library == "polars" and hasattr(data, "collect_batches"):

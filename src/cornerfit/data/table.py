@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
@@ -18,13 +17,6 @@ from cornerfit.errors import CornerfitError, suggestion
 FRAME_ROWS = 65_536
 
 
-def memory_bytes() -> int:
-    try:
-        return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    except (AttributeError, ValueError):  # Windows has no sysconf
-        return 16 * 2**30
-
-
 class Table(ABC):
     names: Sequence[str]
     reorders: bool = False  # whether frames come in another order than the user's rows
@@ -33,6 +25,24 @@ class Table(ABC):
     @abstractmethod
     def frames(self, names: Sequence[str], rows: int = FRAME_ROWS) -> Parts[Frame]:
         """The named columns, in frames of about `rows` rows."""
+
+    @property
+    def origin(self) -> Table:
+        """The table that the user passed, which this one may be a view of."""
+        return self
+
+    @property
+    def left_out(self) -> Sequence[str]:
+        """A phrase for each kind of row that a file holds and that is no observation, once a column has been read."""
+        return ()
+
+    def require_unchanged(self) -> None:
+        """Refuse to go on if the columns that were read no longer hold what they did."""
+        return
+
+    def own(self, name: str) -> str | None:
+        """The table's own spelling of a column's name; None if it has no such column."""
+        return name if self.has(name) else None
 
     def label(self, name: str) -> str | None:
         """A column's description, if its file has one."""
@@ -116,6 +126,10 @@ class View(Table):
     ) -> None:
         self.source, self._change, self._reads, self._adds = source, change, list(reads), adds
         self.names, self.resident, self.reorders = [*source.names, *adds], source.resident, source.reorders
+
+    @property
+    def origin(self) -> Table:
+        return self.source.origin
 
     def has(self, name: str) -> bool:
         return name in self._adds or self.source.has(name)

@@ -79,6 +79,9 @@ class Catalogue:
         return moving
 
 
+CATALOGUE_PARTS = (Catalogue, Variable, Link)  # saved with a fit
+
+
 def catalogue(sample: Sample, designs: Sequence[str], fixed: Collection[str] = ()) -> Catalogue:
     """The variables of these designs, but for `fixed` ones, which are constructed and have no effect of their own."""
     factors = [factor for role in designs for factor in sample.recipe.designs[role].factors]

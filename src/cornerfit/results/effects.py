@@ -104,7 +104,10 @@ class _Asked:
         request = Request(
             {}, {}, limits, keys, fit.recipe.weights, "freq_weights" in fit.specification.options, also=others
         )
-        return replace(settle(fit.prepared(open_table(data, request.variables())), request), recipe=fit.recipe)
+        return replace(
+            settle(fit.prepared(open_table(data, request.variables(), [*fit.recipe.labels, *keys.values()])), request),
+            recipe=fit.recipe,
+        )
 
     def identified(self, changes: list[Change], explicit: bool) -> list[Change]:
         """The changes that have an estimate. One asked for by name must have; the others are named in a note."""

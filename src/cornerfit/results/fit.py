@@ -254,6 +254,7 @@ class Fit(Estimates):
         if self.estimation is None:
             remedy = f"Pass {option}, or attach" if option else "Attach"
             raise CornerfitError(f"A loaded fit holds no rows of data. {remedy} its own rows with fit.with_data(data).")
+        self.estimation.sample.source.origin.require_unchanged()
         return self.estimation
 
     def remembered(self, name: str, compute: Callable[[Fit], T]) -> T:

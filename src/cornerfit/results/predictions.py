@@ -36,7 +36,11 @@ def by_row(
     Without `data` these are the rows of the fit's own table, and those that it left out are NaN.
     """
     screen = fit.rows_needed("data=").sample.screen if data is None else None
-    table = fit.rows_needed("data=").sample.source if data is None else fit.prepared(open_table(data, variables))
+    table = (
+        fit.rows_needed("data=").sample.source
+        if data is None
+        else fit.prepared(open_table(data, variables, fit.recipe.labels))
+    )
     table.require(variables, ", which the model needs")
     finite = set(variables) - fit.recipe.limit_variables
 

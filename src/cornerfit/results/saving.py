@@ -17,7 +17,7 @@ from cornerfit.data.design import Design, Factor
 from cornerfit.data.expression import Expression
 from cornerfit.data.recipe import Recipe
 from cornerfit.data.syntax import Variable as ColumnName
-from cornerfit.data.variables import Catalogue, Link, Variable
+from cornerfit.data.variables import CATALOGUE_PARTS
 from cornerfit.engine.basis import Separation
 from cornerfit.engine.layout import Group, Layout
 from cornerfit.engine.levels import LevelSystem
@@ -25,6 +25,7 @@ from cornerfit.errors import CornerfitError
 from cornerfit.inference.covariance import Covariance, Errors
 from cornerfit.inference.hypotheses import TestResult
 from cornerfit.models.base import MODELS
+from cornerfit.results import migrations
 from cornerfit.results.output import Location, write_text
 from cornerfit.results.parameters import Parameters
 from cornerfit.results.record import Record, Specification
@@ -32,12 +33,12 @@ from cornerfit.results.record import Record, Specification
 if TYPE_CHECKING:
     from cornerfit.results.fit import Fit
 
-FORMAT, VERSION = "cornerfit.fit", 1
+FORMAT, VERSION = "cornerfit.fit", 2
 _PARTS: dict[str, Any] = {
     part.__name__: part
     for part in (
         *(Specification, Recipe, Design, Factor, Parameters, Group, Errors, Covariance, Record, Separation),
-        *(Catalogue, Variable, Link, TestResult, Absorbed, LevelSystem),
+        *(*CATALOGUE_PARTS, TestResult, Absorbed, LevelSystem),
     )
 }
 _FIELDS = ("specification", "model", "recipe", "parameters", "errors", "covariance", "record", "separations", "memory")
@@ -62,8 +63,8 @@ def _packed(value: Any) -> Any:
     name = type(value).__name__
     if type(value) in (_PARTS.get(name), MODELS.get(name)):
         keys = (
-            Link._fields
-            if isinstance(value, Link)
+            getattr(value, "_fields", ())
+            if isinstance(value, tuple)
             else [field.name for field in dataclasses.fields(value) if field.init]
         )
         return {f"${name}": {key: _packed(getattr(value, key)) for key in keys}}
@@ -127,6 +128,8 @@ def read_document(path: os.PathLike[str]) -> dict[str, Any]:
         raise CornerfitError(
             f"{path} was saved by cornerfit {document['written_by']} in a newer format. Upgrade cornerfit to open it."
         )
+    for version in range(document["version"], VERSION):
+        document = migrations.STEPS[version](document)
     return document
 
 

@@ -121,7 +121,7 @@ class StreamedTable(Table):
         return self.whole
 
 
-def open_file(file: FileOptions, expected: Sequence[str] = ()) -> Table:
+def open_file(file: FileOptions, expected: Sequence[str] = (), labels: Sequence[str] = ()) -> Table:
     path = existing(file.path)
     table = FileTable(path, _reader(path, expected, file.sheet, file.decimal))
     size = 8 * len(expected or table.names) * getattr(table.reader, "rows", 0)

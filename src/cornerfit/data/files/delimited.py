@@ -23,8 +23,8 @@ from pyarrow import csv as arrow_csv
 
 from cornerfit.data.files import cells, headers
 from cornerfit.data.files.sheet import Sheet
-from cornerfit.data.table import memory_bytes
 from cornerfit.errors import CornerfitError, listing
+from cornerfit.machine import memory_bytes
 
 _OPENERS: dict[str, Any] = {
     ".gz": gzip.open,
