@@ -17,6 +17,8 @@ from cornerfit.numerics import Array, Integers, Mask
 from cornerfit.numerics.jet import Jet
 
 _EXACT_INTEGERS = 2**53
+_PRICED = r"[-+(\s]*(?:[$€£¥]\s*-?\d[\d.,' ]*\)?|\d[\d.,' ]*\s*[$€£¥%])\s*"
+_BOUNDED = r"\s*(?:[<>]=?|[≤≥])\s*[-+]?[$€£¥]?[.,]?\d[\d.,' ]*(?:[eE][-+]?\d+)?\s*%?\s*"
 
 
 def plain(label: Any) -> Any:
@@ -62,8 +64,8 @@ class Labels:
 
     @cached_property
     def figures(self) -> Mask:
-        """Which labels are numbers, or would be but for a currency or percent sign."""
-        signed = self.index.astype(str).str.fullmatch(r"[-+(\s]*([$€£¥]\s*-?\d[\d.,' ]*\)?|\d[\d.,' ]*\s*[$€£¥%])\s*")
+        """Which labels are numbers, or would be but for a currency or percent sign, or the < or > of a limit."""
+        signed = self.index.astype(str).str.fullmatch(f"(?:{_PRICED}|{_BOUNDED})")
         return ~np.isnan(self.numbers) | np.asarray(signed, bool)
 
     @property
@@ -226,8 +228,9 @@ class Frame:
                 )
             if word is not None:
                 raise CornerfitError(
-                    f"Column {name!r} is used as a number but holds the text {word!r}. Mend that value, or convert "
-                    f"the column with pd.to_numeric(data[{name!r}], errors='coerce')."
+                    f"Column {name!r} is used as a number but holds the text {word!r}. Write each such cell as the "
+                    "number that it stands for. If it marks a value beyond a limit, keep its row: in the outcome, "
+                    "write the limit with its sign, such as <0.5."
                 )
             return np.append(column.labels.numbers, np.nan)[column.codes]
         if column.dtype.kind == "M":

@@ -63,6 +63,7 @@ def _is_number(kind: Any) -> bool:
 
 class Parquet(Reader):
     def __init__(self, path: Path) -> None:
+        self.path = path
         self.pieces: list[Piece] = []
         self.rows, self._schemas, self._constants = 0, {}, {}
         for file in _files(path):

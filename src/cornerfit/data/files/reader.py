@@ -5,9 +5,11 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from types import MappingProxyType
 from typing import Any
 
+from cornerfit.data.stamps import Stamp, stamp_of
 from cornerfit.errors import CornerfitError
 
 
@@ -26,10 +28,15 @@ def reading(path: object) -> Iterator[None]:
 
 
 class Reader(ABC):
+    path: Path
     names: list[str]
     labels: Mapping[str, str] = MappingProxyType({})
     value_labels: Mapping[str, Mapping[Any, str]] = MappingProxyType({})
     declared: Collection[str] = ()  # categories whose order the file records
+
+    def stamp(self) -> Stamp:
+        """A value that changes when the file, or any part of the folder, is rewritten, added or removed."""
+        return stamp_of([self.path])
 
     @abstractmethod
     def read(self, positions: Sequence[int]) -> Any:

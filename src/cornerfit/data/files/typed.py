@@ -59,17 +59,15 @@ class ReadStat(Reader):
 
     def __init__(self, path: Path) -> None:
         kind = {".zsav": "sav", ".xpt": "xport"}.get(path.suffix.lower(), path.suffix.lower()[1:])
-        self.path, self._read = (
-            str(path),
-            getattr(extra("pyreadstat", "stats", "Reading SPSS and SAS files"), f"read_{kind}"),
-        )
-        about = self._read(self.path, metadataonly=True)[1]
+        self.path = path
+        self._read = getattr(extra("pyreadstat", "stats", "Reading SPSS and SAS files"), f"read_{kind}")
+        about = self._read(str(path), metadataonly=True)[1]
         self.names, self.labels = list(about.column_names), about.column_names_to_labels
         self.value_labels = about.variable_value_labels
 
     def read(self, positions: Sequence[int]) -> Any:
         columns = [self.names[position] for position in positions]
-        return _from_package(self._read(self.path, usecols=columns)[0][columns])
+        return _from_package(self._read(str(self.path), usecols=columns)[0][columns])
 
 
 READERS: dict[str, Callable[[Path], Reader]] = {
