@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import argparse
 import ast
+import io
 import os
 import sys
 import warnings
 from collections.abc import Sequence
+from contextlib import redirect_stdout
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TextIO
 
 import cornerfit
 from cornerfit import api
@@ -19,7 +21,7 @@ _EXAMPLE = """example:
   cornerfit tobit mroz "hours ~ educ + exper + I(exper**2) + age + kidslt6" --effects
 
 Run `cornerfit COMMAND --help` for a command's options."""
-_BAD_INPUT, _INTERRUPTED = 2, 130
+_FAILED, _BAD_INPUT, _INTERRUPTED = 1, 2, 130
 
 
 class Parser(argparse.ArgumentParser):
@@ -66,23 +68,51 @@ def _dispatch(arguments: Sequence[str]) -> None:
     return parser.print_help()
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
-    for stream in (sys.stdout, sys.stderr):
-        if hasattr(stream, "reconfigure"):
-            stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="replace")
+def _say(message: str) -> None:
+    if sys.stderr is not None:
+        try:
+            print(f"cornerfit: {message}", file=sys.stderr, flush=True)
+        except OSError:
+            _abandon(sys.stderr)
+
+
+def _abandon(stream: TextIO) -> None:
+    """Python would try the stream again on exit, and complain."""
+    with open(os.devnull, "w") as nowhere:
+        os.dup2(nowhere.fileno(), stream.fileno())
+
+
+def _run(arguments: Sequence[str]) -> int:
     try:
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", cornerfit.CornerfitWarning)
-            _dispatch(sys.argv[1:] if arguments is None else arguments)
-        sys.stdout.flush()
+            try:
+                _dispatch(arguments)
+            finally:  # also after --help, which exits
+                sys.stdout.flush()
     except CornerfitError as error:
-        print(f"cornerfit: {error}", file=sys.stderr)
+        _say(str(error))
         return _BAD_INPUT
     except KeyboardInterrupt:
         return _INTERRUPTED
-    except BrokenPipeError:  # the reader, such as head, has had enough; Python would complain again on exit
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 0
+    except BrokenPipeError:  # the reader, such as head, has had enough
+        _abandon(sys.stdout)
+    except OSError as error:  # files are read and written under their own errors, so this is the system's
+        _say(f"Cannot {f'use {error.filename}' if error.filename else 'write the output'}: {error.strerror or error}.")
+        try:
+            sys.stdout.flush()
+        except OSError:
+            _abandon(sys.stdout)
+        return _FAILED
     for message in dict.fromkeys(str(warning.message) for warning in caught):
-        print(f"cornerfit: warning: {message}", file=sys.stderr)
+        _say(f"warning: {message}")
     return 0
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    # The command owns its streams. What it sends to a file or a pipe is UTF-8, whatever the code page.
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="backslashreplace")
+    with open(os.devnull, "w", encoding="utf-8") as nowhere, redirect_stdout(sys.stdout or nowhere):
+        return _run(sys.argv[1:] if arguments is None else arguments)

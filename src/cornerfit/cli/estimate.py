@@ -10,11 +10,11 @@ from typing import Any
 
 from cornerfit.api._options import Options
 from cornerfit.cli import Parser, formats, options
+from cornerfit.cli.destinations import require_apart
 from cornerfit.data.files import FileOptions
 from cornerfit.errors import CornerfitError
 from cornerfit.results.fit import Fit
-from cornerfit.results.output import writable
-from cornerfit.results.tables import table
+from cornerfit.results.tables import table, table_suffix
 
 _FILES = ("report", "table", "save")
 _EFFECT_OPTIONS = ("at", "by", "kind", "levels")
@@ -53,9 +53,9 @@ def run(name: str, function: Callable[..., Any], arguments: Sequence[str]) -> No
     if name != "compare":
         _add_outputs(parser)
     parsed = vars(parser.parse_args(arguments))
-    for path in filter(None, map(parsed.get, _FILES)):
-        if writable(path).resolve() == parsed["file"].resolve():
-            raise CornerfitError(f"{path} is the data file, and would be overwritten. Name another.")
+    require_apart({f"--{key}": parsed.get(key) for key in _FILES}, [parsed["file"]])
+    if parsed.get("table"):
+        table_suffix(parsed["table"])
     if Path(parsed.get("save") or "").suffix.lower() in (".tex", ".md", ".html", ".csv", ".xlsx", ".docx"):
         raise CornerfitError("--save writes the fit as JSON. For a table in that format, use --table.")
     source = FileOptions(parsed["file"], parsed["sheet"], parsed["decimal"])

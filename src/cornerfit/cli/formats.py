@@ -10,8 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cornerfit.results import table_formats
-from cornerfit.results.answers import Answer
+from cornerfit.results.answers import Answer, label
 from cornerfit.results.diagnosis import Diagnosis
 from cornerfit.results.fit import Fit
 from cornerfit.results.output import as_text_cell
@@ -61,58 +60,41 @@ def _json(shown: Shown) -> str:
     else:
         document["estimates"] = shown.frames["estimates"]
     if shown.effects is not None:
-        document |= {"effects": shown.effects, "effects_title": shown.effects.title}
+        document |= {
+            "effects": shown.effects,
+            "effects_title": shown.effects.title,
+            "effects_notes": shown.effects.notes,
+        }
     if (found := shown.diagnosis) is not None:
         document["diagnosis"] = {key: getattr(found, key) for key in ("verdict", "tests", "reasons", "next_call")}
     return json.dumps(_plain(document), indent=2)
 
 
-def _label(key: Any) -> str:
-    return ", ".join(map(str, key)) if isinstance(key, tuple) else str(key)
-
-
 def _csv(shown: Shown) -> str:
     """One long table, whose first column says which part a row belongs to."""
-    parts = [pd.DataFrame(frame).set_axis(list(map(_label, frame.index))) for frame in shown.frames.values()]
+    parts = [pd.DataFrame(frame).set_axis(list(map(label, frame.index))) for frame in shown.frames.values()]
     long = pd.concat(parts, keys=list(shown.frames), names=["table", "term"]).reset_index()
     safe = long.map(lambda cell: as_text_cell(cell) if isinstance(cell, str) else cell)
-    return safe.rename(columns=lambda name: as_text_cell(_label(name))).to_csv(index=False, lineterminator="\n")
+    return safe.rename(columns=lambda name: as_text_cell(label(name))).to_csv(index=False, lineterminator="\n")
 
 
-def _typeset(shown: Shown, of_fit: Callable[[Any], str], of_rows: Callable[[list[list[str]], list[str]], str]) -> str:
-    parts = []
-    for name, frame in shown.frames.items():
-        if name == "estimates" and isinstance(shown.result, Fit):
-            parts.append(of_fit(table([shown.result], stars=shown.stars)))
-            continue
-        notes = [f"{frame.title}.", *frame.notes] if isinstance(frame, Answer) else []
-        if name == "tests" and (found := shown.diagnosis):
-            frame, notes = (
-                frame.drop(columns="null"),
-                [f"Verdict: {found.verdict}.", *found.reasons, found.next_call or ""],
-            )
-        cells = (frame if isinstance(frame, Answer) else Answer.of(frame, "")).formatted()
-        rows = [["", *map(_label, cells.columns)], *([_label(key), *row] for key, *row in cells.itertuples(name=None))]
-        parts.append(of_rows(rows, notes))
-    return "\n\n".join(parts)
-
-
-def _latex_rows(rows: list[list[str]], notes: list[str]) -> str:
-    head, *body = [list(map(table_formats.latex_text, row)) for row in rows]
-    return table_formats.latex_tabular(
-        "l" + "r" * (len(head) - 1), [head], [[" & ".join(row) + r" \\" for row in body]], notes
-    )
-
-
-def _markdown_rows(rows: list[list[str]], notes: list[str]) -> str:
-    head, *body = [list(map(table_formats.markdown_text, row)) for row in rows]
-    return "\n".join([*table_formats.markdown_rows(head, body), "", " ".join(map(table_formats.markdown_text, notes))])
+def _typeset(shown: Shown, method: str) -> str:
+    """Each part through its own `to_latex` or `to_markdown`."""
+    parts: dict[str, Any] = {
+        name: frame if isinstance(frame, Answer) else Answer.of(frame, "") for name, frame in shown.frames.items()
+    }
+    if isinstance(shown.result, Fit):
+        parts["estimates"] = table([shown.result], stars=shown.stars)
+    if found := shown.diagnosis:
+        notes = [f"Verdict: {found.verdict}.", *found.reasons, found.next_call or ""]
+        parts["tests"] = Answer.of(found.tests.drop(columns="null"), "", notes)
+    return "\n\n".join(getattr(part, method)() for part in parts.values())
 
 
 FORMATS: dict[str, Callable[[Shown], str]] = {
     "text": _text,
     "json": _json,
     "csv": _csv,
-    "latex": lambda shown: _typeset(shown, lambda made: made.to_latex(), _latex_rows),
-    "markdown": lambda shown: _typeset(shown, lambda made: made.to_markdown(), _markdown_rows),
+    "latex": lambda shown: _typeset(shown, "to_latex"),
+    "markdown": lambda shown: _typeset(shown, "to_markdown"),
 }

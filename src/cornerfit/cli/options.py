@@ -31,7 +31,7 @@ def _converter(annotation: str) -> Callable[[str], Any]:
                 except ValueError:
                     continue
         if "str" not in annotation:
-            raise argparse.ArgumentTypeError(f"{text!r} is not a {'whole ' * ('float' not in annotation)}number")
+            raise argparse.ArgumentTypeError(f"{text!r} is not a {'' if 'float' in annotation else 'whole '}number")
         return text
 
     def convert(text: str) -> Any:
@@ -72,7 +72,7 @@ def add_options(
         if kind.startswith("bool"):
             group.add_argument(*flags, action=argparse.BooleanOptionalAction, **settings)
         else:
-            several = " Separate several with commas." * ("Sequence" in kind)
+            several = " Separate several with commas." if "Sequence" in kind else ""
             group.add_argument(
                 *flags, type=_converter(kind), metavar=name.upper(), **settings | {"help": text + several}
             )

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextvars
 import functools
 import itertools
-import os
+import sys
 import threading
 import time
 from collections import deque
@@ -19,13 +19,11 @@ import numpy as np
 import scipy.linalg  # noqa: F401  SciPy has its own BLAS, which must be loaded before the controller looks
 from threadpoolctl import ThreadpoolController
 
+from cornerfit.machine import cores
+
 T = TypeVar("T")
 R = TypeVar("R")
 _QUIET_SECONDS = 2.0
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 class _Progress:
@@ -38,6 +36,8 @@ class _Progress:
     def show(self, label: str | None, done: int, total: int | None) -> None:
         self.passes += done == 1
         if self.wanted is False or time.monotonic() - self.started < _QUIET_SECONDS:
+            return
+        if sys.stderr is None or getattr(sys.stderr, "closed", False):  # a windowed program or a service has none
             return
         if self.bar is None:
             from tqdm.auto import tqdm
@@ -97,7 +97,7 @@ def working(threads: int | None = None, progress: bool | None = None) -> Iterato
     if _crew.get() is not None:
         yield
         return
-    crew = _Crew(threads or _cores(), _Progress(progress))
+    crew = _Crew(threads or cores(), _Progress(progress))
     token = _crew.set(crew)
     try:
         with _serial_blas, np.errstate(all="ignore"):

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from cornerfit.console import printable
 from cornerfit.errors import CornerfitError
 from cornerfit.numerics import Array, Value
 
@@ -52,7 +53,7 @@ class TestResult:
 
     def __repr__(self) -> str:
         lines = [self.name, f"  H0: {self.null}", f"  {self.brief}", *([f"  {self.note}"] if self.note else [])]
-        return "\n".join([*lines, *([] if self.table is None else ["", self.table.to_string()])])
+        return printable("\n".join([*lines, *([] if self.table is None else ["", self.table.to_string()])]))
 
 
 def boundary_test(name: str, null: str, statistic: float, df: int) -> TestResult:

@@ -55,18 +55,16 @@ def report(fit: Fit, path: Location) -> None:
     writable(path)
     fit.rows_needed()
     extra("matplotlib", "plot", "A report")
-    shown = [
-        ("effects", None),
-        ("curve", None),
-        *[("curve", "probability")] * (fit.default_target.name != "probability"),
-    ]
+    shown: list[tuple[str, str | None]] = [("effects", None), ("curve", None)]
+    if fit.default_target.name != "probability":
+        shown.append(("curve", "probability"))
     shown += [("distribution", None), ("calibration", None), ("residuals", None)]
     pictures = _offered(*(partial(_picture, fit, kind, target) for kind, target in shown))
     sections = {
         "Estimates": fit.summary().as_html(),
         "Effects": _offered(lambda: fit.effects()._repr_html_()),
         "Diagnosis": _offered(lambda: fit.diagnose()._repr_html_()),
-        "Plots": f'<div class="plots">{pictures}</div>' * bool(pictures),
+        "Plots": f'<div class="plots">{pictures}</div>' if pictures else "",
     }
     outcome = targets.outcome_name(fit.recipe)
     title = escape(f"{fit.title}: {fit.record.labels.get(outcome, outcome)}")

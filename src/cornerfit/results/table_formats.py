@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import csv as csv_module
 import io
-import re
 import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,32 +13,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cornerfit.errors import extra
+from cornerfit.results import latex as tex
+from cornerfit.results import markdown as md
 from cornerfit.results.answers import number, wrapped
-from cornerfit.results.output import as_text_cell
+from cornerfit.results.output import as_text_cell, as_xml_text
 
-STARS = (0.1, 0.05, 0.01)
 Row = list[str]
-_LATEX = {char: f"\\{char}" for char in "&%$#_{}"} | {
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "|": r"\textbar{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "[": "{[}",
-    "]": "{]}",
-    "*": "{*}",
-    "`": r"\textasciigrave{}",
-    "-": "{-}",
-    "−": "$-$",
-    "≤": r"$\le$",
-    "≥": r"$\ge$",
-    "σ": r"$\sigma$",
-    "β": r"$\beta$",
-    "ρ": r"$\rho$",
-    "\n": " ",
-}
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f]")  # XML cannot hold these
 
 
 class Entry(NamedTuple):
@@ -55,10 +34,11 @@ class Grid:
     statistics: list[tuple[str, int, list[float]]]  # a label, its decimals and its values
     notes: list[str]
     digits: int
-    stars: bool
+    stars: Sequence[float]  # a p-value gets a star for each of these that it is below
+    remarks: Sequence[str] = ()  # those of the notes that say what the numbers are, and so belong in a CSV too
 
     def marks(self, entry: Entry) -> str:
-        return "*" * sum(entry.pvalue < level for level in STARS) * self.stars
+        return "*" * sum(entry.pvalue < level for level in self.stars)
 
     def printed(self) -> list[tuple[str, list[Row]]]:
         """Blocks of rows as text: each estimate above its error, and the statistics last."""
@@ -73,7 +53,7 @@ class Grid:
             [label, *("" if np.isnan(v) else f"{v:,.{places}f}" for v in values)]
             for label, places, values in self.statistics
         ]
-        return blocks + [("", footer)] * bool(footer)
+        return [*blocks, ("", footer)] if footer else blocks
 
     @property
     def head(self) -> list[Row]:
@@ -82,7 +62,7 @@ class Grid:
 
 def text(grid: Grid) -> str:
     blocks = grid.printed()
-    hang = 3 if grid.stars else 1
+    hang = max(len(grid.stars), 1)
 
     def hung(cell: str) -> str:  # stars and closing parentheses hang, so that last digits line up
         return cell + " " * (hang - len(cell) + len(cell.rstrip("*)")))
@@ -97,64 +77,32 @@ def text(grid: Grid) -> str:
 
     lines = ["=" * width, *map(line, head)]
     for heading, rows in blocks:
-        lines += [f"{f'-- {heading} ' * bool(heading):-<{width}}", *map(line, rows)]
+        lines += [(f"-- {heading} " if heading else "").ljust(width, "-"), *map(line, rows)]
     return "\n".join([*lines, "=" * width, *wrapped(grid.notes)])
 
 
-def markdown_text(cell: str) -> str:
-    """Backslashes before whatever Markdown would read as markup, and entities for what HTML would."""
-    return re.sub(r"([\\`*_\[\]|$~])", r"\\\1", escape(" ".join(cell.split()), quote=False))
-
-
-def markdown_rows(head: Sequence[str], rows: Sequence[Sequence[str]]) -> list[str]:
-    return [f"| {' | '.join(row)} |" for row in (head, [":--", *["--:"] * (len(head) - 1)], *rows)]
-
-
 def markdown(grid: Grid) -> str:
-    head = [markdown_text(" ".join(column)) for column in zip(*grid.head[:-1], strict=True)]
-    rows = [["Outcome", *map(markdown_text, grid.header[-1])]]
+    head = [md.text(" ".join(column)) for column in zip(*grid.head[:-1], strict=True)]
+    rows = [["Outcome", *map(md.text, grid.header[-1])]]
     for heading, block in grid.printed():
-        rows += [[f"*{markdown_text(heading)}*", *[""] * (len(head) - 1)]] * bool(heading)
-        rows += [list(map(markdown_text, row)) for row in block]
-    return "\n".join([*markdown_rows(head, rows), "", " ".join(map(markdown_text, grid.notes))])
-
-
-def latex_text(cell: str) -> str:
-    return "".join(_LATEX.get(char, char) for char in cell)
-
-
-def latex_number(cell: str) -> str:
-    """A printed number, with a true minus sign and raised stars."""
-    bare = cell.rstrip("*")
-    stars = rf"\rlap{{$^{{{cell[len(bare) :]}}}$}}" * (bare != cell)
-    return re.sub("^-", "$-$", bare) + stars
-
-
-def latex_tabular(
-    columns: str, head: Sequence[Sequence[str]], blocks: Sequence[Sequence[str]], notes: Sequence[str]
-) -> str:
-    """`head` holds escaped cells, and `blocks` finished lines."""
-    lines = [rf"\begin{{tabular}}{{{columns}}}", r"\toprule", *(" & ".join(row) + r" \\" for row in head)]
-    for block in blocks:
-        lines += [r"\midrule", *block]
-    lines += [r"\bottomrule", r"\end{tabular}"]
-    return "\n".join(lines + [rf"\par\smallskip{{\footnotesize {' '.join(map(latex_text, notes))}\par}}"] * bool(notes))
+        if heading:
+            rows.append([f"*{md.text(heading)}*", *[""] * (len(head) - 1)])
+        rows += [list(map(md.text, row)) for row in block]
+    return md.table(head, rows, grid.notes)
 
 
 def _stacked(heading: str) -> str:
     """A long heading on several lines, or a few models would be wider than the page."""
-    lines = [latex_text(line) for line in textwrap.wrap(heading, 12, break_long_words=False)]
+    lines = [tex.text(line) for line in textwrap.wrap(heading, 12, break_long_words=False)]
     return "".join(lines) if len(lines) < 2 else r"\shortstack{" + r"\\".join(lines) + "}"
 
 
 def latex(grid: Grid) -> str:
-    width = len(grid.head[0])
-    blocks = [
-        [rf"\multicolumn{{{width}}}{{l}}{{\emph{{{latex_text(heading)}}}}} \\"] * bool(heading)
-        + [" & ".join([latex_text(row[0]), *map(latex_number, row[1:])]) + r" \\" for row in rows]
-        for heading, rows in grid.printed()
-    ]
-    return latex_tabular("l" + "c" * (width - 1), [list(map(_stacked, row)) for row in grid.head], blocks, grid.notes)
+    width, blocks = len(grid.head[0]), []
+    for heading, rows in grid.printed():
+        title = [rf"\multicolumn{{{width}}}{{l}}{{\emph{{{tex.text(heading)}}}}} \\"] if heading else []
+        blocks.append([*title, *(tex.line([tex.text(row[0]), *map(tex.number, row[1:])]) for row in rows)])
+    return tex.tabular("l" + "c" * (width - 1), [list(map(_stacked, row)) for row in grid.head], blocks, grid.notes)
 
 
 def html(grid: Grid) -> str:
@@ -169,9 +117,9 @@ def html(grid: Grid) -> str:
     rule, lines = "border-top:1px solid", [f"<thead>{''.join(line(row, 'th') for row in grid.head)}</thead>"]
     for heading, rows in grid.printed():
         spanning = f'colspan="{len(rows[0])}" style="text-align:left;padding:.1em .8em;{rule}"'
-        title = f"<tr><td {spanning}><i>{escape(heading)}</i></td></tr>"
-        body = [line(row, "td", rule * (i == 0 and not heading)) for i, row in enumerate(rows)]
-        lines.append(f"<tbody>{title * bool(heading)}{''.join(body)}</tbody>")
+        title = f"<tr><td {spanning}><i>{escape(heading)}</i></td></tr>" if heading else ""
+        body = [line(row, "td", rule if i == 0 and not heading else "") for i, row in enumerate(rows)]
+        lines.append(f"<tbody>{title}{''.join(body)}</tbody>")
     style = "border-collapse:collapse;border-top:2px solid;border-bottom:2px solid;font-variant-numeric:tabular-nums"
     return "\n".join(
         [f'<table style="{style}">', *lines, "</table>", f'<p style="font-size:90%">{escape(" ".join(grid.notes))}</p>']
@@ -195,6 +143,8 @@ def csv(grid: Grid) -> str:
             write(heading, label, entries)
     for label, _, values in grid.statistics:
         write("statistics", label, [Entry(value, np.nan, np.nan) for value in values])
+    for remark in grid.remarks:
+        write("notes", remark, [None] * len(titles))
     return out.getvalue()
 
 
@@ -221,7 +171,7 @@ def workbook(grid: Grid) -> Any:
             if not isinstance(content, str):
                 cell.value, cell.number_format = float(content[0]), content[1]
             elif content:
-                cell.value = _CONTROL.sub(" ", content)
+                cell.value = as_xml_text(content)
                 cell.data_type = "s"  # openpyxl takes a leading = for a formula
             cell.font, cell.alignment = (
                 styles.Font(**font),
@@ -258,7 +208,7 @@ def document(grid: Grid) -> Any:
     def put(row: Row, sides: Sequence[str] = (), bold: bool = False, italic: bool = False) -> None:
         for i, (cell, content) in enumerate(zip(grid_table.add_row().cells, row, strict=True)):
             paragraph = cell.paragraphs[0]
-            run = paragraph.add_run(_CONTROL.sub(" ", content))
+            run = paragraph.add_run(as_xml_text(content))
             run.bold, run.italic, paragraph.paragraph_format.space_after = bold, italic, 0
             paragraph.alignment = docx.enum.text.WD_ALIGN_PARAGRAPH.CENTER if i else None
             rules = "".join(f'<w:{side} w:val="single" w:sz="6"/>' for side in sides)
@@ -267,11 +217,12 @@ def document(grid: Grid) -> Any:
             )
 
     for i, line in enumerate(grid.head):
-        put(line, ["top"] * (i == 0), bold=True)
+        put(line, ["top"] if i == 0 else [], bold=True)
     for heading, rows in grid.printed():
         if heading:
             put([heading, *[""] * len(grid.header[0])], ["top"], italic=True)
         for i, row in enumerate(rows):
-            put(row, ["top"] * (i == 0 and not heading) + ["bottom"] * (i == len(rows) - 1))
-    made.add_paragraph().add_run(_CONTROL.sub(" ", " ".join(grid.notes))).font.size = docx.shared.Pt(9)
+            ruled = {"top": i == 0 and not heading, "bottom": i == len(rows) - 1}
+            put(row, [side for side, wanted in ruled.items() if wanted])
+    made.add_paragraph().add_run(as_xml_text(" ".join(grid.notes))).font.size = docx.shared.Pt(9)
     return made

@@ -9,11 +9,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from cornerfit.arguments import checked
+from cornerfit.console import printable
 from cornerfit.errors import CornerfitError, choose, listing, suggestion
 from cornerfit.results import table_formats
+from cornerfit.results.answers import Answer, ErrorsNote
 from cornerfit.results.output import Location, atomically, writable, write_text
 from cornerfit.results.summary import section_title
-from cornerfit.results.table_formats import STARS, Entry, Grid
+from cornerfit.results.table_formats import Entry, Grid
 
 if TYPE_CHECKING:
     from cornerfit.results.fit import Fit
@@ -26,6 +29,9 @@ _STATISTICS = {
     "bic": ("BIC", 1),
     "rsquared": ("R-squared", 3),
 }
+_STARS = (0.1, 0.05, 0.01)
+_WRITERS = {".txt": "to_text", ".md": "to_markdown", ".tex": "to_latex", ".html": "to_html", ".csv": "to_csv"}
+_WRITERS |= {".xlsx": "to_excel", ".docx": "to_word"}
 Entries = dict[tuple[str, str], Entry]  # by block and row
 _SCALARS = "\0"  # the block of sigma and its like, which has no heading and comes last
 
@@ -36,60 +42,69 @@ class Table:
 
     grid: Grid
 
+    @checked
     def to_text(self) -> str:
         return table_formats.text(self.grid)
 
+    @checked
     def to_markdown(self) -> str:
         return table_formats.markdown(self.grid)
 
+    @checked
     def to_latex(self) -> str:
         """A `tabular` that needs the package booktabs."""
         return table_formats.latex(self.grid)
 
+    @checked
     def to_html(self) -> str:
         return table_formats.html(self.grid)
 
+    @checked
     def to_csv(self) -> str:
         """Full precision, with errors in columns of their own: a spreadsheet reads (1.2) as −1.2."""
         return table_formats.csv(self.grid)
 
+    @checked
     def to_frame(self) -> pd.DataFrame:
         """The cells as they are printed."""
         rows = [row for _, block in self.grid.printed() for row in block]
         columns = pd.MultiIndex.from_arrays([list(line) for line in self.grid.header])
         return pd.DataFrame([row[1:] for row in rows], [row[0] for row in rows], columns)
 
+    @checked
     def to_excel(self, path: Location) -> None:
         with atomically(path) as draft:
             table_formats.workbook(self.grid).save(draft)
 
+    @checked
     def to_word(self, path: Location) -> None:
         with atomically(path) as draft:
             table_formats.document(self.grid).save(str(draft))
 
+    @checked
     def save(self, path: Location) -> None:
         """Write the format that the extension names: .txt, .md, .tex, .html, .csv, .xlsx or .docx."""
-        texts = {
-            ".txt": self.to_text,
-            ".md": self.to_markdown,
-            ".tex": self.to_latex,
-            ".html": self.to_html,
-            ".csv": self.to_csv,
-        }
-        files = {".xlsx": self.to_excel, ".docx": self.to_word}
-        suffix = writable(path).suffix.lower()
-        if suffix in files:
-            return files[suffix](path)
-        if suffix not in texts:
-            raise CornerfitError(
-                f"A table cannot be saved as {suffix or 'a file without an extension'}. Use "
-                f"{listing([*texts, *files], last='or')}."
-            )
-        start = {".html": '<!doctype html>\n<meta charset="utf-8">\n'}.get(suffix, "")
-        return write_text(path, start + texts[suffix]().rstrip("\n") + "\n")
+        suffix = table_suffix(path)
+        write = getattr(self, _WRITERS[suffix])
+        if suffix in (".xlsx", ".docx"):
+            return write(path)
+        start = '<!doctype html>\n<meta charset="utf-8">\n' if suffix == ".html" else ""
+        return write_text(path, start + write().rstrip("\n") + "\n")
 
-    __repr__ = __str__ = to_text
+    def __repr__(self) -> str:
+        return printable(self.to_text())
+
     _repr_html_ = to_html
+
+
+def table_suffix(path: Location) -> str:
+    """The extension of a file that a table can be saved to."""
+    suffix = writable(path).suffix.lower()
+    if suffix not in _WRITERS:
+        raise CornerfitError(
+            f"A table cannot be saved as {suffix or 'a file without an extension'}. Use {listing(_WRITERS, last='or')}."
+        )
+    return suffix
 
 
 def _coefficients(fit: Fit) -> Entries:
@@ -115,10 +130,10 @@ def _effects(answer: pd.DataFrame) -> Entries:
     return {("", label(key)): Entry(row["estimate"], row["se"], row["pvalue"]) for key, row in answer.iterrows()}
 
 
-def _chosen(columns: list[Entries], keep: Sequence[str] | None, drop: Sequence[str]) -> list[Entries]:
+def _chosen(columns: list[Entries], keep: str | Sequence[str] | None, drop: str | Sequence[str]) -> list[Entries]:
     keys = {key for column in columns for key in column}
 
-    def named(patterns: Sequence[str]) -> set[tuple[str, str]]:
+    def named(patterns: str | Sequence[str]) -> set[tuple[str, str]]:
         found = set()
         for pattern in [patterns] if isinstance(patterns, str) else patterns:
             matching = {
@@ -158,16 +173,35 @@ def _grouped(phrases: Sequence[str], numbers: Sequence[str]) -> str:
     )
 
 
+def _star_levels(stars: bool | Sequence[float]) -> list[float]:
+    if isinstance(stars, bool):
+        return list(_STARS) if stars else []
+    if not all(0 < level < 1 for level in stars) or len(set(stars)) < len(stars):
+        raise CornerfitError(f"stars={stars!r} must be distinct levels between 0 and 1, such as (0.05, 0.01, 0.001).")
+    return sorted(stars, reverse=True)
+
+
+def _remarks(answers: Sequence[Answer], numbers: Sequence[str]) -> list[str]:
+    """Each of the answers' notes once, with its columns unless it holds for all. The table names the errors itself."""
+    columns: dict[str, list[str]] = {}
+    for answer, number in zip(answers, numbers, strict=True):
+        for note in dict.fromkeys(answer.notes):
+            if not isinstance(note, ErrorsNote):
+                columns.setdefault(note, []).append(number)
+    return [note if len(found) == len(numbers) else f"In {listing(found)}: {note}" for note, found in columns.items()]
+
+
+@checked
 def table(
-    fits: Fit | Sequence[Fit] | Mapping[str, Fit],
+    fits: Fit | Sequence[Fit] | Mapping[Any, Fit],
     effects: bool | Mapping[str, Any] = False,
     *,
-    stars: bool = False,
+    stars: bool | Sequence[float] = False,
     digits: int = 4,
     labels: bool | Mapping[str, str] = False,
-    keep: Sequence[str] | None = None,
-    drop: Sequence[str] = (),
-    statistics: Sequence[str] = ("nobs", "censored", "llf", "rsquared"),
+    keep: str | Sequence[str] | None = None,
+    drop: str | Sequence[str] = (),
+    statistics: str | Sequence[str] = ("nobs", "censored", "llf", "rsquared"),
 ) -> Table:
     """Fits side by side, with standard errors in parentheses and equations in blocks.
 
@@ -176,9 +210,9 @@ def table(
     fits
         A list, or a dict whose keys head the columns.
     effects
-        True shows average effects in place of coefficients. A dict passes options to `effects`.
+        True shows average effects, with their notes, in place of coefficients. A dict passes options to `effects`.
     stars
-        Mark p < 0.1, 0.05 and 0.01.
+        True marks p < 0.1, 0.05 and 0.01. A list such as (0.05, 0.01, 0.001) gives other levels.
     digits
         Significant digits.
     labels
@@ -199,23 +233,26 @@ def table(
     listed: list[Any] = (
         list(fits.values()) if isinstance(fits, Mapping) else list(fits) if isinstance(fits, Sequence) else [fits]
     )
-    if not listed or not all(hasattr(fit, "specification") for fit in listed):
+    if not listed:
         raise CornerfitError("cf.table takes a list of fits, such as [cf.ols(...), cf.tobit(...)].")
-    if not isinstance(effects, bool | Mapping):
-        raise CornerfitError("cf.table takes its fits in one list: cf.table([first, second]).")
-    if not isinstance(digits, int) or not 2 <= digits <= 15:
+    if not 2 <= digits <= 15:
         raise CornerfitError(f"digits={digits!r} must be a whole number from 2 to 15.")
     numbers = [f"({i})" for i in range(1, len(listed) + 1)]
     names = {name: text for fit in listed for name, text in fit.record.labels.items()} if labels else {}
     names |= labels if isinstance(labels, Mapping) else {}
-    notes = [f"Standard errors in parentheses: {_grouped([fit.vcov_description for fit in listed], numbers)}."]
+    errors, levels = _grouped([fit.vcov_description for fit in listed], numbers), _star_levels(stars)
     if effects is False:
-        columns = list(map(_coefficients, listed))
+        columns, remarks = list(map(_coefficients, listed)), []
+        notes = [f"Standard errors in parentheses: {errors}."]
     else:
-        answers = [fit.effects(**(effects if isinstance(effects, Mapping) else {})) for fit in listed]
-        columns = list(map(_effects, answers))
-        notes.insert(0, f"{_grouped([answer.title for answer in answers], numbers)}.")
-    notes += [", ".join(f"{'*' * (i + 1)} p < {level}" for i, level in enumerate(STARS)) + "."] * stars
+        options = effects if isinstance(effects, Mapping) else {}
+        answers = [fit.effects(**options) for fit in listed]
+        columns, remarks = list(map(_effects, answers)), _remarks(answers, numbers)
+        rows = ", with the rows' sampling variation" if options.get("population") else ""
+        title = f"{_grouped([answer.title for answer in answers], numbers)}."
+        notes = [title, f"Standard errors in parentheses: {errors}{rows}.", *remarks]
+    if levels:
+        notes.append(", ".join(f"{'*' * i} p < {level:g}" for i, level in enumerate(levels, 1)) + ".")
     columns = _chosen(columns, keep, drop)
     blocks: dict[str, list[tuple[str, list[Entry | None]]]] = {}
     for key in sorted(
@@ -227,11 +264,11 @@ def table(
     titles = list(map(str, fits)) if isinstance(fits, Mapping) else [fit.title for fit in listed]
     measured = [
         (*_STATISTICS[choose("statistics", key, _STATISTICS)], [_statistic(fit, key) for fit in listed])
-        for key in statistics
+        for key in ([statistics] if isinstance(statistics, str) else statistics)
     ]
     return Table(
         Grid(
-            header=[numbers, titles, outcomes][len(listed) == 1 :],
+            header=[numbers, titles, outcomes] if len(listed) > 1 else [titles, outcomes],
             blocks=[
                 (heading.replace(_SCALARS, ""), rows)
                 for heading, rows in sorted(blocks.items(), key=lambda block: (block[0] == _SCALARS, block[0] != ""))
@@ -239,6 +276,7 @@ def table(
             statistics=[row for row in measured if np.isfinite(row[2]).any()],
             notes=notes,
             digits=digits,
-            stars=stars,
+            stars=levels,
+            remarks=remarks,
         )
     )

@@ -113,7 +113,7 @@ def run_test(
     reps, seed = whole_number("reps", reps, 2), whole_number("seed", seed, 0)
     draws = simulated_statistics(lambda *both: compute(*both)[0], fit.model, data, estimate, reps, seed)
     pvalue = (1 + np.count_nonzero(draws >= result.statistic)) / (1 + len(draws))
-    failed = f" ({reps - len(draws)} more failed)" * (len(draws) < reps)
+    failed = f" ({reps - len(draws)} more failed)" if len(draws) < reps else ""
     return replace(
         result, pvalue=pvalue, note=f"The p-value is from {len(draws):,} samples of the fitted model{failed}."
     )
@@ -122,7 +122,7 @@ def run_test(
 def _form(method: str, keys: Keys) -> str:
     if keys is None:
         return {"lm": "LM", "opg": "outer-product LM", "lr": "LR"}[method]
-    return f"{'cluster-' * ('cluster' in keys)}robust {'Wald' if method == 'lr' else 'LM'}"
+    return f"{'cluster-' if 'cluster' in keys else ''}robust {'Wald' if method == 'lr' else 'LM'}"
 
 
 def _added_regressors(fit: Fit, model: Likelihood, data: Dataset, estimate: Estimate, index: str) -> Statistic:
@@ -180,7 +180,7 @@ def heteroskedasticity_test(
             specification.extended(model, data, estimate, "scale"), data, keys, method == "opg"
         )
 
-    null = f"sigma does not vary{' further' * ('scale' in fit.recipe.designs)} with {words}"
+    null = f"sigma does not vary{' further' if 'scale' in fit.recipe.designs else ''} with {words}"
     return run_test(fit, f"Heteroskedasticity ({_form(method, keys)})", null, data, compute, reps, seed)
 
 
@@ -241,5 +241,5 @@ def probit_test(fit: Fit, reps: int | None = None, seed: int = 0) -> TestResult:
     result = run_test(
         fit, "Probit against Tobit", "one index decides both the side and the amount", data, compute, reps, seed
     )
-    note = "The probit has no maximum, so its column is one scoring step from the Tobit's. " * found.one_step
+    note = "The probit has no maximum, so its column is one scoring step from the Tobit's. " if found.one_step else ""
     return replace(result, table=table, note=(note + result.note).strip())
