@@ -6,20 +6,20 @@ cornerfit predict fit.json new.csv --interval 0.95 --output predictions.csv
 from __future__ import annotations
 
 import itertools
+import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 
 from cornerfit.api._load import load
 from cornerfit.cli import Parser, options
-from cornerfit.data.files import FileOptions
+from cornerfit.data.files import FileOptions, FileTable, StreamedTable
+from cornerfit.data.files.cells import Use
 from cornerfit.data.files.parquet import SUFFIXES
-from cornerfit.data.frame import Frame
 from cornerfit.data.sources import open_table
 from cornerfit.data.table import Table
 from cornerfit.engine import workers
@@ -29,7 +29,7 @@ from cornerfit.results import predictions, targets
 from cornerfit.results.output import as_text_cell, atomically, writable
 
 
-def _tables(pieces: Iterable[Array], names: Sequence[str], kept: pd.DataFrame | None) -> Iterator[Any]:
+def _tables(pieces: Iterable[Array], names: Sequence[str], kept: Any) -> Iterator[Any]:
     """Each piece as an Arrow table, after the columns to keep. There is always one, so that the header is written."""
     start = 0
     # In a single column a blank would be an empty line, which most readers skip; the rows would no longer line up.
@@ -37,8 +37,8 @@ def _tables(pieces: Iterable[Array], names: Sequence[str], kept: pd.DataFrame | 
     for piece in itertools.chain(pieces, [np.empty((0, len(names)))]):
         columns = [pa.array(np.ascontiguousarray(column), from_pandas=blanks) for column in piece.T]
         table, start = pa.table(columns, list(names)), start + len(piece)
-        for position, name in enumerate([] if kept is None else kept):
-            table = table.add_column(position, str(name), pa.array(kept[name].iloc[start - len(piece) : start]))  # type: ignore[index]
+        for position, name in enumerate([] if kept is None else kept.column_names):
+            table = table.add_column(position, name, kept.column(position).slice(start - len(piece), len(piece)))
         yield table
 
 
@@ -52,12 +52,22 @@ def _write(tables: Iterator[Any], sink: Any, as_parquet: bool) -> None:
             writer.write_table(table)
 
 
-def _kept(source: Table, names: Sequence[str], as_parquet: bool) -> pd.DataFrame:
-    kept = pd.concat(source.frames(names).gather(Frame.to_pandas), ignore_index=True)
-    for name in kept.select_dtypes(["category", "object", "string"]):
-        texts = kept[name].astype("str")
-        kept[name] = texts if as_parquet else texts.map(as_text_cell, na_action="ignore").astype("str")
-    return kept if as_parquet else kept.rename(columns=as_text_cell)
+def _kept(source: Table, names: Sequence[str], as_parquet: bool) -> Any:
+    """The columns to copy, as they were written."""
+    file = source.whole if isinstance(source, StreamedTable) else source
+    assert isinstance(file, FileTable)
+    kept = file.arrow(names, Use.COPY)
+    return kept if as_parquet else pa.table(list(map(_as_text, kept.columns)), list(map(as_text_cell, names)))
+
+
+def _as_text(column: Any) -> Any:
+    """Text that a spreadsheet would run as a formula is marked as text. A negative number is no formula."""
+    if pa.types.is_dictionary(column.type):
+        column = column.cast(column.type.value_type)
+    if not pa.types.is_string(column.type) and not pa.types.is_large_string(column.type):
+        return column
+    cells = column.to_pylist()
+    return pa.array([c if c is None or re.fullmatch(r"-[\d.,]+", c) else as_text_cell(c) for c in cells], pa.string())
 
 
 def run(arguments: Sequence[str]) -> None:
@@ -82,7 +92,7 @@ def run(arguments: Sequence[str]) -> None:
         raise CornerfitError(f"--output writes .csv or .parquet, not {parsed.output}.")
     with workers.working():
         target = fit.resolve(parsed.target, parsed.quantile, parsed.levels)
-        data = open_table(source, fit.predictor(target).variables)
+        data = open_table(source, fit.predictor(target).variables, fit.recipe.labels)
         table, pieces, names = predictions.predictions(fit, data, target, parsed.interval)
         if table.reorders:
             pieces = iter([predictions.aligned(table, pieces, names).to_numpy()])

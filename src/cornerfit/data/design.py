@@ -6,6 +6,7 @@ import functools
 import itertools
 import math
 import operator
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -22,19 +23,39 @@ from cornerfit.numerics.jet import Jet
 
 MAX_COLUMNS = 2_500
 _ONE = Jet.of(1.0)
+_NUMERAL = re.compile(r"-?\d{1,15}(\.\d+)?")
+
+
+def _by_number(levels: Sequence[Any]) -> dict[float, int]:
+    """The levels that are written as numbers, by value; −1 where two have one value, as 1.1 and 1.10 do."""
+    found: dict[float, int] = {}
+    for position, level in enumerate(levels):
+        if isinstance(level, str) and _NUMERAL.fullmatch(level):
+            found[float(level)] = -1 if float(level) in found else position
+    return found
 
 
 def level_positions(text: Text, levels: Sequence[Any], name: str) -> Integers:
-    """Each row's position in `levels`, refusing a value that is not among them."""
-    known = {str(level): i for i, level in enumerate(levels)} | {level: i for i, level in enumerate(levels)}
-    positions = np.array([*(known.get(label, known.get(str(label), -1)) for label in text.labels.values), -1])[
-        text.codes
-    ]
+    """Each row's position in `levels`, refusing a value that is not among them.
+
+    A reader may have made the number 1 of the level "01", so a number and a text match if only one pair of them can.
+    """
+    known = {level: i for i, level in enumerate(levels)}
+    spelt, numerals = {str(level): i for i, level in enumerate(levels)}, _by_number(levels)
+
+    def position(label: Any) -> int:
+        if label in known:
+            return known[label]
+        if not isinstance(label, str):
+            return numerals.get(label, spelt.get(str(label), -1))
+        return spelt.get(label, known.get(float(label), -1) if _NUMERAL.fullmatch(label) else -1)
+
+    positions = np.array([*map(position, text.labels.values), -1])[text.codes]
     if positions.min(initial=0) < 0:
         unseen = text[positions < 0].present()
         raise CornerfitError(
             f"{name} has {listing(map(repr, unseen), most=4)}, which the model does not know. Its levels are "
-            f"{listing(map(repr, levels))}. Leave those rows out, or recode them."
+            f"{listing(map(repr, levels))}. Spell each as one of those, or refit with these rows."
         )
     return positions
 

@@ -1,37 +1,75 @@
-"""Text cells as numbers: missing codes, decimal commas and thousands separators."""
+"""What a column of text cells holds: numbers, numbers beyond a limit, dates, true and false, or codes and words."""
 
 from __future__ import annotations
 
+import contextlib
 import re
 import string
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from enum import Enum, auto
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cornerfit.errors import CornerfitError
+from cornerfit.errors import CornerfitError, listing, warn
+from cornerfit.numerics import Array, Mask
 
-MISSING = [
-    "",
-    "NA",
-    "N/A",
-    "n/a",
-    "#N/A",
-    "<NA>",
-    "NaN",
-    "nan",
-    "NAN",
-    "NULL",
-    "null",
-    ".",
-    "..",
-    ":",
-    "#NV",
-    *(f".{c}" for c in string.ascii_lowercase),
-]
+MISSING = (
+    *("", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NAN", "NULL", "null", ".", "..", ":", "#NV"),
+    *(f".{letter}" for letter in string.ascii_lowercase),
+)
+EXACT = "\0"  # stands before a workbook's true number in a column of text, whose point is a decimal point
+MEASURED = r"^-\d*[.,]\d|[.,]\d{6,}$"  # no code is a negative fraction, or has so many decimals
 _SPACERS = " '’\u00a0\u202f\u2009"
+_LIMIT = r"^(?:[<>]=?|[≤≥])[\s\pZ]*"
+
+
+class Use(Enum):
+    """What is known of a column's purpose. It decides whether 01 is the number 1."""
+
+    MEASURE = auto()  # the model computes with it
+    LABEL = auto()  # it names groups or levels
+    UNKNOWN = auto()  # it may be either
+    COPY = auto()  # it is written out again
+
+
+@dataclass(frozen=True)
+class Notation:
+    """How a file writes its numbers and its missing values."""
+
+    decimal: str | None = None  # for a column that proves no mark of its own
+    forced: bool = False  # the user gave the mark
+    point: bool = False  # without any proof, 1.234 is a fraction
+    na: tuple[str, ...] | None = None  # the user's missing codes
+    strict: bool = True  # an NA that could be a code is an error, and not a warning
+
+
+def is_text(column: Any) -> bool:
+    return bool(pa.types.is_string(column.type))
+
+
+def is_number(column: Any) -> bool:
+    return bool(pa.types.is_integer(column.type) or pa.types.is_floating(column.type))
+
+
+def flags(values: Any) -> Mask:
+    return np.asarray(values.fill_null(False).to_numpy(zero_copy_only=False), bool)
+
+
+def _has(cells: Any, pattern: str) -> Mask:
+    return flags(pc.match_substring_regex(cells, pattern))
+
+
+def _among(cells: Any, listed: Iterable[str]) -> Mask:
+    return flags(pc.is_in(cells, pa.array(list(listed), pa.string())))
+
+
+def _without(cells: Any, rows: Any) -> Any:
+    return pc.if_else(rows, pa.scalar(None, cells.type), cells)
 
 
 def _pattern(decimal: str) -> str:
@@ -41,63 +79,162 @@ def _pattern(decimal: str) -> str:
     return rf"^[-+]?(({whole}({mark}\d*)?|{mark}\d+)([eE][-+]?\d+)?|(?i:inf(inity)?))$"
 
 
-def _valid(cells: Any) -> dict[str, Any]:
-    return {mark: pc.match_substring_regex(cells, _pattern(mark)) for mark in ".,"}
+class _Cells:
+    """The distinct cells of a column, each taken apart as a number with perhaps the sign of a limit before it."""
 
+    def __init__(self, column: Any) -> None:
+        encoded = (column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column).dictionary_encode()
+        self.rows, self.exact = encoded.indices, flags(pc.starts_with(encoded.dictionary, EXACT))
+        self.counts = np.bincount(self.rows.drop_null().to_numpy(), minlength=len(self.exact))
+        self.text = pc.utf8_trim_whitespace(pc.utf8_ltrim(encoded.dictionary, EXACT))
+        if not flags(pc.string_is_ascii(self.text)).all():
+            self.text = pa.array([unicodedata.normalize("NFC", cell) for cell in self.text.to_pylist()], pa.string())
+        self.bounded = _has(self.text, _LIMIT)
+        body = pc.replace_substring_regex(self.text, _LIMIT, "") if self.bounded.any() else self.text
+        self.body = pc.replace_substring(body, "−", "-")
+        self.valid = {mark: self.exact | _has(self.body, _pattern(mark)) for mark in ".,"}
+        self.proof = {mark: self.valid[mark] & ~self.valid[other] for mark, other in (".,", ",.")}
 
-def _proof(valid: dict[str, Any]) -> dict[str, int]:
-    """For each decimal mark, the number of cells that are numbers with it alone."""
-    return {mark: pc.sum(pc.and_not(valid[mark], valid[other])).as_py() or 0 for mark, other in (".,", ",.")}
+    def mark(self, notation: Notation) -> str | None:
+        """The decimal mark: the user's, or else the one that this column proves, or else the file's."""
+        votes = {mark: int(proof.sum()) for mark, proof in self.proof.items()}
+        return notation.decimal if notation.forced or not any(votes.values()) else max(votes, key=votes.__getitem__)
+
+    def plain(self, mark: str) -> Any:
+        """Each number with a decimal point and no thousands separator; null for the other cells."""
+        bare = pc.replace_substring_regex(self.body, f"^\\+|[{',.'[mark == ',']}{_SPACERS}]", "")
+        return _without(pc.if_else(self.exact, self.body, pc.replace_substring(bare, mark, ".")), ~self.valid[mark])
+
+    def first(self, among: Mask) -> str:
+        return str(self.text[int(np.argmax(among))].as_py())
 
 
 def decimal_mark(cells: Iterable[str]) -> str | None:
     """The mark that some cells prove, if they prove one only."""
-    proved = [
-        mark for mark, found in _proof(_valid(pa.array([cell.strip() for cell in cells], pa.string()))).items() if found
-    ]
+    proved = [mark for mark, proof in _Cells(pa.array(list(cells), pa.string())).proof.items() if proof.any()]
     return proved[0] if len(proved) == 1 else None
 
 
-def cleaned(column: Any, name: str, decimal: str | None, forced: bool = False) -> Any:
-    """A text column as numbers or booleans if it is that. `decimal` is the file's mark, for a column that proves none.
+def figures(column: Any, notation: Notation) -> Array | None:
+    """A column as floats, with NaN for any stray word; None if it is not mostly numbers."""
+    if is_text(column):
+        cells = _Cells(column)
+        mark = cells.mark(notation) or ("." if notation.point else ",")
+        if 2 * cells.counts[cells.valid[mark]].sum() <= cells.counts[~_among(cells.text, MISSING)].sum():
+            return None
+        column = _without(cells.plain(mark), cells.bounded).cast(pa.float64()).take(cells.rows)
+    if not is_number(column):
+        return None
+    return np.asarray(_coded_missing(column, notation).to_numpy(zero_copy_only=False), float)
 
-    If a stray word keeps the column text, its numbers are still rewritten, so that a later error quotes the word.
-    """
-    if not (pa.types.is_string(column.type) or pa.types.is_large_string(column.type)):
+
+def converted(column: Any, name: str, use: Use, notation: Notation, quoted: Callable[[], Mask | None]) -> Any:
+    """A column in the type that its cells have. `quoted()` tells which cells stood in quotes, if any did."""
+    if is_text(column):
+        with contextlib.suppress(pa.ArrowInvalid):  # plain whole numbers, such as most ids, need no more thought
+            if (whole := column.cast(pa.int64())).cast(pa.string()).equals(column):
+                return _coded_missing(whole, notation)
+        cells = _Cells(column)
+        values = _numbers(cells, name, use, notation)
+        column = _words(cells, name, use, notation, quoted) if values is None else values.take(cells.rows)
+    return _coded_missing(column, notation)
+
+
+def _coded_missing(column: Any, notation: Notation) -> Any:
+    """A missing code such as −99 also stands for −99.0."""
+    codes = [float(code) for code in notation.na or () if re.fullmatch(r"-?\d+(\.\d+)?", code)]
+    if not codes or not is_number(column):
         return column
-    encoded = column.combine_chunks().dictionary_encode()
-    cells = pc.utf8_trim_whitespace(encoded.dictionary)
-    if not pc.all(pc.string_is_ascii(cells)).as_py():
-        cells = pa.array([unicodedata.normalize("NFC", cell) for cell in cells.to_pylist()], cells.type)
-    cells = pc.if_else(pc.is_in(cells, pa.array(MISSING, cells.type)), None, cells)
-    lower = pc.utf8_lower(cells)
-    if pc.all(pc.is_in(lower.drop_null(), pa.array(["true", "false"], cells.type))).as_py():
-        return pc.equal(lower, "true").take(encoded.indices)
-    signed = pc.replace_substring(cells, "−", "-")
-    valid = _valid(signed)
-    either = pc.or_(*valid.values())
-    if pc.mean(either.cast(pa.int8()).take(encoded.indices)).as_py() in (None, 0):
-        return cells.take(encoded.indices)
-    all_numbers, proof = pc.all(either).as_py(), _proof(valid)
-    mark = decimal if forced or not any(proof.values()) else max(proof, key=proof.__getitem__)
-    if all_numbers and not forced and all(proof.values()):
-        both = [signed.filter(pc.and_not(valid[a], valid[b]))[0].as_py() for a, b in (".,", ",.")]
+    return _without(column, pc.is_in(column.cast(pa.float64(), safe=False), pa.array(codes)))
+
+
+def _numbers(cells: _Cells, name: str, use: Use, notation: Notation) -> Any:
+    """The distinct cells as numbers, or as text in one spelling if some are <0.5 or stray words. None for codes."""
+    missing = _among(cells.text, (*MISSING, *(notation.na or ())))
+    either = (cells.valid["."] | cells.valid[","]) & ~missing
+    if not either.any():
+        return None
+    as_written, all_numbers = use in (Use.LABEL, Use.COPY), bool((either | missing).all())
+    mark, doubtful = cells.mark(notation), either & ~cells.exact & _has(cells.text, "[.,]")
+    mixed = not notation.forced and all(proof.any() for proof in cells.proof.values())
+    point = notation.point or _has(cells.text, r"\.")[cells.exact].any()
+    if mark is None and (not doubtful.any() or (point and not _has(cells.text, ",")[doubtful].any())):
+        mark = "."
+    if as_written and (mark is None or not all_numbers or mixed or cells.bounded.any()):
+        return None
+    if all_numbers and mixed:
         raise CornerfitError(
-            f"Column {name!r} mixes decimal marks, as in {both[0]!r} and {both[1]!r}. Make them alike in the file."
+            f"Column {name!r} mixes decimal marks, as in {cells.first(cells.proof['.'])!r} and "
+            f"{cells.first(cells.proof[','])!r}. Make them alike in the file."
         )
-    doubtful = signed.filter(pc.match_substring_regex(signed, "[.,]"))
-    if all_numbers and mark is None and len(doubtful):
+    if mark is None:
+        if not all_numbers:
+            return None
         raise CornerfitError(
-            f"In column {name!r}, {doubtful[0].as_py()!r} could have a decimal mark or a thousands separator. Say "
-            "which is the "
-            "decimal mark: cf.read(path, decimal=',') or decimal='.', or --decimal on the command line."
+            f"In column {name!r}, {cells.first(doubtful)!r} could have a decimal mark or a thousands separator. Say "
+            "which is the decimal mark: cf.read(path, decimal=',') or decimal='.', or --decimal on the command line."
         )
-    mark = mark or "."
-    bare = pc.replace_substring(
-        pc.replace_substring_regex(signed, f"^\\+|[{',.'[mark == ',']}{_SPACERS}]", ""), mark, "."
-    )
-    if not pc.all(valid[mark]).as_py():
-        mostly = pc.mean(valid[mark].cast(pa.int8()).take(encoded.indices)).as_py() > 0.5
-        return (pc.if_else(valid[mark], bare, cells) if mostly else cells).take(encoded.indices)
-    whole = pc.all(pc.match_substring_regex(bare, r"^-?\d{1,18}$")).as_py()
-    return bare.cast(pa.int64() if whole else pa.float64()).take(encoded.indices)
+    valid, plain = cells.valid[mark] & ~missing, _without(cells.plain(mark), missing)
+    if (valid | missing).all() and not cells.bounded[valid].any():
+        whole = _has(plain, r"^-?\d{1,18}$")[valid].all()
+        values = plain.cast(pa.int64() if whole else pa.float64())
+        return None if _are_codes(cells.text.filter(valid), values.filter(valid), use, mark) else values
+    # A stray word keeps the column text. Its numbers are still rewritten, so that a later error quotes the word.
+    mostly = 2 * cells.counts[valid].sum() > cells.counts[~missing].sum()
+    if as_written or not (mostly and (use is Use.MEASURE or cells.bounded[valid].any() or notation.decimal == ",")):
+        return None
+    signs = np.where(cells.bounded, np.where(_has(cells.text, "^[<≤]"), "<", ">"), "")
+    signed = pc.binary_join_element_wise(pa.array(signs, pa.string()), plain, "")
+    return _without(pc.if_else(valid, signed, cells.text), missing)
+
+
+def _are_codes(cells: Any, values: Any, use: Use, mark: str) -> bool:
+    """Whether making numbers of these cells would lose something of an id or a level."""
+    if use is Use.MEASURE or (use is Use.UNKNOWN and _has(cells, MEASURED).any()):
+        return False
+    # 0 beside 0.0 is how a censored outcome is often written.
+    compared = flags(pc.not_equal(values, 0)) | (use is not Use.UNKNOWN)
+    merged = len(values.filter(compared).unique()) < len(cells.filter(compared).unique())
+    if merged or _has(cells, r"^-?(0\d+|\d{19,})$|^0\d+[.,]").any():
+        return True
+    if use is Use.UNKNOWN:
+        return False
+    point = re.escape(mark)
+    if not _has(cells, rf"^-?\d+({point}\d+)?(e[-+]\d+)?$").all():
+        return True
+    padded = _has(cells, rf"{point}\d+0$").any()
+    decimals = pc.utf8_length(pc.replace_substring_regex(cells, r"^-?\d+", ""))
+    return bool(padded and (use is Use.COPY or len(decimals.unique()) > 1))  # 1.10 beside 1.2 is no rounded number
+
+
+def _words(cells: _Cells, name: str, use: Use, notation: Notation, quoted: Callable[[], Mask | None]) -> Any:
+    """A column that is not numbers: true and false, dates, or text."""
+    given = ("", *(notation.na or ()))
+    if use is Use.COPY:
+        return _without(cells.text, _among(cells.text, given)).take(cells.rows)
+    text = _without(cells.text, _among(cells.text, (*MISSING, *given)))
+    filled = text.drop_null()
+    if len(filled) and _among(pc.utf8_lower(filled), ["true", "false"]).all():
+        return pc.equal(pc.utf8_lower(text), "true").take(cells.rows)
+    if len(filled) and _has(filled, r"^\d{4}-\d\d-\d\d").all():
+        for kind in (pa.date32(), pa.timestamp("us"), pa.timestamp("ns"), pa.timestamp("us", "UTC")):
+            with contextlib.suppress(pa.ArrowInvalid):
+                return text.cast(kind).take(cells.rows)
+    if notation.na is not None:
+        return _without(cells.text, _among(cells.text, given)).take(cells.rows)
+    column, is_na = text.take(cells.rows), _among(cells.text, ["NA"])
+    if not is_na.any() or not _has(filled, r"\pL").any():
+        return column
+    in_quotes = quoted()
+    if in_quotes is not None and in_quotes.any():  # a file that quotes its text writes a missing value bare
+        return pc.if_else(in_quotes & flags(pa.array(is_na).take(cells.rows)), "NA", column)
+    if 2 * _has(filled, "^[A-Z][A-Z0-9]{1,4}$").sum() > len(filled):
+        doubt = (
+            f"Column {name!r} has NA among codes such as {listing(map(repr, sorted(filled[:3].to_pylist())))}, so it "
+            "could be a code or a missing value. Say which: cf.read(path, na='') keeps it as a code, and na='NA' "
+            "makes it missing (--na on the command line)."
+        )
+        if notation.strict:
+            raise CornerfitError(doubt)
+        warn(f"{doubt} It is read as missing.")
+    return column

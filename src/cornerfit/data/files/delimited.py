@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import bz2
-import codecs
 import contextlib
 import csv
 import gzip
@@ -11,7 +10,8 @@ import lzma
 import mmap
 import re
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -22,18 +22,22 @@ import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
 from cornerfit.data.files import cells, headers
-from cornerfit.data.files.sheet import Sheet
+from cornerfit.data.files.cells import Notation, Use
+from cornerfit.data.files.sheet import Sheet, is_prose
 from cornerfit.errors import CornerfitError, listing
 from cornerfit.machine import memory_bytes
+from cornerfit.numerics import Mask
 
 _OPENERS: dict[str, Any] = {
     ".gz": gzip.open,
+    ".gzip": gzip.open,
     ".bz2": bz2.open,
     ".xz": lzma.open,
     ".zst": lambda path: pa.input_stream(path),
 }
 _HEAD_BYTES = 1 << 18
-_ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]
+_ENCODINGS = ["utf_16", "utf_32", "cp1252", "latin_1"]
+_SEPARATORS = "\t;|, "  # a name holds the later ones more often than the earlier
 
 
 def _opened(path: Path) -> Any:
@@ -46,44 +50,33 @@ def _opened(path: Path) -> Any:
     return archive.open(members[0])
 
 
-def _encoding(sample: bytes, path: Path) -> str:
-    readings = charset_normalizer.from_bytes(sample, cp_isolation=_ENCODINGS, threshold=1.0)
-    # The library ranks readings by how much they resemble prose, which says nothing about a table of numbers.
-    found = min(
-        (name for reading in readings for name in reading.could_be_from_charset), key=_ENCODINGS.index, default=None
-    )
-    if found is None or (b"\0\0" in sample[:4096] and found not in ("utf_16", "utf_32")):
-        raise CornerfitError(
-            f"{path.name} is not text in a known encoding. Save it as UTF-8 CSV, or give it its format's extension."
-        )
-    return found
+def _is_utf8(raw: Any) -> bool:
+    ends = pa.array([0, len(raw)], pa.int64()).buffers()[1]
+    with contextlib.suppress(pa.ArrowInvalid):
+        pa.Array.from_buffers(pa.large_string(), 1, [None, ends, pa.py_buffer(raw)]).validate(full=True)
+        return True
+    return False
 
 
 def _utf8(path: Path) -> Any:
-    """The file as UTF-8 bytes, judged by its head. A plain file is mapped, not read."""
+    """The file as UTF-8 bytes. A plain file that is UTF-8 already is mapped, not read."""
     most = memory_bytes() // 4
     with _opened(path) as stream:
         plain = path.suffix.lower() not in (*_OPENERS, ".zip") and path.stat().st_size > 0
         raw = mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) if plain else stream.read(most + 1)
     if len(raw) > most:
         raise CornerfitError(
-            f"{path.name} is over {most / 2**30:.0f} GB of text, a quarter of the memory. Convert it to Parquet, "
+            f"{path.name} is over {most / 2**30:.1f} GB of text, a quarter of the memory. Convert it to Parquet, "
             "which is streamed."
         )
-    head = raw[:_HEAD_BYTES]
-    wide = head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    encoding = _encoding(head if wide or len(raw) <= _HEAD_BYTES else head[: head.rfind(b"\n") + 1], path)
-    return raw if encoding in ("ascii", "utf_8") else codecs.decode(raw[:], encoding, "replace").encode()
-
-
-def _decoded(column: Any, path: Path) -> Any:
-    """A column whose first accent came after the head."""
-    if not pa.types.is_binary(column.type):
-        return column
-    encoded = column.combine_chunks().dictionary_encode()
-    labels = encoded.dictionary.to_pylist()
-    encoding = _encoding(b"\n".join(labels), path)
-    return pa.chunked_array([pa.array([label.decode(encoding) for label in labels]).take(encoded.indices)])
+    if not _is_utf8(raw):
+        text = charset_normalizer.from_bytes(raw[:], cp_isolation=_ENCODINGS, threshold=1.0).best()
+        raw = None if text is None else str(text).encode()
+    if raw is None or b"\0" in raw[:4096]:
+        raise CornerfitError(
+            f"{path.name} is not text in a known encoding. Save it as UTF-8 CSV, or give it its format's extension."
+        )
+    return raw
 
 
 def _copied(text: bytes) -> Any:
@@ -92,9 +85,14 @@ def _copied(text: bytes) -> Any:
     return stream.getvalue()
 
 
-def _separator(line: str) -> str:
+def _separator(line: str, below: Sequence[str]) -> str:
+    """The separator of a line, among those that the lines below it have too."""
+    filled = [other for other in below if other.strip()]
+    shared = [mark for mark in _SEPARATORS if mark in line and 2 * sum(mark in row for row in filled) >= len(filled)]
+    sniffer = csv.Sniffer()
+    sniffer.preferred = list(_SEPARATORS)
     try:
-        return csv.Sniffer().sniff(line, ",;\t| ").delimiter
+        return sniffer.sniff(line[:4000], "".join(shared).strip(" ") or " " if shared else ",").delimiter
     except csv.Error:  # a single column
         return ","
 
@@ -103,13 +101,25 @@ def _split(line: str, separator: str) -> list[str]:
     return next(csv.reader([line], delimiter=separator, skipinitialspace=separator != " "), [])
 
 
+def _has_row_names(names: Sequence[str], body: Sequence[Sequence[str]]) -> bool:
+    """R's write.table gives its row names no heading. A first heading such as id shows that a later one was lost."""
+    firsts = [row[0] for row in body]
+    wider = sum(len(row) == len(names) + 1 for row in body) > 0.9 * len(body)
+    named = len(set(firsts)) == len(firsts) and not any(re.fullmatch(r"-?\d*[.,]\d+", cell) for cell in firsts)
+    return wider and named and not re.fullmatch(r"(?i)(.*[\W_])?(id|no|nr|obs|row|index|name)", names[0])
+
+
 class Delimited(Sheet):
-    def __init__(self, path: Path, expected: Sequence[str], decimal: str | None) -> None:
-        super().__init__(path, decimal)
+    def __init__(self, path: Path, expected: Sequence[str], notation: Notation, keep_totals: bool) -> None:
+        super().__init__(path, notation, keep_totals)
         self._text: Any = _utf8(path)
-        raw_lines = self._text[:_HEAD_BYTES].splitlines(keepends=True)[: 5 * headers.SEARCHED_ROWS]
+        self._has_quotes = False
+        raw_lines = self._text[:_HEAD_BYTES].splitlines(keepends=True)
+        raw_lines = raw_lines[
+            : min(5 * headers.SEARCHED_ROWS, max(1, len(raw_lines) - (len(self._text) > _HEAD_BYTES)))
+        ]
         lines = [line.decode("utf-8", "replace").rstrip("\r\n").removeprefix("\ufeff") for line in raw_lines]
-        separators = [_separator(line[:4000]) for line in lines[: headers.SEARCHED_ROWS]]
+        separators = [_separator(line, lines[i + 1 : i + 12]) for i, line in enumerate(lines[: headers.SEARCHED_ROWS])]
         rows = [_split(line, separator) for line, separator in zip(lines, separators, strict=False)]
         at = headers.header_row(
             rows, expected, lambda i: [_split(line, separators[i]) for line in lines[i + 1 : i + 12]]
@@ -117,82 +127,130 @@ class Delimited(Sheet):
         if at is None:
             raise CornerfitError(f"{path.name} is empty.")
         self.separator, self._start = separators[at], sum(map(len, raw_lines[: at + 1]))
+        self.pass_over([_split(line, self.separator) for line in lines[:at]], rows[at])
         body = [row for line in lines[at + 1 :] if any(row := _split(line, self.separator))]
         self.names = [headers.tidy(name) for name in rows[at]]
         # A separator may close every row but the header, or the header alone.
         while body and len(self.names) > len(body[0]) and not self.names[-1]:
             self.names.pop()
-        if body and not any(body[0][len(self.names) :]):
-            self.names += [""] * (len(body[0]) - len(self.names))
-        self.decimal = decimal or cells.decimal_mark(cell for row in body for cell in row[:200])
+        self._spare = range(0)
+        if body and not any(cell.strip() for row in body for cell in row[len(self.names) :]):
+            self._spare = range(len(self.names), len(body[0]))
+            self.names += [""] * len(self._spare)
+        elif body and _has_row_names(self.names, body):
+            self.names.insert(0, "")
+        decimal = notation.decimal or cells.decimal_mark({cell for row in body for cell in row[:200]})
         # With no proof either way, 1.234 is in doubt only beside semicolons, which come with decimal commas.
-        self._parsed_mark = self.decimal or ("," if self.separator == ";" else ".")
-        fraction = re.compile(rf"-?\d+{re.escape(self._parsed_mark)}\d+([eE][-+]?\d+)?")
-        self._fractions = {
-            position for position, cell in enumerate(body[0] if body else ()) if fraction.fullmatch(cell)
-        }
+        self.notation = replace(notation, decimal=decimal, point=self.separator != ";")
+        self._head = [set(column) for column in zip(*(row for row in body if len(row) == len(self.names)), strict=True)]
 
-    def cells(self, positions: Sequence[int]) -> list[Any]:
-        text, self._text = self._text or _utf8(self.path), None  # a fit should not hold on to the file's bytes
-        if not text[self._start : self._start + _HEAD_BYTES].strip():
-            return [pa.chunked_array([], pa.float64()) for _ in positions]
+    def _type(self, position: int, use: Use) -> Any:
+        """The type that a column's first cells promise. Text is taken apart later, at more cost."""
+        head = (self._head[position] if self._head else set()).difference(cells.MISSING)
+        mark = self.notation.decimal or ("." if self.notation.point else None)
+        measured = use is Use.MEASURE or (use is Use.UNKNOWN and any(re.search(cells.MEASURED, cell) for cell in head))
+        if not (measured and mark and head):
+            return pa.string()
+        if all(re.fullmatch(r"-?\d{1,18}", cell) for cell in head):
+            return pa.int64()
+        number = re.compile(rf"-?(\d+({re.escape(mark)}\d+)?([eE][-+]?\d+)?|inf)")
+        return pa.float64() if all(map(number.fullmatch, head)) else pa.string()
+
+    def _body(self) -> Any:
+        if self._text is None:
+            self._text = _utf8(self.path)
         # Arrow's threads must hold nothing of Python's: freeing it while Python exits would abort the process.
-        body = (pa.memory_map(str(self.path)).read_buffer() if isinstance(text, mmap.mmap) else _copied(text))[
-            self._start :
-        ]
-        quoted = text.find(b'"', self._start) >= 0
-        table = self._parsed(body, positions, quoted)
-        if quoted and np.count_nonzero(np.frombuffer(body, np.uint8) == ord("\n")) > table.num_rows:
-            self._refuse_swallowed_rows(self._parsed(body, range(len(self.names)), quoted))
-        return [_decoded(column, self.path) for column in table.columns]
+        mapped = isinstance(self._text, mmap.mmap)
+        return (pa.memory_map(str(self.path)).read_buffer() if mapped else _copied(self._text))[self._start :]
 
-    def _parsed(self, body: Any, positions: Sequence[int], quoted: bool) -> Any:
-        keys, ragged = [str(position) for position in range(len(self.names))], []
-        unproved = dict.fromkeys(keys, pa.string()) if self.decimal is None and self.separator == ";" else {}
+    def release(self) -> None:
+        self._text = None  # a fit should not hold on to the file's bytes
 
-        def parse(types: dict[str, Any], handler: Any) -> Any:
+    def cells(self, uses: Mapping[int, Use]) -> dict[int, Any]:
+        body = self._body()
+        if not self._text[self._start : self._start + _HEAD_BYTES].strip():
+            return {position: pa.chunked_array([], pa.float64()) for position in uses}
+        self._has_quotes = self._text.find(b'"', self._start) >= 0
+        table = self._parsed(body, {position: self._type(position, use) for position, use in uses.items()})
+        columns = dict(zip(uses, table.columns, strict=True))
+        if len(uses) == len(self.names):
+            if self._has_quotes and np.count_nonzero(np.frombuffer(body, np.uint8) == ord("\n")) > table.num_rows:
+                self._refuse_swallowed_rows(table)
+            if any(cells.flags(pc.match_substring_regex(columns[at], r"\S")).any() for at in self._spare):
+                raise CornerfitError(f"Rows of {self.path.name} have more cells than the header. Name every column.")
+        return columns
+
+    def quoted(self, position: int) -> Mask | None:
+        """Arrow can tell a quoted cell from a bare one only where it is a missing code, so every text is made one."""
+        if not self._has_quotes:
+            return None
+        body, text = self._body(), {position: pa.string()}
+        some = [cell for cell in self._parsed(body, text).column(0).unique()[:1000].to_pylist() if cell.isalnum()]
+        options = {"null_values": ["NA", *some], "strings_can_be_null": True, "quoted_strings_can_be_null": False}
+        column = self._parsed(body, text, **options).column(0)
+        return cells.flags(pc.is_in(column, pa.array(["NA", *some])))
+
+    def _parsed(self, body: Any, types: Mapping[int, Any], **options: Any) -> Any:
+        keys, uneven = [str(position) for position in range(len(self.names))], []
+
+        def parse(told: Mapping[int, Any], handler: Any) -> Any:
             return arrow_csv.read_csv(
                 pa.BufferReader(body),
                 arrow_csv.ReadOptions(
                     column_names=keys, block_size=max(1 << 20, 4096 * len(keys)), use_threads=not handler
                 ),
                 arrow_csv.ParseOptions(
-                    delimiter=self.separator, newlines_in_values=quoted, invalid_row_handler=handler
+                    delimiter=self.separator, newlines_in_values=bool(self._has_quotes), invalid_row_handler=handler
                 ),
                 arrow_csv.ConvertOptions(
-                    column_types=types | unproved,
-                    include_columns=[keys[position] for position in positions],
-                    null_values=cells.MISSING,
-                    true_values=["true", "True", "TRUE"],
-                    false_values=["false", "False", "FALSE"],
-                    decimal_point=self._parsed_mark,
+                    column_types={keys[position]: kind for position, kind in told.items()},
+                    include_columns=[keys[position] for position in types],
+                    decimal_point=self.notation.decimal or ".",
+                    check_utf8=False,
+                    **{"null_values": list(cells.MISSING), **options},
                 ),
             )
 
-        def uneven(row: Any) -> str:
-            filled = [cell.strip() for cell in _split(row.text, self.separator) if cell.strip(" \t\x1a")]
-            worded = bool(filled) and re.search(r"[^\W\d]{2}", filled[0]) and len(filled) < len(keys) / 2 + 1
-            if filled and (not worded or any(re.fullmatch(r"[-+\d.,]+", cell) for cell in filled[1:-1])):
-                ragged.append(row)  # not a note
+        def set_aside(row: Any) -> str:
+            uneven.append(row)
             return "skip"
 
         # Told its types, the parser can drop each piece of text as it goes, which halves its time.
         with contextlib.suppress(pa.ArrowInvalid):
-            return parse({keys[position]: pa.float64() for position in self._fractions}, None)
-        table = parse({}, uneven)
-        if ragged:
-            raise CornerfitError(
-                f"A row of {self.path.name} has {ragged[0].actual_columns} cells where the header has {len(keys)}: "
-                f"{ragged[0].text[:120]!r}. Mend it, or put quotes round a cell that holds {self.separator!r}."
-            )
+            return parse(types, None)
+        table = parse({position: kind for position, kind in types.items() if kind == pa.string()}, set_aside)
+        notes = self._notes(uneven, table.num_rows + len(uneven))
+        if self._keep is None:
+            self.left_out["notes"] = notes
         return table
 
-    def _refuse_swallowed_rows(self, table: Any) -> None:
-        """A stray quote makes one cell of all the lines up to the next."""
-        row = rf"\n([^\n]*[{self.separator}]){{{min(len(self.names) - 1, 200)}}}"
-        for name, column in zip(self.names, table.columns, strict=True):
-            if pa.types.is_string(column.type) and len(found := column.filter(pc.match_substring_regex(column, row))):
+    def _notes(self, uneven: Sequence[Any], rows: int) -> int:
+        """A row with too few or too many cells must be a comment, or a note below the table.
+
+        Nothing shows which cell a short row lacks, so to fill it up could shift its values.
+        """
+        notes = 0
+        for place, row in enumerate(uneven):
+            filled = [cell for cell in _split(row.text, self.separator) if cell.strip(" \t\x1a")]
+            below = rows - row.number == len(uneven) - 1 - place
+            worded = bool(filled) and (is_prose(filled[0]) or (len(filled) == 1 and not re.search(r"\d", filled[0])))
+            if filled and not (row.text.startswith("#") or (below and worded)):
                 raise CornerfitError(
-                    f"In column {name!r} of {self.path.name}, the cell {found[0].as_py()[:60]!r}… holds whole rows. "
-                    "Remove its stray quote."
+                    f"A row of {self.path.name} has {row.actual_columns} cells where the header has "
+                    f"{row.expected_columns}: {row.text[:120]!r}. Give every row a cell for each column, empty if need "
+                    f"be, and put quotes round a cell that holds {self.separator!r}."
                 )
+            notes += bool(filled)
+        return notes
+
+    def _refuse_swallowed_rows(self, table: Any) -> None:
+        """A stray quote makes one cell of all the lines up to the next, and that cell has a row's separators."""
+        last, mark = len(self.names) - 1, self.separator
+        for position, column in enumerate(table.columns):
+            for cell in column.filter(pc.match_substring(column, "\n")).to_pylist() if cells.is_text(column) else ():
+                first, *rows, end = [line.count(mark) for line in re.split(r"[\r\n]+", cell)]
+                if first == last - position and set(rows) <= {last} and (end == position or rows) and last:
+                    raise CornerfitError(
+                        f"In column {self.names[position]!r} of {self.path.name}, the cell {cell[:60]!r}… holds whole "
+                        "rows. Remove its stray quote."
+                    )

@@ -9,7 +9,6 @@ from collections.abc import Callable, Sequence
 from cornerfit.errors import CornerfitError
 
 SEARCHED_ROWS = 60
-_NUMBER = re.compile(r"[-+]?[\d.,]*\d([eE][-+]?\d+)?")
 
 
 def tidy(name: object) -> str:
@@ -22,6 +21,8 @@ def _folded(name: str) -> str:
 
 def find(name: str, names: Sequence[str]) -> int | None:
     """The position of a column: by its exact name, or else whatever the case, the padding and `_` for a space."""
+    if names.count(name) == 1:
+        return names.index(name)
     for same in (lambda other: other == name, lambda other: _folded(other) == _folded(name)):
         found = [position for position, other in enumerate(names) if same(other)]
         if len(found) > 1:
@@ -37,21 +38,29 @@ def matches(row: Sequence[str], expected: Sequence[str]) -> int:
     return len(set(map(_folded, row)) & set(map(_folded, expected)))
 
 
+def _filled(row: Sequence[str]) -> int:
+    return sum(bool(cell.strip()) for cell in row)
+
+
+def rows_of_data(rows: Sequence[Sequence[str]], names: Sequence[str]) -> int:
+    """How many of the rows above a header are too wide to be titles."""
+    return sum(_filled(row) > max(2, _filled(names) / 2) or _filled(row) == _filled(names) for row in rows)
+
+
 def header_row(
     rows: Sequence[Sequence[str]], expected: Sequence[str], below: Callable[[int], Sequence[Sequence[str]]]
 ) -> int | None:
-    """The first row that holds most of the model's columns; failing any, the first row of words as wide as the table.
+    """The first row that holds most of the model's columns; failing any, the first row as wide as the table.
 
     `below(i)` gives the rows after row i, divided as that row is.
     """
 
-    def filled(row: Sequence[str]) -> int:
-        return sum(bool(cell.strip()) for cell in row)
-
     def heads(i: int) -> bool:
-        widest = max(map(filled, below(i)), default=0)
-        words = sum(bool(cell.strip()) and not _NUMBER.fullmatch(cell.strip()) for cell in rows[i])
-        return widest > 1 and filled(rows[i]) >= max(2, 0.8 * widest - 1) and words > 0
+        widest = max(map(_filled, below(i)), default=0)
+        unnamed = int(len(rows[i]) > 1 and not rows[i][0].strip() and bool(rows[i][1].strip()))  # a column of row names
+        return any(len(row) > 1 and _filled(row) for row in below(i)) and _filled(rows[i]) + unnamed >= max(
+            2, 0.8 * widest - 1
+        )
 
     scores = [matches(row, expected) for row in rows]
     best = [i for i, score in enumerate(scores) if score and score == max(scores)]
@@ -60,6 +69,6 @@ def header_row(
         *(i for i in best if heads(i)),
         *best,
         *filter(heads, range(len(rows))),
-        *(i for i, row in enumerate(rows) if filled(row)),
+        *(i for i, row in enumerate(rows) if _filled(row)),
     ]
     return next(iter(order), None)

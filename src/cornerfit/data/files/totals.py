@@ -1,99 +1,336 @@
-"""Rows that sum up other rows. A label alone does not settle it: a firm may be called Total, and a rating Average."""
+"""Rows that sum up other rows: their label must say so, and their figures must agree.
+
+Neither settles it alone. A firm may be called Total, and a small count may be the sum of the others.
+"""
 
 from __future__ import annotations
 
+import functools
+import itertools
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
+import pyarrow.compute as pc
 
-from cornerfit.numerics import Array, Mask
+from cornerfit.data.files import cells
+from cornerfit.numerics import Array, Integers, Mask
 
-SUMS = r"(sub)?totals?|totaal|totale|sum|summe|somme|suma|gesamt\w*|insgesamt|(teil)?ergebnis"
-_MEANS = "means?|averages?|avg|mittelwert|durchschnitt|moyenne|media"
-_STATISTICS: dict[str, list[Callable[[Array], float]]] = {
-    SUMS: [np.sum, np.mean],
-    _MEANS: [np.mean],
-    "median": [np.median],
-    r"sd|std\w*|standard deviation": [np.std, lambda values: float(np.std(values, ddof=1))],
+_SUM = (
+    r"(?:grand |sub[- ]?)?totals?|totaal|totale|sum|(?:zwischen)?summe|somme|suma|gesamt\w*|insgesamt|(?:teil)?ergebnis"
+    "|итого|всего|[合总総小][计計]"
+)
+_MEAN = "means?|averages?|avg|mittelwert|durchschnitt|moyenne|media"
+# The words for sums and means may stand beside a group's name. The others must be the whole label.
+_STATISTICS: dict[str, list[Callable[[Array], Any]]] = {
+    "median|50%": [np.median],
+    "25%": [functools.partial(np.quantile, q=0.25)],
+    "75%": [functools.partial(np.quantile, q=0.75)],
+    r"s\.?d|std\w*|st(?:d|andard)?\.? ?dev\w*": [np.std, functools.partial(np.std, ddof=1)],
+    "var|variance": [np.var, functools.partial(np.var, ddof=1)],
     "min|minimum": [np.min],
     "max|maximum": [np.max],
-    "n|count|obs|anzahl": [len],
+    "n|count|obs|observations|anzahl": [len],
 }
-LABEL = rf"(?i)\b({'|'.join(_STATISTICS)})\b"
-_MOST_LABELLED = 2_000
-_FOOT_ROWS = 12
+_WORD = rf"(?i)(?:^|[\W_])({_SUM}|{_MEAN}|^all$|^overall$)(?:$|[\W_])"
+_LABEL = rf"{_WORD}|^\W*(?:{'|'.join(_STATISTICS)})\W*$"
+_LONGEST_LABEL = 80
+_FOOT_ROWS = 15
+_MOST_KEYS = 6
+_NESTING = 4
+_EVIDENCE = 3  # terms beyond the first of each sum: fewer add up by chance
 
 
-def _agrees(values: Array, wanted: Array) -> Mask:
-    """Equal, but for the rounding of a printed figure."""
-    whole = values == np.round(values)
-    return np.abs(values - wanted) <= np.where(whole, 1e-4, 5e-3) * np.abs(wanted)
+class Label(NamedTuple):
+    text: str
+    word: str  # the statistic that it names
+    before: str
+    after: str
+
+    @staticmethod
+    def of(text: str) -> Label:
+        text = text.strip()
+        found = re.search(_WORD, text)
+        if found is None:
+            return Label(text, re.sub(r"^\W+|[^\w%]+$", "", text).lower(), "", "")
+        before, after = (part.strip(" _-:.,*()") for part in (text[: found.start(1)], text[found.end(1) :]))
+        return Label(text, found[1].lower(), before, after)
+
+    @property
+    def is_sum(self) -> bool:
+        return bool(re.fullmatch(f"{_SUM}|all|overall", self.word))
+
+    @property
+    def is_mean(self) -> bool:
+        return bool(re.fullmatch(_MEAN, self.word))
 
 
-def _summarises(numbers: Array, row: int, block: Array, statistics: list[Callable[[Array], float]]) -> bool:
-    """Whether two thirds of the row's figures are such statistics of the block's columns."""
-    votes = []
-    for value, column in zip(numbers[:, row], block, strict=True):
-        if np.isfinite(value) and len(column := column[np.isfinite(column)]) > 1:
-            votes.append(bool(_agrees(value, np.array([statistic(column) for statistic in statistics])).any()))
-    return bool(votes) and 3 * sum(votes) >= 2 * len(votes) and bool(np.nan_to_num(numbers[:, row]).any())
+class Labelled(NamedTuple):
+    """The rows of one column whose label names a statistic."""
+
+    position: int
+    rows: Integers
+    codes: Integers  # for each of those rows, a position in `labels`
+    labels: list[Label]
 
 
-def labelled(numbers: Array, labels: Mapping[int, str]) -> list[int]:
-    """Of the rows with a label such as "North total" or "Mean", those whose figures bear it out.
+class Verdict(NamedTuple):
+    totals: Mask
+    labels: list[str]
+    doubt: tuple[int, str] | None  # a row that may be a total or not, and why
 
-    `numbers` is (columns × rows). A row may sum up the rows above it, those below it, or all of them.
-    """
-    size, rows, found = numbers.shape[1], sorted(labels), []
-    ordinary = numbers[:, np.setdiff1d(np.arange(size), rows)]
-    for place, row in enumerate(rows if len(rows) <= _MOST_LABELLED else ()):
-        statistics = [
-            f for words, own in _STATISTICS.items() if re.search(rf"(?i)\b({words})\b", labels[row]) for f in own
+
+class Agreement(NamedTuple):
+    agrees: Mask
+    tested: Mask  # a row of zeros, or the total of a single row, proves nothing
+    evidence: int
+
+
+def _labelled(position: int, column: Any) -> Labelled | None:
+    encoded = column.combine_chunks().dictionary_encode()
+    short = pc.less_equal(pc.utf8_length(encoded.dictionary), _LONGEST_LABEL)
+    texts = pc.utf8_trim_whitespace(pc.if_else(short, encoded.dictionary, ""))
+    named = pc.match_substring_regex(texts, _LABEL)
+    rows = np.flatnonzero(cells.flags(named.take(encoded.indices)))
+    if not len(rows):
+        return None
+    codes = (np.cumsum(cells.flags(named)) - 1)[encoded.indices.take(rows).to_numpy()]
+    return Labelled(position, rows, codes, [Label.of(text) for text in texts.filter(named).to_pylist()])
+
+
+def _last_digit(values: Array) -> Array:
+    """The unit to which each printed figure was rounded."""
+    unit = np.zeros(np.shape(values))
+    for decimals in range(8, -1, -1):
+        unit = np.where(np.round(values, decimals) == values, 10.0**-decimals, unit)
+    return unit
+
+
+def _is_sum(values: Any, sums: Any, terms: Any) -> Mask:
+    """Equal, but for the rounding of the total and of its terms."""
+    half = _last_digit(values) / 2
+    close: Mask = np.abs(values - sums) <= half + np.minimum(half * terms, 5e-3 * np.abs(sums)) + 1e-5 * np.abs(sums)
+    return close & np.isfinite(sums)
+
+
+def _is_statistic(values: Array, wanted: Array, spread: Array) -> Mask:
+    """Equal but for rounding, where that is too fine to be met by chance."""
+    return np.abs(values - wanted) <= np.minimum(_last_digit(values) / 2, spread / 20) + 1e-6 * np.abs(wanted)
+
+
+class _Search:
+    def __init__(self, columns: Sequence[Any], notation: cells.Notation) -> None:
+        self.columns, self.notation, self.size = columns, notation, len(columns[0])
+        texts = (_labelled(position, column) for position, column in enumerate(columns) if cells.is_text(column))
+        self.labelled = [found for found in texts if found]
+        self.found = np.zeros(self.size, bool)
+        self.doubts: dict[int, str] = {}
+        self._figures: dict[int, Array | None] = {}
+        self._codes: dict[int, Integers] = {}
+
+    def figures(self) -> Iterator[Array]:
+        """The columns of numbers, converted only when they are asked for. A row counter is in no total."""
+        for position in sorted(range(len(self.columns)), key=lambda at: cells.is_text(self.columns[at])):
+            if position not in self._figures:
+                values = cells.figures(self.columns[position], self.notation)
+                counter = values is not None and values[1] - values[0] == 1 and np.all(np.diff(values) == 1)
+                self._figures[position] = None if counter and self.size > 3 else values
+            if (found := self._figures[position]) is not None:
+                yield found
+
+    def codes(self, position: int) -> Integers:
+        if position not in self._codes:
+            encoded = self.columns[position].combine_chunks().dictionary_encode(null_encoding="encode")
+            self._codes[position] = encoded.indices.to_numpy().astype(np.int64)
+        return self._codes[position]
+
+    def agreement(self, rows: Integers, blocks: Integers, base: Mask, is_sum: bool) -> Agreement:
+        """Whether each of `rows` is the sum, or the mean, of the `base` rows that share its number in `blocks`."""
+        hits, misses, gross, strong, evidence = np.zeros((5, len(rows)))
+        members, own, most = blocks[base], blocks[rows], int(blocks.max()) + 1
+        for column in self.figures():
+            values, known = column[rows], np.isfinite(column[base])
+            x = np.where(known, column[base], 0)
+            n, sums, second = (np.bincount(members, w, most)[own] for w in (known, x, np.abs(x) if is_sum else x * x))
+            mean = sums / n
+            if is_sum:
+                terms = np.bincount(members, x != 0, most)[own]
+                # A figure that repeats its block's, such as the year, speaks neither for the row nor against it.
+                votes = np.isfinite(values) & ~np.isclose(values, np.nan_to_num(mean), rtol=1e-9, atol=0)
+                hit = votes & _is_sum(values, sums, terms) & (values != 0)
+                strong += hit & (terms > 1) & np.isclose(second, np.abs(sums), rtol=1e-9, atol=0)
+                evidence += hit * (terms - 1)
+            else:
+                spread = np.sqrt(np.maximum(second / n - mean**2, 0))
+                same = _is_statistic(values, mean, spread)
+                votes = np.isfinite(values) & ~(same & (spread <= 1e-6 * np.abs(mean)))
+                hit = votes & same
+                evidence += hit & (n > 2)
+            hits, misses = hits + hit, misses + (votes & ~hit)
+            gross += votes & ~hit & (np.abs(values) >= np.abs(sums))
+        # Beside an undoubted sum, a figure smaller than its column's sum may be a rate, which does not add up.
+        agrees = (hits >= 2 * misses) | ((strong > 0) & (hits >= gross))
+        return Agreement(agrees, hits + misses > 0, int(evidence[agrees].sum()))
+
+    def runs(self, rows: Integers, base: Mask, is_sum: bool, step: int) -> Agreement:
+        """Totals below (`step` 1) or above (−1) their rows. One that follows another sums up a wider run."""
+        place = np.arange(len(rows))
+        adjacent = np.diff(np.cumsum(base[::step])[::step][rows[::step]], prepend=-1) == 0
+        depths = (place - np.maximum.accumulate(np.where(adjacent, 0, place)))[::step]
+        agrees, tested, evidence = np.zeros(len(rows), bool), np.ones(len(rows), bool), 0
+        for depth in range(min(int(depths.max()) + 1, _NESTING)):
+            ends = np.bincount(rows[depths >= depth], minlength=self.size)
+            blocks, these = np.cumsum(ends[::step])[::step] - ends, depths == depth
+            agrees[these], tested[these], more = self.agreement(rows[these], blocks, base, is_sum)
+            evidence += more
+        return Agreement(agrees, tested, evidence)
+
+    def groupings(self, column: Labelled, members: Mask, base: Mask) -> Iterator[Integers]:
+        """Ways to give each total its rows by what they share: the name in its label, or keys such as the year."""
+        rows = column.rows[members]
+        keys = [self.codes(at) for at in range(len(self.columns)) if at != column.position] if len(rows) > 1 else []
+        if any(names := [label.before or label.after for label in column.labels]):
+            texts = pc.utf8_trim_whitespace(self.columns[column.position]).to_numpy(zero_copy_only=False)
+            texts[column.rows] = np.array(names, object)[column.codes]
+            keys.insert(0, pd.factorize(texts, use_na_sentinel=False)[0])
+        keys = [key for key in keys if 0 < key.max() < self.size / 2 and np.isin(key[rows], key[base]).mean() > 0.5]
+
+        def joined(chosen: Sequence[int], among: Any) -> Integers:
+            blocks = np.zeros(self.size, np.int64)[among]
+            for at in chosen:
+                blocks = pd.factorize(blocks * self.size + keys[at][among])[0]
+            return blocks
+
+        tried: list[set[int]] = []
+        for size in range(_MOST_KEYS + 1):
+            for chosen in itertools.combinations(range(min(len(keys), _MOST_KEYS)), size):
+                if not any(less <= set(chosen) for less in tried) and joined(chosen, rows).max() + 1 == len(rows):
+                    tried.append(set(chosen))
+                    yield joined(chosen, slice(None))
+
+    def family(self, column: Labelled, members: Mask, is_sum: bool) -> None:
+        """Rows with one form of label are totals if most of them agree, and a level if most do not."""
+        rows, best = column.rows[members], None
+
+        def attempts() -> Iterator[Agreement]:
+            # Other labelled rows may be totals too, or observations.
+            others = [np.unique(np.concatenate([each.rows for each in self.labelled])), column.rows, rows]
+            for excluded in {len(each): each for each in others}.values():
+                base = np.bincount(excluded, minlength=self.size) == 0
+                yield from (self.runs(rows, base, is_sum, step) for step in (1, -1))
+                yield from (self.agreement(rows, b, base, is_sum) for b in self.groupings(column, members, base))
+
+        for agrees, tested, evidence in attempts():
+            if evidence >= _EVIDENCE and agrees[tested].mean() > 0.5 and (best is None or agrees.sum() > best.sum()):
+                best = agrees
+                if best.all():
+                    break
+        if best is not None:
+            self.found[rows[best]] = True
+            why = "is labelled like the file's totals, yet its figures are not those of the rows that it would sum up"
+            self.doubts |= dict.fromkeys(rows[~best].tolist(), why)
+
+    def families(self) -> None:
+        for column in self.labelled:
+            forms = [(label.word, bool(label.before), bool(label.after)) for label in column.labels]
+            for form, label in dict(zip(forms, column.labels, strict=True)).items():
+                if label.is_sum or label.is_mean:
+                    self.family(column, np.array([form == other for other in forms])[column.codes], label.is_sum)
+
+    def label(self, row: int) -> tuple[Label, int] | None:
+        """A row's label, and the number of rows that have it."""
+        found = []
+        for column in self.labelled:
+            if (at := np.searchsorted(column.rows, row)) < len(column.rows) and column.rows[at] == row:
+                found.append((column.labels[column.codes[at]], int(np.sum(column.codes == column.codes[at]))))
+        return min(found, key=lambda each: (each[1], not each[0].is_sum), default=None)
+
+    def share(self, row: int, label: Label, base: Mask) -> float:
+        """The share of a row's figures that are the statistic of the `base` rows which its label names."""
+        if label.is_sum:
+            agrees, tested, _ = self.agreement(np.array([row]), np.zeros(self.size, int), base, True)
+            return float(agrees[0] and tested[0])
+        named = [f for words, own in _STATISTICS.items() if re.fullmatch(words, label.word) for f in own]
+        votes = [
+            _is_statistic(column[row], np.array([statistic(x) for statistic in named or [np.mean]]), x.std()).any()
+            for column in self.figures()
+            if np.isfinite(column[row]) and len(x := column[base & np.isfinite(column)]) > 2 and np.ptp(x)
         ]
-        is_sum, recurs = np.sum in statistics, list(labels.values()).count(labels[row]) > 1
-        blocks = [ordinary] if not recurs and (row >= size - _FOOT_ROWS or row < _FOOT_ROWS) else []
-        above, below = rows[place - 1] + 1 if place else 0, rows[place + 1] if place + 1 < len(rows) else size
-        if is_sum or (np.mean in statistics and not recurs):
-            blocks += [numbers[:, above:row], numbers[:, row + 1 : below]]
-        # A recurring label may be a level, and a level's row can equal the mean of two others by chance.
-        if any(_summarises(numbers, row, block, [np.sum] if recurs else statistics) for block in blocks):
-            found.append(row)
-    return found
+        return float(np.mean(votes)) if votes else 0.0
+
+    def has_figures(self, row: int) -> bool:
+        return any(np.isfinite(column[row]) for column in self.figures())
+
+    def foot(self, step: int) -> None:
+        """A block of statistics of the whole table, at its foot (`step` 1) or its head (−1)."""
+        edge = list(range(self.size)[::step][2:][-_FOOT_ROWS:])
+        labels = {row: found for row in edge if (found := self.label(row))}
+        # A level's row can equal a maximum by chance. A sum is surer, so a firm or two may share its label.
+        telling = {row for row, (label, rows) in labels.items() if rows <= (3 if label.is_sum else 1)}
+        for start in labels if telling else ():
+            block = [row for row in edge[edge.index(start) :] if row in labels or self.has_figures(row)]
+            base = ~self.found & ((np.arange(self.size) - start) * step < 0)
+            if base.sum() < 2 or self.share(start, labels[start][0], base) < 2 / 3:
+                continue
+            shares = {row: self.share(row, labels[row][0], base) for row in block if row in labels}
+            agreeing = [row for row, share in shares.items() if share >= (2 / 3 if len(shares) > 1 else 1)]
+            if telling.intersection(agreeing) and 2 * len(agreeing) >= len(block):
+                self.found[agreeing] = True
+                why = "lies among statistics of the table, yet it is not one that can be checked against the other rows"
+                self.doubts |= dict.fromkeys(filter(self.has_figures, block), why)
+                return
+
+    def last_labels(self) -> None:
+        """A table that ends in Total, or a long one that ends in statistics, is in doubt if they do not agree."""
+        last: dict[int, Label] = {}
+        for row in range(self.size)[::-1][:_FOOT_ROWS]:
+            if not (found := self.label(row)) or found[1] > 1 or found[0].before or found[0].after:
+                break
+            if not self.found[row] and self.has_figures(row):
+                last[row] = found[0]
+        for row, label in last.items():
+            if re.fullmatch(_SUM, label.word) or (self.size > 2 * _FOOT_ROWS and (label.is_mean or len(last) > 1)):
+                self.doubts[row] = "ends the table like a total, yet its figures are not those of the rows above"
+
+    def unlabelled(self, step: int) -> None:
+        """The last row (`step` 1) or the first (−1) is in doubt if it is the sum of the others in every column."""
+        rows = ~self.found if self.found.any() else slice(None)
+        hits = misses = evidence = 0
+        for column in self.figures():
+            ordered = column[rows][::step]
+            value, others = ordered[-1], ordered[:-1]
+            total, terms = np.nansum(others), np.count_nonzero(np.abs(others) > 0)
+            if value and _is_sum(value, total, terms):
+                # Terms of both signs can cancel to an ordinary value by chance.
+                hits, evidence = hits + 1, evidence + (int(terms) - 1 if abs(value) > np.nanmax(np.abs(others)) else 0)
+            elif not np.isnan(value) and np.any(others != value):
+                misses += 1
+            if misses > 1:
+                return
+        if evidence > _EVIDENCE and hits >= 2 * misses:  # one column may be an id
+            row = int(np.arange(self.size)[rows][::step][-1])
+            self.doubts[row] = "equals the sum of the other rows, yet no label says that it is a total"
 
 
-def _chain(numbers: Array) -> list[int]:
-    """Rows that each equal the sum since the last such row, if they run on to the table's end."""
-    values, start = np.nan_to_num(numbers), 0
-    found: list[int] = []
-    while start < values.shape[1] and len(found) < _MOST_LABELLED:
-        rest = values[:, start:]
-        sums, terms = np.cumsum(rest, axis=1) - rest, np.cumsum(rest != 0, axis=1) - 1
-        votes = np.count_nonzero((terms > 1) & (rest != 0) & (np.abs(rest - sums) <= 1e-4 * np.abs(sums)), axis=0)
-        hits = np.flatnonzero((votes > 0) & (2 * votes >= np.count_nonzero(rest, axis=0)))
-        if not len(hits):
-            break
-        # A short block adds up by chance, as the ids 1 + 2 = 3 do: take the row with most votes, then the latest.
-        found.append(start + int(hits[votes[hits] == votes[hits].max()][-1]))
-        start = found[-1] + 1
-    # The last row may be a grand total, which ends no block of its own.
-    return found if values.shape[1] - start <= (len(found) > 1) else []
-
-
-def unlabelled(numbers: Array) -> list[int]:
-    """Subtotals below or above their rows, and a grand total at either end. A few rows could add up by chance."""
-    size = numbers.shape[1]
-    if size < 10 or not len(numbers):
-        return []
-    found = _chain(numbers) or [size - 1 - row for row in _chain(numbers[:, ::-1])]
-    for row in {0, size - 1} - set(found):
-        others = np.delete(numbers, [*found, row], axis=1)
-        totals, filled = np.nansum(others, axis=1), np.nan_to_num(numbers[:, row]) != 0
-        if np.any(
-            filled
-            & _agrees(np.round(numbers[:, row], 9), totals)
-            & (np.count_nonzero(np.nan_to_num(others), axis=1) >= 10)
-            & (np.nansum(np.abs(others), axis=1) == np.abs(totals))
-        ):
-            found.append(row)
-    return found
+def search(columns: Sequence[Any], notation: cells.Notation) -> Verdict:
+    """The totals among all the columns of a table. The time is linear in the number of rows."""
+    if len(columns[0]) < 3:
+        return Verdict(np.zeros(len(columns[0]), bool), [], None)
+    table = _Search(columns, notation)
+    with np.errstate(all="ignore"):
+        table.families()
+        for step in (1, -1):
+            table.foot(step)
+        table.last_labels()
+        for step in (1, -1):
+            table.unlabelled(step)
+    labels = [
+        each.labels[code].text for each in table.labelled for code in pd.unique(each.codes[table.found[each.rows]])
+    ]
+    for row, why in sorted(table.doubts.items()):
+        if not table.found[row]:
+            label = table.label(row)
+            return Verdict(table.found, labels, (row, f"({label[0].text!r}) {why}" if label else why))
+    return Verdict(table.found, labels, None)

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import datetime
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
-from cornerfit.data.files import cells, headers
+from cornerfit.data.files import headers
+from cornerfit.data.files.cells import EXACT, Notation, Use, decimal_mark
 from cornerfit.data.files.sheet import Sheet
 from cornerfit.data.frame import plain
 from cornerfit.errors import CornerfitError, extra, listing, suggestion, warn
@@ -21,49 +23,69 @@ def _words(rows: Sequence[Sequence[Any]]) -> list[list[str]]:
     return [[headers.tidy(plain(cell)) for cell in row] for row in rows]
 
 
+def _rows(sheet: Any, can_merge: bool) -> list[list[Any]]:
+    """A cell that is merged down a column holds for all its rows. One merged across is a title or a label."""
+    rows: list[list[Any]] = sheet.to_python()
+    for (top, left), (bottom, _) in sheet.merged_cell_ranges if can_merge and rows else ():
+        first, last, column = top - sheet.start[0], bottom - sheet.start[0], left - sheet.start[1]
+        if first >= 0 and 0 <= column < len(rows[0]):
+            for row in rows[first + 1 : last + 1]:
+                row[column] = rows[first][column]
+    return rows
+
+
+def _column(values: list[Any]) -> Any:
+    values = [None if value == "" else value for value in values]
+    kinds = {type(value) for value in values} - {type(None)}
+    if kinds <= {int, float}:
+        return pa.array(values, pa.float64())
+    if kinds == {datetime.date, datetime.datetime}:  # a time of midnight comes as a date
+        return pa.array([value and datetime.datetime.fromisoformat(value.isoformat()) for value in values])
+    if kinds in ({bool}, {datetime.date}, {datetime.datetime}, {datetime.timedelta}):
+        return pa.array(values)
+    spelt = (f"{EXACT}{plain(value)}" if type(value) in (int, float) else value for value in values)
+    return pa.array([None if value is None else str(value) for value in spelt], pa.string())
+
+
 class Workbook(Sheet):
-    def __init__(self, path: Path, expected: Sequence[str], sheet: str | int | None, decimal: str | None) -> None:
-        super().__init__(path, decimal)
+    def __init__(
+        self, path: Path, expected: Sequence[str], sheet: str | int | None, notation: Notation, keep_totals: bool
+    ) -> None:
+        super().__init__(path, notation, keep_totals)
+        calamine = extra("python_calamine", "excel", "Reading a workbook")
         with path.open("rb") as stream:
-            book = extra("python_calamine", "excel", "Reading a workbook").CalamineWorkbook.from_filelike(stream)
-        titles = list(book.sheet_names)
+            book = calamine.CalamineWorkbook.from_filelike(stream)
+        titles = [about.name for about in book.sheets_metadata if about.visible == calamine.SheetVisibleEnum.Visible]
         if sheet is not None:
-            known = {str(position): title for position, title in enumerate(titles)} | {title: title for title in titles}
+            every = list(book.sheet_names)
+            known = {str(position): title for position, title in enumerate(every)} | {title: title for title in every}
             if str(sheet) not in known:
-                raise CornerfitError(f"{path.name} has no sheet {sheet!r}. {suggestion(sheet, titles)}")
+                raise CornerfitError(f"{path.name} has no sheet {sheet!r}. {suggestion(sheet, every)}")
             titles = [known[str(sheet)]]
-        tables = {}
+        tables, ranks, can_merge = {}, {}, path.suffix.lower() != ".ods"
         for title in titles:
-            rows = book.get_sheet_by_name(title, load_merged_cells=False).to_python()
+            rows = _rows(book.get_sheet_by_name(title, load_merged_cells=can_merge), can_merge)
             head = _words(rows[: headers.SEARCHED_ROWS])
             at = headers.header_row(head, expected, lambda i, head=head: head[i + 1 : i + 12])  # type: ignore[misc]
             if at is not None:
-                is_table = sum(map(bool, head[at])) > 1 and len(rows) > at + 2
-                tables[title] = ((headers.matches(head[at], expected), is_table), head[at], rows[at + 1 :])
+                tables[title] = (head[: at + 1], rows[at + 1 :])
+                ranks[title] = (
+                    headers.matches(head[at], expected),
+                    sum(map(bool, head[at])) > 1 and len(rows) > at + 2,
+                )
         if not tables:
             raise CornerfitError(f"{path.name} is empty.")
-        best = [title for title, found in tables.items() if found[0] == max(other[0] for other in tables.values())]
-        if len(best) > 1:
+        chosen, *others = [title for title, rank in ranks.items() if rank == max(ranks.values())]
+        if others:
             warn(
-                f"{path.name} has tables on the sheets {listing(map(repr, best))}, and the first is read. Choose with "
-                "cf.read(path, sheet=...)."
+                f"{path.name} has tables on the sheets {listing(map(repr, [chosen, *others]))}, and the first is read. "
+                "Choose with cf.read(path, sheet=...)."
             )
-        _, self.names, self._rows = tables[best[0]]
-        self.decimal = decimal or cells.decimal_mark(c for row in self._rows[:300] for c in row if isinstance(c, str))
+            self.left_out[f"on other sheets than {chosen!r}"] = sum(len(tables[title][1]) for title in others)
+        (*above, self.names), self._rows = tables[chosen]
+        self.pass_over(above, self.names)
+        texts = {cell for row in self._rows[:300] for cell in row if isinstance(cell, str)}
+        self.notation = replace(notation, decimal=notation.decimal or decimal_mark(texts))
 
-    def cells(self, positions: Sequence[int]) -> list[Any]:
-        return [pa.chunked_array([self._column([row[position] for row in self._rows])]) for position in positions]
-
-    def _column(self, values: list[Any]) -> Any:
-        values = [None if isinstance(value, str) and value.strip() in cells.MISSING else value for value in values]
-        kinds = {type(value) for value in values} - {type(None)}
-        if kinds <= {int, float}:
-            return pa.array(values, pa.float64())
-        if kinds in ({bool}, {datetime.date}, {datetime.datetime}):
-            return pa.array(values)
-        # An exponent keeps a true number from being mistaken for one with a thousands separator.
-        mark = self.decimal or "."
-        number = {float: lambda x: f"{x:.0f}" if x.is_integer() else f"{x:.16e}".replace(".", mark)}
-        return pa.array(
-            [None if value is None else number.get(type(value), str)(value) for value in values], pa.string()
-        )
+    def cells(self, uses: Mapping[int, Use]) -> dict[int, Any]:
+        return {position: pa.chunked_array([_column([row[position] for row in self._rows])]) for position in uses}
