@@ -75,6 +75,8 @@ def run(arguments: Sequence[str]) -> None:
     parser = Parser(prog="cornerfit predict", description=f"{title}\n\nexample:\n  {example.strip()}")
     parser.add_argument("fit", metavar="FIT.json", help="written by --save or by fit.save()")
     options.add_file(parser)
+    parser.add_argument("--na", action="append", metavar="CELL", help="a missing code; repeat it, or give '' for none")
+    parser.add_argument("--totals", choices=["auto", "keep"], help="keep: use rows that look like totals too")
     parser.add_argument("--target", choices=targets.TARGETS, help="what to predict (the fit's default)")
     parser.add_argument("--quantile", type=float, help="a quantile of the outcome, such as 0.9")
     parser.add_argument("--interval", type=float, metavar="LEVEL", help="add errors and an interval, such as 0.95")
@@ -84,7 +86,7 @@ def run(arguments: Sequence[str]) -> None:
     )
     parser.add_argument("--output", metavar="OUT", help="a .csv or .parquet file (standard output)")
     parsed = parser.parse_args(arguments)
-    fit, source = load(parsed.fit), FileOptions(parsed.file, parsed.sheet, parsed.decimal)
+    fit, source = load(parsed.fit), FileOptions(parsed.file, parsed.sheet, parsed.decimal, parsed.na, parsed.totals)
     if parsed.output and writable(parsed.output).resolve() in (parsed.file.resolve(), writable(parsed.fit).resolve()):
         raise CornerfitError(f"{parsed.output} is an input, and would be overwritten. Name another file.")
     suffix = Path(parsed.output or "out.csv").suffix.lower()
