@@ -49,7 +49,7 @@ def test_columns_and_names_are_formulaics(data, terms):
         ("log(d)", "where d = 0"),
         ("lgo(size)", "Did you mean 'log'"),
         ("I(__import__('os').getcwd())", "cannot use"),
-        ("I([a for a in x])", "cannot use"),
+        ("I([a for a in x])", "for is out of place"),
         ("x + sise", "Did you mean 'size'"),
         ("x | village", "absorb="),
         ("x + (", "Cannot read the formula"),

@@ -2,12 +2,24 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Sequence
 
+from cornerfit.data.expression import Expression
 from cornerfit.data.formula import Formula, parse_formula
 from cornerfit.data.table import Table
+from cornerfit.data.terms import Columns
+from cornerfit.errors import CornerfitError
 
 
 def parse_with_dot(text: str, table: Table, taken: Sequence[str]) -> Formula:
-    """`taken` are the columns that the call's options use, which are no regressors."""
-    return parse_formula(text, [name for name in table.columns if name not in taken])
+    """`taken` are the columns and expressions that the call's options use. Their columns are no regressors."""
+    used = {table.own(name) for option in taken for name in _columns_of(option, table)}
+    return parse_formula(text, Columns([name for name in table.columns if name not in used], table.own))
+
+
+def _columns_of(option: str, table: Table) -> Sequence[str]:
+    if table.own(option) is None:
+        with contextlib.suppress(CornerfitError):  # the option itself will say what is wrong with it
+            return Expression.parse(option).sources
+    return [option]

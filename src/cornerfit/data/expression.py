@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import keyword
 import operator
 import re
 from collections.abc import Callable, Mapping
@@ -11,10 +12,11 @@ from typing import Any
 
 import numpy as np
 
-from cornerfit.data import formulaic_compat, syntax
-from cornerfit.data.frame import Frame, Text
-from cornerfit.data.functions import FUNCTIONS
+from cornerfit.data import comparisons, dates, formulaic_compat, notation, syntax
+from cornerfit.data.frame import Column, Frame, Text
+from cornerfit.data.functions import FUNCTIONS, undefined_where
 from cornerfit.data.syntax import Apply, Constant, Node, Variable
+from cornerfit.data.table import Table
 from cornerfit.errors import CornerfitError, listing
 from cornerfit.numerics import Array
 from cornerfit.numerics.jet import Jet
@@ -25,14 +27,6 @@ _OPERATORS: dict[str, Callable[..., Any]] = {
     "*": operator.mul,
     "/": operator.truediv,
     "negative": operator.neg,
-    "==": operator.eq,
-    "!=": operator.ne,
-    "<": operator.lt,
-    "<=": operator.le,
-    ">": operator.gt,
-    ">=": operator.ge,
-    "isin": np.isin,
-    "notin": lambda values, listed: ~np.isin(values, listed),
 }
 _SPLINE_STEP = 1e-6  # of the variable's range
 Evaluated = Jet | Text | dict[str, Jet]
@@ -40,11 +34,12 @@ Evaluated = Jet | Text | dict[str, Jet]
 
 @dataclass(frozen=True)
 class Expression:
-    """`states` holds what each transform (a spline's knots, a centre) learnt from the estimation rows."""
+    """`states` holds what was learnt from the data: a spline's knots, a centre, the order of a category."""
 
     text: str
     tree: Node
     states: Mapping[str, Any] = field(default_factory=dict)
+    over: Expression | None = field(default=None, compare=False)  # the b, if the formula says this / b
 
     @staticmethod
     def column(name: str) -> Expression:
@@ -59,11 +54,23 @@ class Expression:
         return tuple(dict.fromkeys(node.name for node in syntax.walk(self.tree) if isinstance(node, Variable)))
 
     @property
+    def sources(self) -> list[str]:
+        """The columns of the user's data that it is computed from, in any period."""
+        return list(dict.fromkeys(map(syntax.unlagged, self.variables)))
+
+    @property
     def typed(self) -> str:
         """The expression as a formula must spell it."""
         if self.tree == Variable(self.text) and not re.fullmatch(r"lag\(\w+(, \d+)?\)", self.text):
-            return self.text if self.text.isidentifier() else f"`{self.text}`"
-        return self.text if re.fullmatch(r"[\w.]+\(.*\)", self.text) else f"{{{self.text}}}"
+            plain = self.text.isidentifier() and not keyword.iskeyword(self.text)
+            return self.text if plain else notation.backticked(self.text)
+        call = re.match(r"[\w`]", self.text) and notation.read(self.text).kind in ("call", "method")
+        return self.text if call else f"{{{self.text}}}"
+
+    @property
+    def operand(self) -> str:
+        """The expression as another must spell it."""
+        return f"({self.text})" if self.typed.startswith("{") else self.typed
 
     @property
     def declared_category(self) -> bool:
@@ -79,6 +86,27 @@ class Expression:
         """A keyword of C()."""
         given = dict(self.tree.keywords).get(name) if isinstance(self.tree, Apply) and self.declared_category else None
         return given.value if isinstance(given, Constant) else None
+
+    def checked(self, table: Table) -> Expression:
+        """With the order of each category that it compares. Refuses what the data show to be a slip of the pen."""
+        if self.over is not None and self._is_measure(table) and self.over._is_measure(table):
+            a, b = self.operand, self.over.operand
+            raise CornerfitError(
+                f"In a formula, {a} / {b} is not a ratio: it nests one term in another. Write I({a} / {b}) for the "
+                f"ratio, or {a} + {a}:{b} for the nesting, with C( ) round a category."
+            )
+        orders = comparisons.learn(self.text, self.tree, table) if isinstance(self.tree, Apply) else {}
+        return replace(self, states={**orders, **self.states}) if orders else self
+
+    def _is_measure(self, table: Table) -> bool:
+        """Whether it is a number, as opposed to a category or a 0/1."""
+        names = [name for name in map(syntax.unlagged, syntax.smooth_variables(self.tree)) if table.has(name)]
+
+        def look(frame: Frame) -> int:
+            numeric = [frame.numbers(name) for name in names if not isinstance(frame.columns[name], Text)]
+            return sum(bool(np.any(np.abs(values * (values - 1)) > 0)) for values in numeric)
+
+        return bool(names and table.frames(names).sum(look))
 
     def settled(self, gather: Callable[[Expression], Array]) -> Expression:
         """With the state of each transform learnt; `gather` gives an expression's values in all estimation rows."""
@@ -124,11 +152,20 @@ class Expression:
         if isinstance(self.tree, Variable) or np.isfinite(np.sum(values)) or (good := np.isfinite(values)).all():
             return
         row = int(np.argmin(good))
-        numeric = [name for name in self.variables if not isinstance(frame.columns[name], Text)]
-        found = [f"{name} = {np.broadcast_to(frame.numbers(name), frame.size)[row]:g}" for name in numeric]
+        numeric = [n for n in self.variables if not isinstance(frame.columns[n], Text) and not _dated(frame.columns[n])]
+        found = {name: np.broadcast_to(frame.numbers(name), frame.size)[row] for name in numeric}
+        where = f" where {listing(f'{name} = {value:g}' for name, value in found.items())}" if found else ""
+        advice = "If they are real, write a term that is defined there."
+        match self.tree:
+            case Apply("log" | "ln" | "log2" | "log10" as log, (Variable(name),)) if found.get(name) == 0:
+                x = Expression.column(name).typed
+                advice = (
+                    f"If they are real zeros of a regressor, write where({x} > 0, {log}({x}), 0) + I({x} > 0), which "
+                    "gives them a coefficient of their own."
+                )
         raise CornerfitError(
-            f"{self.text} is not a finite number where {listing(found)}. Leave such rows out of the data, or use a "
-            "transform that is defined there, such as log1p or arcsinh in place of log."
+            f"{notation.brief(self.text)} is not a finite number{where}. Mend such values if they are mistakes. "
+            + advice
         )
 
     def _as_number(self, value: Evaluated) -> Jet:
@@ -139,7 +176,7 @@ class Expression:
 
     def _number(self, node: Node, frame: Frame) -> Jet:
         if isinstance(node, Variable):
-            column = frame.columns[node.name]
+            column = _unless_duration(frame, node.name)
             return column if isinstance(column, Jet) else Jet.of(frame.numbers(node.name))
         return self._as_number(self._evaluate(node, frame))
 
@@ -147,7 +184,7 @@ class Expression:
         if isinstance(node, Constant):
             return Jet.of(np.asarray(node.value, float)[()])
         if isinstance(node, Variable):
-            column = frame.columns[node.name]
+            column = _unless_duration(frame, node.name)
             return column if isinstance(column, Text) else self._number(node, frame)
         if node.function == "C":
             return self._category(node.arguments[0], frame)
@@ -155,7 +192,7 @@ class Expression:
             (inner,) = node.arguments
             return self._evaluate(inner, frame)
         if node.function in syntax.COMPARISONS:
-            return Jet.of(np.asarray(self._compare(node, frame), float))
+            return Jet.of(self._compare(node, frame))
         if node.function in syntax.TRANSFORMS:
             columns = self._transform(node, self._number(node.arguments[0], frame))
             return columns.get("", columns)
@@ -176,30 +213,21 @@ class Expression:
         return Text.of(value)
 
     def _compare(self, node: Apply, frame: Frame) -> Any:
-        def side(child: Node) -> Any:
+        if not frame.size:  # a column without a value has no kind
+            return np.empty(0)
+        sides, undefined = [], False
+        for child in node.arguments:
             if isinstance(child, Constant):
-                return child.value
-            column = frame.columns[child.name] if isinstance(child, Variable) else None
-            # A float32 column is compared as it is, so that a typed 0.1 equals its 0.1.
-            return column if isinstance(column, Text | np.ndarray) else self._number(child, frame).value
-
-        left, right = map(side, node.arguments)
-        compare = _OPERATORS[node.function]
-        worded = [
-            isinstance(x, str) or (isinstance(x, tuple) and any(isinstance(y, str) for y in x)) for x in (left, right)
-        ]
-        if isinstance(left, Text) and isinstance(node.arguments[1], Constant) and worded[1]:
-            return compare(np.array([*map(str, left.labels.values), ""]), right)[left.codes]
-        if any(worded) and not any(isinstance(x, Text) for x in (left, right)):
-            if getattr(left, "dtype", np.dtype(float)).kind != "M":
-                raise TypeError("it compares numbers with text")
-            right = np.asarray(right, "datetime64[us]")
-        sides = []
-        for child, value, other in zip(node.arguments, (left, right), (right, left), strict=True):
-            if isinstance(value, Text) and isinstance(other, Text | str):
-                value = np.array([*map(str, value.labels.values), ""])[value.codes]
-            sides.append(self._number(child, frame).value if isinstance(value, Text) else value)
-        return compare(*sides)
+                sides.append(comparisons.Side(repr(child.value), child.value))
+            elif isinstance(child, Variable) and not isinstance(column := frame.columns[child.name], Jet):
+                sides.append(
+                    comparisons.Side(child.name, column, comparisons.order_in(self.states, child.name, column))
+                )
+            else:
+                values = np.asarray(self._number(child, frame).value)
+                sides.append(comparisons.Side("one side", values))
+                undefined = undefined | np.isnan(values)
+        return undefined_where(undefined, comparisons.compare(notation.brief(self.text), node.function, *sides))
 
     def _transformed(self, node: Apply, values: Array, state: dict[str, Any]) -> dict[str, Array]:
         fixed: Any = node.arguments[1:]
@@ -230,3 +258,16 @@ class Expression:
             name: x.first_order().chain(column, (above[name] - below[name]) / (up - down), None)
             for name, column in values.items()
         }
+
+
+def _dated(column: Any) -> bool:
+    return isinstance(column, np.ndarray) and column.dtype.kind in "Mm"
+
+
+def _unless_duration(frame: Frame, name: str) -> Column:
+    if dates.is_duration(column := frame.columns[name]):
+        raise CornerfitError(
+            f"Column {name!r} holds durations, which have no unit as a number. Choose one, as in data[{name!r}] / "
+            f"pd.Timedelta(days=1), or write C({Expression.column(name).typed}) for one category a duration."
+        )
+    return column

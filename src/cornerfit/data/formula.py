@@ -4,19 +4,17 @@ from __future__ import annotations
 
 import functools
 import math
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from cornerfit.data import formulaic_compat
+from cornerfit.data import notation, terms
 from cornerfit.data.expression import Expression
 from cornerfit.data.syntax import Apply, Constant, Variable
 from cornerfit.errors import CornerfitError
 from cornerfit.models.base import Logged
 
-Term = tuple[Expression, ...]  # a product of factors; the intercept has none
+Term = terms.Term
 _LOG_UNITS = {"log": 1.0, "ln": 1.0, "log1p": 1.0, "log2": math.log(2), "log10": math.log(10)}
-_DOT = re.compile(r"(^|[~+\s(*:])\.($|[-+\s)*:])")
 
 
 @dataclass(frozen=True)
@@ -45,7 +43,7 @@ def variables_of(terms: Sequence[Term]) -> list[str]:
 
 def has_dot(text: object) -> bool:
     """Whether a formula uses `.` for all other columns."""
-    return isinstance(text, str) and _DOT.search(text) is not None
+    return isinstance(text, str) and "." in text and ("sign", ".") in notation.tokens(text)
 
 
 def quoted(name: str) -> str:
@@ -53,24 +51,23 @@ def quoted(name: str) -> str:
     return Expression.column(name).typed
 
 
-def parse_formula(text: object, available: Sequence[str] = ()) -> Formula:
+def parse_formula(text: object, columns: terms.Columns | None = None) -> Formula:
+    """`columns` are needed only if there is a dot."""
     if not isinstance(text, str) or not text.strip():
         raise CornerfitError(
             f"The formula must be text such as 'y ~ x1 + x2', and comes before the data; got {type(text).__name__}."
         )
-    return _parse(text, tuple(available) if has_dot(text) else ())
+    return _remembered(text) if columns is None else _parse(text, columns)
 
 
-@functools.lru_cache(maxsize=512)
-def _parse(text: str, available: tuple[str, ...]) -> Formula:
-    def term(raw: formulaic_compat.RawTerm) -> Term:
-        return tuple(Expression.column(source) if is_name else Expression.parse(source) for source, is_name in raw)
-
-    left, right = formulaic_compat.parse(text, available)
-    outcomes = [term(raw) for raw in left or ()]
+def _parse(text: str, columns: terms.Columns | None = None) -> Formula:
+    outcomes, right = terms.read(text, columns)
     if any(len(outcome) != 1 for outcome in outcomes):
-        raise CornerfitError(f"Left of ~ in {text!r}, put arithmetic inside I( ).")
-    return Formula(tuple(outcome[0] for outcome in outcomes), tuple(map(term, right)))
+        raise CornerfitError(f"Left of ~ in {notation.brief(text)!r}, put arithmetic inside I( ).")
+    return Formula(tuple(outcome[0] for outcome in outcomes), right)
+
+
+_remembered = functools.lru_cache(maxsize=512)(_parse)
 
 
 def parse_terms(text: object, option: str) -> tuple[Term, ...]:

@@ -1,12 +1,10 @@
-"""All that touches formulaic: its grammar, its rule for full-rank categories, its contrasts and its splines.
-
-Each is imported when first needed, and only the grammar is needed by every fit.
-"""
+"""All that touches formulaic: its contrasts and splines, imported when first needed, and its rule for full rank."""
 
 from __future__ import annotations
 
 import contextlib
 import functools
+import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -15,79 +13,46 @@ import numpy as np
 from cornerfit.errors import CornerfitError, listing
 from cornerfit.numerics import Array
 
-RawTerm = tuple[tuple[str, bool], ...]  # each factor's text, and whether that is a column's name
 Scoped = tuple[tuple[int, bool], ...]  # each factor's position, and whether it loses its base level
-
-
-@functools.lru_cache(maxsize=512)
-def parse(text: str, available: tuple[str, ...] = ()) -> tuple[tuple[RawTerm, ...] | None, tuple[RawTerm, ...]]:
-    """The terms left and right of `~`. `available` are the columns that a dot stands for."""
-    from formulaic import Formula
-    from formulaic.errors import FormulaicError
-    from formulaic.parser import DefaultFormulaParser
-
-    try:
-        if "^" in text or "**" in text:
-            _refuse_lost_powers(DefaultFormulaParser().get_ast(text))
-        parsed: Any = Formula(text, _context={"__formulaic_variables_available__": available})
-    except (FormulaicError, SyntaxError, IndexError, KeyError, AttributeError) as error:
-        reason = str(error).strip().splitlines()[0] if str(error).strip() else "it is not valid"
-        hint = "Instruments in [brackets] belong to cf.ivtobit." if "[" in text and text.count("~") > 1 else ""
-        hint = (
-            hint
-            or "Write it like 'y ~ x + I(x**2) + C(group)', with `backticks` round a name that has spaces or signs."
-        )
-        raise CornerfitError(f"Cannot read the formula {text!r}: {reason.rstrip('.')}. {hint}") from None
-    left, right = (parsed.lhs, parsed.rhs) if hasattr(parsed, "lhs") else (None, parsed)
-    if isinstance(left, tuple) or isinstance(right, tuple) or hasattr(right, "_structure"):
-        raise CornerfitError(
-            f"The formula {text!r} has a |. Pass fixed effects as absorb=, and a second equation by its option."
-        )
-    return None if left is None else tuple(_terms(left, text)), tuple(_terms(right, text))
-
-
-def _terms(formula: Any, text: str) -> Iterator[RawTerm]:
-    for term in formula:
-        literals = [factor.expr for factor in term.factors if factor.eval_method.value == "literal"]
-        if set(literals) - {"1"}:
-            raise CornerfitError(
-                f"In {text!r}, the number {literals[0]} is not arithmetic. Put arithmetic inside I( )."
-            )
-        named = [factor for factor in term.factors if factor.expr not in literals]
-        yield tuple((factor.expr, factor.eval_method.value == "lookup") for factor in named)
-
-
-def _refuse_lost_powers(node: Any) -> None:
-    """In this grammar x**2 crosses x with itself, which is x: the square would silently go missing."""
-    for child in getattr(node, "args", ()):
-        _refuse_lost_powers(child)
-    if hasattr(node, "operator") and node.operator.symbol in ("**", "^") and not _is_sum(node.args[0]):
-        base, power = (getattr(side, "token", "x") for side in node.args)
-        raise CornerfitError(
-            f"In a formula, {base}{node.operator.symbol}{power} is not a power. Write I({base}**{power})."
-        )
-
-
-def _is_sum(node: Any) -> bool:
-    return hasattr(node, "operator") and (node.operator.symbol in ("+", "*", "/", ".") or any(map(_is_sum, node.args)))
+_MOST_CATEGORIES = 11  # in one term: with two levels each, twelve would pass the limit on columns
 
 
 @functools.lru_cache(maxsize=512)
 def scoped_terms(terms: tuple[tuple[int, ...], ...], categorical: tuple[bool, ...]) -> list[Scoped]:
-    """Which categories keep all their levels in which products, so that the design has full rank."""
-    if not any(categorical):
-        return [tuple((factor, False) for factor in term) for term in terms]
-    import pandas as pd
-    from formulaic import Formula
+    """Which categories keep all their levels in which products, so that the design has full rank.
 
-    stand_in = pd.DataFrame({f"f{i}": ["a", "b"] if kind else [1.0, 2.0] for i, kind in enumerate(categorical)})
-    formula = Formula([":".join(f"f{i}" for i in term) or "1" for term in terms], _ordering="none")
-    spec: Any = formula.get_model_matrix(stand_in, context={}).model_spec
-    return [
-        tuple((int(part.factor.expr[1:]), part.reduced) for part in scoped.factors)
-        for term in spec.structure
-        for scoped in term.scoped_terms
-    ]
+    The columns are formulaic's. A category with all its levels spans the constant and its contrasts, so a term spans
+    one piece for each subset of its categories. It brings the pieces that no earlier term has brought.
+    """
+    spanned: set[frozenset[int]] = set()
+    scoped: list[Scoped] = []
+    for term in terms:
+        if (categories := sum(categorical[i] for i in term)) > _MOST_CATEGORIES:
+            raise CornerfitError(
+                f"A term multiplies {categories} categories, which gives at least {2**categories:,} columns and is "
+                "past the limit. Use fewer in one product, or make one column of their combinations for absorb=."
+            )
+        choices = itertools.product(*([(i,), ()] if categorical[i] else [(i,)] for i in term))
+        pieces = [piece for choice in choices if (piece := frozenset(itertools.chain(*choice))) not in spanned]
+        spanned.update(pieces)
+        for reduced in map(dict, _merged([frozenset((i, categorical[i]) for i in piece) for piece in pieces])):
+            scoped.append(tuple((i, reduced[i]) for i in term if i in reduced))
+    return scoped
+
+
+def _merged(pieces: list[frozenset[tuple[int, bool]]]) -> list[frozenset[tuple[int, bool]]]:
+    """A piece, and the same times a category's contrasts, are together that piece times all the category's levels."""
+    kept: dict[frozenset[tuple[int, bool]], int] = {}
+    for piece in sorted(pieces, key=len):
+        partners = [(kept[rest], i) for i, reduced in piece if reduced and (rest := piece - {(i, True)}) in kept]
+        if not partners:
+            kept[piece] = len(kept)
+            continue
+        category = min(partners)[1]
+        rest = piece - {(category, True)}
+        others = [other for other in kept if other != rest]
+        kept = {other: place for place, other in enumerate(_merged([*others, rest | {(category, False)}]))}
+    return list(kept)
 
 
 def coding(name: str, contrasts: Any, levels: Sequence[Any], reduced: bool) -> tuple[list[str], Array]:

@@ -19,8 +19,34 @@ def _smooth(function: Callable[[Value], Value], slope: Callable[[Value], Value])
     return apply
 
 
-def _step(function: Callable[..., Value]) -> Callable[..., Jet]:
-    return lambda *arguments: Jet.of(np.asarray(function(*(Jet.of(x).value for x in arguments)), float))
+def _step(function: Callable[[Value], Value]) -> Callable[[Jet], Jet]:
+    return lambda x: Jet.of(function(x.value))
+
+
+def undefined_where(undefined: Any, values: Any) -> Any:
+    """A test of NaN is false in NumPy, which would turn the log of a negative number into a valid 0."""
+    return np.where(undefined, np.nan, values) if np.any(undefined) else np.asarray(values, float)
+
+
+def _logical(decisive: bool) -> Callable[[Jet, Jet], Jet]:
+    """As in R, "true or undefined" is true, and "false and undefined" is false."""
+
+    def apply(a: Jet, b: Jet) -> Jet:
+        first, second = (np.abs(x.value) > 0 if decisive else np.equal(x.value, 0) for x in (a, b))
+        decided = first | second
+        return Jet.of(undefined_where(~decided & (np.isnan(a.value) | np.isnan(b.value)), decided == decisive))
+
+    return apply
+
+
+def _where(condition: Jet, a: Jet, b: Jet) -> Jet:
+    chosen = jet.where(condition.value != 0, a, b)
+    return Jet(undefined_where(np.isnan(condition.value), chosen.value), chosen.first, chosen.second)
+
+
+def _mod(x: Jet, modulus: Jet) -> Jet:
+    slopes = (x - modulus * np.floor_divide(x.value, modulus.value)).first if modulus.first else x.first
+    return Jet(np.mod(x.value, modulus.value), slopes, None)
 
 
 def _extreme(pick: Callable[[Value, Value], Value]) -> Callable[[Jet, Jet], Jet]:
@@ -55,12 +81,13 @@ STEPS: dict[str, Callable[..., Jet]] = {
     "trunc": _step(np.trunc),
     "sign": _step(np.sign),
     "round": _round,
-    "digitize": _step(np.digitize),
-    "logical_and": _step(np.logical_and),
-    "logical_or": _step(np.logical_or),
-    "logical_not": _step(np.logical_not),
-    "floor_divide": _step(np.floor_divide),
-    "between": _step(lambda x, low, high: (x >= low) & (x <= high)),
+    "digitize": lambda x, bins: Jet.of(
+        undefined_where(np.isnan(x.value), np.digitize(x.value, np.asarray(bins.value)))
+    ),
+    "logical_and": _logical(False),
+    "logical_or": _logical(True),
+    "logical_not": _step(lambda x: undefined_where(np.isnan(x), np.equal(x, 0))),
+    "floor_divide": lambda x, divisor: Jet.of(np.floor_divide(x.value, divisor.value)),
 }
 
 FUNCTIONS: dict[str, Callable[..., Any]] = STEPS | {
@@ -92,6 +119,6 @@ FUNCTIONS: dict[str, Callable[..., Any]] = STEPS | {
     "maximum": maximum,
     "minimum": minimum,
     "clip": clip,
-    "where": lambda condition, a, b: jet.where(condition.value != 0, a, b),
-    "mod": lambda x, modulus: Jet(np.mod(x.value, modulus.value), x.first, None),
+    "where": _where,
+    "mod": _mod,
 }

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from cornerfit.data import dates
 from cornerfit.data.frame import Frame, Text, plain
 from cornerfit.data.table import Table
 from cornerfit.errors import CornerfitError
@@ -16,33 +17,79 @@ from cornerfit.numerics import Array, Integers
 
 _SLACK = 0.02  # of a period, for months typed as 2001.083
 _DAY = 86_400e6
-
-
-def _date(text: str) -> Any:
-    """The start of an ISO date or month, or of a year, quarter or week as pandas writes them; otherwise NaT."""
-    if quarter := re.fullmatch(r"(\d{4})(?:-?[Qq]([1-4]))?", text):
-        text = f"{quarter[1]}-{3 * int(quarter[2] or 1) - 2:02}"
-    start = re.match(r"\d{4}-\d\d(-\d\d([ T]\d\d:\d\d(:\d\d)?)?)?(?=$|[/+.Z])", text)
-    try:
-        return np.datetime64(start[0] if start else "NaT", "us")
-    except ValueError:
-        return np.datetime64("NaT", "us")
+_YEARS = (1500, 2300)  # that a coded date may have
+_WEEKS = 53
+_CODINGS = {"YYYYMM": 12, "YYYYQ": 4, "YYYY.Q": 4, "YYYY.MM": 12}  # with the periods in a year
+_UNPADDED = re.compile(r"(19|20)\d\d([1-9]|1[0-2])")  # 20019, 200110, 200111
 
 
 def _times(frame: Frame, time: str) -> Any:
-    """Numbers, or dates in microseconds."""
+    """Numbers, or dates in microseconds. Durations count in days."""
     column = frame.columns[time]
-    if isinstance(column, Text) and (word := column.stray_word()) is not None:
-        dates = np.array([_date(str(label)) for label in column.labels.values], "datetime64[us]")
-        if np.isnat(dates[column.counts() > 0]).any():
-            raise CornerfitError(
-                f"time={time!r} holds text such as {word!r}, which does not say how far apart periods are. Use a "
-                "column of years, wave numbers or dates."
-            )
-        return dates[column.codes]
-    if isinstance(column, np.ndarray) and column.dtype.kind == "M":
-        return column.astype("datetime64[us]")
+    if dates.is_duration(column):
+        return dates.durations_of(column) / np.timedelta64(1, "D")
+    if (found := dates.dates_of(column)) is not None:
+        return found
+    if isinstance(column, Text) and column.stray_word() is not None:
+        word = next(level for level in column.present() if np.isnat(dates.span(str(level))[0]))
+        raise CornerfitError(
+            f"time={time!r} holds text such as {word!r}, which does not say how far apart periods are. Use a "
+            "column of years, wave numbers or dates with the year first."
+        )
     return frame.numbers(time)
+
+
+def _year_and_rest(codes: Array, coding: str) -> tuple[Integers, Integers] | None:
+    """The digits of numbers such as 200112 or 2001.4; None unless all are a year followed by so many digits."""
+    base = 10 ** len(coding.removeprefix("YYYY").removeprefix("."))
+    scaled = codes * base if "." in coding else codes
+    if not (_whole(scaled) and np.all((scaled >= _YEARS[0] * base) & (scaled < _YEARS[1] * base))):
+        return None
+    year, rest = np.divmod(np.round(scaled).astype(np.int64), base)
+    return year, rest
+
+
+def _decoded(codes: Array, coding: str) -> Any:
+    """The dates that numbers stand for; None unless all are valid in that coding."""
+    if (digits := _year_and_rest(codes, coding)) is None:
+        return None
+    year, rest = digits
+    month, day = np.divmod(rest, 100) if coding == "YYYYMMDD" else (3 * rest - 2 if coding.endswith("Q") else rest, 1)
+    months = (12 * (year - 1970) + month - 1).astype("datetime64[M]")
+    days = months + np.asarray(day - 1).astype("timedelta64[D]")
+    valid = np.all((month >= 1) & (month <= 12) & (days.astype("datetime64[M]") == months))
+    return days.astype("datetime64[us]") if valid else None
+
+
+def _coding(time: str, values: Array) -> str:
+    """How these sorted, distinct numbers spell dates; empty if they count periods themselves."""
+    if _decoded(values, "YYYYMMDD") is not None:
+        return "YYYYMMDD"
+    distances = np.diff(values)
+    if len(values) > 2 and distances.min() > 1 and np.ptp(distances) == 0:  # even steps need no decoding
+        return ""
+    for coding, per_year in _CODINGS.items():
+        if (digits := _year_and_rest(values, coding)) is None:
+            continue
+        parts, one_year = np.unique(digits[1]), digits[0][0] == digits[0][-1]
+        if len(parts) < 2 or parts[0] < 1:
+            continue
+        # Parts 1, 2 and 3 of each year may be all its terms, or the first three of its quarters or months.
+        if parts[-1] <= per_year and (one_year or parts[-1] == per_year or parts[-1] > len(parts)):
+            return coding
+        if not one_year and parts[-1] <= (_WEEKS if per_year == 12 else per_year):
+            raise _coded(time, values)
+    if values[0] < 1e5 < values[-1] and all(_UNPADDED.fullmatch(f"{value:.10g}") for value in values):
+        raise _coded(time, values)
+    return ""
+
+
+def _coded(time: str, values: Array) -> CornerfitError:
+    return CornerfitError(
+        f"time={time!r} looks like a year followed by a part of it ({values[0]:.10g}, …, {values[-1]:.10g}), but the "
+        "data do not show which period follows which over the new year. Pass dates, or a column that counts periods, "
+        "such as 4 * year + quarter or 12 * year + month."
+    )
 
 
 def _ticks(times: Any, unit: str) -> Array:
@@ -59,6 +106,7 @@ class Calendar(NamedTuple):
     time: str
     unit: str
     step: float
+    coding: str = ""  # how numbers spell dates, such as "YYYYMM"
 
     @staticmethod
     def of(table: Table, time: str) -> Calendar:
@@ -67,24 +115,29 @@ class Calendar(NamedTuple):
         times = np.unique(np.concatenate(found)) if found else np.empty(0)
         if len(times) < 2:
             raise CornerfitError(f"time={time!r} has fewer than two values, so no row has an earlier period.")
-        units = [""]
+        units, coding = [""], "" if times.dtype.kind == "M" else _coding(time, times)
+        if coding:
+            times = np.unique(_decoded(times, coding))
         if times.dtype.kind == "M":
-            dates = pd.DatetimeIndex(times)
-            monthly = dates.day.nunique() == 1 or dates.is_month_end.all()
+            days = pd.DatetimeIndex(times)
+            monthly = days.day.nunique() == 1 or days.is_month_end.all()
             units = ["M", "us"] if monthly else ["us", "Y", "M"]
         for unit in units:
             distances = np.diff(_ticks(times, unit))
             # Years of 365 and 366 days are nearly equal, but their differences would add up.
             if distances.min() > 0 and _whole(steps := distances / distances.min(), 1e-9 if unit else _SLACK):
-                return Calendar(time, unit, float(distances.sum() / np.round(steps).sum()))
+                return Calendar(time, unit, float(distances.sum() / np.round(steps).sum()), coding)
         raise _uneven(time)
 
     def periods(self, frame: Frame) -> Integers:
         """Each row's period, counted from the frame's first."""
         times = _times(frame, self.time)
-        if (times.dtype.kind == "M") != bool(self.unit):
+        if self.coding and times.dtype.kind != "M":
+            times = _decoded(times, self.coding)
+        if times is None or (times.dtype.kind == "M") != bool(self.unit):
+            held = f"dates coded as {self.coding}" if self.coding else "dates" if self.unit else "numbers"
             raise CornerfitError(
-                f"time={self.time!r} held {'dates' if self.unit else 'numbers'} in the fit. Pass such."
+                f"time={self.time!r} held {held} in the fit. Give every new row its time in that form."
             )
         ticks = _ticks(times, self.unit)
         steps = (ticks - ticks.min(initial=np.inf)) / self.step
@@ -94,13 +147,13 @@ class Calendar(NamedTuple):
 
     def __str__(self) -> str:
         size, word = {"": (1, ""), "Y": (1, " year"), "M": (1, " month"), "us": (_DAY, " day")}[self.unit]
-        return f"{self.step / size:g}{word}{'s' * (bool(word) and self.step != size)} in {self.time}"
+        return f"{self.step / size:g}{word}{'s' if word and self.step != size else ''} in {self.time}"
 
 
 def _uneven(time: str) -> CornerfitError:
     return CornerfitError(
         f"The values of time={time!r} are not whole periods apart, so gaps cannot be told from steps. Pass a column "
-        f"that numbers the waves, such as data[{time!r}].rank(method='dense')."
+        "that numbers the periods, in which a period that was skipped also skips a number."
     )
 
 
@@ -126,8 +179,8 @@ class Timeline:
         if len(twice := np.flatnonzero(np.diff(self.places) == 0)):
             pair = ", ".join(f"{n} = {label_at(frame, n, self.rows[twice[0]])!r}" for n in placed.columns)
             raise CornerfitError(
-                f"Each ({entity}, {calendar.time}) pair must be unique, but ({pair}) is repeated. Mend those rows, or "
-                f"keep one with data.drop_duplicates([{entity!r}, {calendar.time!r}])."
+                f"Each ({entity}, {calendar.time}) pair must be unique, but ({pair}) is repeated. Remove rows that "
+                "are copies. If they are different observations, pass an entity= or time= that tells them apart."
             )
 
     def earlier(self, periods: int = 1) -> Integers:
@@ -143,6 +196,6 @@ def shifted(column: Any, positions: Integers) -> Any:
     lacking = positions < 0
     if isinstance(column, Text):
         return Text(np.where(lacking, -1, column.codes[positions]), column.labels)
-    if column.dtype.kind == "M":
-        return np.where(lacking, np.datetime64("NaT"), column[positions])
+    if column.dtype.kind in "Mm":
+        return np.where(lacking, np.array("NaT", column.dtype), column[positions])
     return np.where(lacking, np.nan, column[positions])

@@ -6,48 +6,55 @@ safe as any, and no value can depend on which other rows are in its block.
 
 from __future__ import annotations
 
-import ast
+import contextlib
+import difflib
+import functools
+import inspect
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
+from cornerfit.data import notation
 from cornerfit.data.functions import FUNCTIONS, STEPS
-from cornerfit.errors import CornerfitError, suggestion
+from cornerfit.data.notation import Phrase
+from cornerfit.errors import CornerfitError
 
 TRANSFORMS = ("bs", "cr", "cs", "cc", "poly", "center", "scale", "standardize")  # these learn from the whole sample
 CATEGORY = ("C", "factor")
-_METHODS = ("clip", "isin", "between", "abs", "round", "astype")
-_SUMMARIES = ("mean", "std", "var", "median", "sum", "min", "max", "quantile", "rank", "cumsum")
-_OPERATORS: dict[type, str] = {
-    ast.Add: "+",
-    ast.Sub: "-",
-    ast.Mult: "*",
-    ast.Div: "/",
-    ast.Pow: "power",
-    ast.Mod: "mod",
-    ast.FloorDiv: "floor_divide",
-    ast.BitAnd: "logical_and",
-    ast.BitOr: "logical_or",
-    ast.And: "logical_and",
-    ast.Or: "logical_or",
-    ast.Not: "logical_not",
-    ast.Invert: "logical_not",
-    ast.USub: "negative",
-    ast.UAdd: "I",
-    ast.Eq: "==",
-    ast.NotEq: "!=",
-    ast.In: "isin",
-    ast.NotIn: "notin",
-    ast.Lt: "<",
-    ast.LtE: "<=",
-    ast.Gt: ">",
-    ast.GtE: ">=",
-}
 COMPARISONS = ("==", "!=", "<", "<=", ">", ">=", "isin", "notin")
+LOGICAL = ("logical_and", "logical_or", "logical_not")
+_FORMS = {"I": 1, "Q": 1, "isin": 2, "between": 3}  # with the number of arguments that each takes
+_KNOWN = (*FUNCTIONS, *TRANSFORMS, *CATEGORY, *_FORMS, "lag")
+_METHODS = ("clip", "isin", "between", "abs", "round", "astype")
+_SUMMARIES = ("mean", "std", "sd", "var", "median", "sum", "min", "max", "quantile", "rank", "cumsum")
+_OPERATORS = {
+    "**": "power",
+    "%": "mod",
+    "//": "floor_divide",
+    "in": "isin",
+    "not in": "notin",
+    "&": "logical_and",
+    "and": "logical_and",
+    "|": "logical_or",
+    "or": "logical_or",
+}
+_PREFIXES = {"not": "logical_not", "~": "logical_not", "-": "negative", "+": "I"}
+_ELSEWHERE = {  # what R and Stata call things
+    **dict.fromkeys(("lag", "shift", "diff"), "For earlier periods, write lag(x) in cf.panel_tobit with time=."),
+    **dict.fromkeys(("ifelse", "cond"), "Write where(condition, a, b)."),
+    **dict.fromkeys(("pmax", "pmin"), "Write maximum(a, b) or minimum(a, b)."),
+    **dict.fromkeys(("c", "inlist"), "Write a list in square brackets, as in x in [1, 2]."),
+    **dict.fromkeys(("factor", "relevel"), "Write C(g), or C(g, Treatment('base')) to choose the base."),
+    "inrange": "Write between(x, low, high).",
+    "offset": "Pass the column as offset=.",
+    "ns": "The natural spline is cr(x, df=4, constraints='center').",
+}
 _CONSTANTS = {"np.pi": 3.141592653589793, "np.e": 2.718281828459045, "np.inf": float("inf")}
 _CONTRASTS = {"Treatment": "treatment", "Sum": "sum", "Helmert": "helmert", "Diff": "diff", "Poly": "poly"}
-_QUOTED = re.compile(r"""("[^"]*"|'[^']*')|`([^`]*)`""")
 _LAG = re.compile(r"lag\((.+?)(?:, ([1-9]\d*))?\)")
+_DEEPEST = 100  # levels of a tree, which keeps all that recurses over one well within Python's limit
+_LONGEST_RUN = 16  # operands joined from left to right; a longer chain is halved, to keep its tree shallow
 
 
 @dataclass(frozen=True)
@@ -73,11 +80,14 @@ class Apply:
 Node = Variable | Constant | Apply
 
 
+def _children(node: Node) -> tuple[Node, ...]:
+    return (*node.arguments, *(value for _, value in node.keywords)) if isinstance(node, Apply) else ()
+
+
 def walk(node: Node) -> Iterator[Node]:
     """Every node, inner ones first."""
-    if isinstance(node, Apply):
-        for child in (*node.arguments, *(value for _, value in node.keywords)):
-            yield from walk(child)
+    for child in _children(node):
+        yield from walk(child)
     yield node
 
 
@@ -87,14 +97,18 @@ def smooth_variables(node: Node) -> set[str]:
         return {node.name}
     if isinstance(node, Constant) or node.function in (*STEPS, *COMPARISONS, *CATEGORY):
         return set()
-    children = (*node.arguments[node.function == "where" :], *(value for _, value in node.keywords))
-    return set().union(*map(smooth_variables, children))
+    children = _children(node)
+    return set().union(*map(smooth_variables, children[1:] if node.function == "where" else children))
 
 
 def lag_of(name: str) -> tuple[str, int] | None:
     """The column and the number of periods, if `name` is that of a lag. Only a panel's table has such columns."""
     found = _LAG.fullmatch(name)
     return (found[1], int(found[2] or 1)) if found else None
+
+
+def unlagged(name: str) -> str:
+    return (lag_of(name) or (name,))[0]
 
 
 def _lagged(node: Node, periods: int) -> Node:
@@ -112,123 +126,251 @@ def _lagged(node: Node, periods: int) -> Node:
     )
 
 
+def is_condition(node: Node) -> bool:
+    """Whether the value is true or false whatever the data."""
+    if isinstance(node, Apply) and node.function == "I":
+        return is_condition(node.arguments[0])
+    return isinstance(node, Apply) and node.function in (*COMPARISONS, *LOGICAL)
+
+
+def most_columns(node: Node) -> int:
+    """The largest degree or number of degrees of freedom that a spline or polynomial in it asks for."""
+    sizes: list[Any] = [1]
+    for inner in walk(node):
+        if isinstance(inner, Apply) and inner.function in ("bs", "cr", "cs", "cc", "poly"):
+            given = [*inner.arguments[1:2], *(value for key, value in inner.keywords if key in ("df", "degree"))]
+            sizes += [size.value for size in given if isinstance(size, Constant)]
+    return min(max(size for size in sizes if isinstance(size, int)), 2**31)
+
+
 def parse(text: str) -> Node:
-    source = _QUOTED.sub(lambda found: found[1] or f"Q({found[2]!r})", text)
+    with limited_depth(text):
+        return tree_of(notation.read(text))
+
+
+def tree_of(phrase: Phrase) -> Node:
+    tree = _Meaning(notation.brief(phrase.text)).number(phrase)
+    level = [tree]
+    for _ in range(_DEEPEST):
+        if not (level := [child for node in level for child in _children(node)]):
+            return tree
+    raise _too_deep(phrase.text)
+
+
+@contextlib.contextmanager
+def limited_depth(text: str) -> Iterator[None]:
     try:
-        return _Reader(text).read(ast.parse(source.strip(), mode="eval").body)
-    except (SyntaxError, RecursionError, MemoryError):
-        raise CornerfitError(
-            f"Cannot read {text!r} in the formula. Put a name with spaces or signs in `backticks`."
-        ) from None
+        yield
+    except RecursionError:
+        raise _too_deep(text) from None
 
 
-def _dotted(node: ast.expr) -> str | None:
-    if isinstance(node, ast.Attribute):
-        owner = _dotted(node.value)
-        return owner and f"{owner}.{node.attr}"
-    return node.id if isinstance(node, ast.Name) else None
+def _too_deep(text: str) -> CornerfitError:
+    return CornerfitError(
+        f"{notation.brief(text)} nests more than {_DEEPEST} operations inside one another. Compute a part of it as a "
+        "column of the data first."
+    )
 
 
-class _Reader:
+def _joined(functions: Sequence[str], nodes: Sequence[Node]) -> Node:
+    """`functions` stand between the nodes."""
+    kinds = set(functions)
+    if len(nodes) > _LONGEST_RUN and (kinds <= {"+", "-"} or kinds in ({"*"}, {"logical_and"}, {"logical_or"})):
+        half = len(nodes) // 2
+        subtracted = functions[half - 1] == "-"
+        first = Apply("negative", (nodes[half],)) if subtracted else nodes[half]
+        halves = _joined(functions[: half - 1], nodes[:half]), _joined(functions[half:], [first, *nodes[half + 1 :]])
+        return Apply("+" if subtracted else functions[half - 1], halves)
+    return functools.reduce(
+        lambda left, step: Apply(step[0], (left, step[1])), zip(functions, nodes[1:], strict=True), nodes[0]
+    )
+
+
+def _is_number(node: Node) -> bool:
+    return isinstance(node, Constant) and isinstance(node.value, int | float)
+
+
+class _Meaning:
+    """Turns phrases into nodes, and refuses those that would not mean what they look like."""
+
     def __init__(self, text: str) -> None:
         self.text = text
 
-    def read(self, node: ast.expr) -> Node:
-        if name := _dotted(node):
-            return Constant(_CONSTANTS[name]) if name in _CONSTANTS else Variable(name)
-        match node:
-            case ast.Constant(value=value):
-                return Constant(value)
-            case ast.UnaryOp(op=ast.USub(), operand=ast.Constant(value=int(value) | float(value))):
-                return Constant(-value)
-            case ast.List(elts=items) | ast.Tuple(elts=items) | ast.Set(elts=items):
-                return Constant(tuple(self.constant(item) for item in items))
-            case ast.BinOp(op=ast.BitXor()):
-                raise CornerfitError(
-                    f"In {self.text}, ^ is not a power. Write {self.text.replace(' ^ ', '**').replace('^', '**')}."
-                )
-            case ast.BinOp(left=left, op=op, right=right) if type(op) in _OPERATORS:
-                return Apply(_OPERATORS[type(op)], (self.read(left), self.read(right)))
-            case ast.UnaryOp(op=unary, operand=operand):
-                return Apply(_OPERATORS[type(unary)], (self.read(operand),))
-            case ast.BoolOp(op=logical, values=values):
-                return self.joined(_OPERATORS[type(logical)], [self.read(value) for value in values])
-            case ast.Compare(left=left, ops=ops, comparators=others) if all(type(op) in _OPERATORS for op in ops):
-                sides = [self.read(side) for side in (left, *others)]
-                tests: list[Node] = [Apply(_OPERATORS[type(op)], tuple(sides[i : i + 2])) for i, op in enumerate(ops)]
-                return self.joined("logical_and", tests)
-            case ast.Call():
-                return self.call(node)
-        raise self.refusal(ast.unparse(node))
+    def read(self, phrase: Phrase) -> Node:
+        match phrase.kind:
+            case "name" if phrase.value in _CONSTANTS:
+                return Constant(_CONSTANTS[phrase.value])
+            case "name" | "column":
+                return Variable(phrase.value)
+            case "constant":
+                return Constant(phrase.value)
+            case "list":
+                return Constant(tuple(map(self.constant, phrase.parts)))
+            case "prefix":
+                inner: Any = self.number(phrase.parts[0])
+                negative = phrase.value == "-" and _is_number(inner)
+                return Constant(-inner.value) if negative else Apply(_PREFIXES[phrase.value], (inner,))
+            case "chain":
+                return self.chain([_OPERATORS.get(sign, sign) for sign in phrase.value], phrase.parts)
+        return self.call(phrase)
 
-    def joined(self, function: str, nodes: list[Node]) -> Node:
-        return nodes[0] if len(nodes) == 1 else Apply(function, (nodes[0], self.joined(function, nodes[1:])))
+    def number(self, phrase: Phrase) -> Node:
+        node = self.read(phrase)
+        if isinstance(node, Constant) and not _is_number(node):
+            column = (
+                f", and a column is written {notation.backticked(node.value)}" if isinstance(node.value, str) else ""
+            )
+            raise CornerfitError(
+                f"In {self.text}, {phrase.text} stands where a number is needed. Text and lists serve only in "
+                f"comparisons{column}."
+            )
+        return node
 
-    def constant(self, node: ast.expr) -> object:
-        read = self.read(node)
-        if not isinstance(read, Constant):
-            raise CornerfitError(f"In {self.text}, {ast.unparse(node)} must be a number or text typed in the formula.")
-        return read.value
+    def constant(self, phrase: Phrase) -> Any:
+        node = self.read(phrase)
+        if not isinstance(node, Constant):
+            raise CornerfitError(
+                f"In {self.text}, {phrase.text} must be typed out: a number, text in quotes, True or False, or a list "
+                "of those."
+            )
+        return node.value
 
-    def call(self, node: ast.Call) -> Node:
-        name = (_dotted(node.func) or "").removeprefix("np.").removeprefix("numpy.")
-        arguments = node.args
+    def chain(self, functions: list[str], parts: Sequence[Phrase]) -> Node:
+        if "^" in functions:
+            raise CornerfitError(f"In {self.text}, ^ is not a power. Write {self.text.replace(' ^ ', '**')}.")
+        if functions[0] in COMPARISONS:
+            tests = [self.comparison(function, *parts[i : i + 2]) for i, function in enumerate(functions)]
+            return _joined(["logical_and"] * (len(tests) - 1), tests)
+        if functions[0] in LOGICAL:
+            for part in parts:
+                if part.kind == "constant" and not isinstance(part.value, bool):
+                    raise CornerfitError(
+                        f"In {self.text}, {part.text} is not a condition. Write each comparison in full, as in "
+                        "x == 1 | x == 2, or write x in [1, 2]."
+                    )
+        return _joined(functions, [self.number(part) for part in parts])
+
+    def comparison(self, function: str, left: Phrase, right: Phrase) -> Node:
+        listed = function in ("isin", "notin")
+        sides = [self.read(left), Constant(self.constant(right)) if listed else self.read(right)]
+        values = [side.value for side in sides if isinstance(side, Constant)]
+        if listed:
+            sides[1] = Constant(items := values[-1] if isinstance(values[-1], tuple) else (values[-1],))
+            values[-1:] = items
+        if None in values:
+            raise CornerfitError(
+                f"{self.text} compares with None, but a row with a missing value has no answer to a comparison. To "
+                "mark such rows, make a column with isna() first."
+            )
+        if any(isinstance(value, tuple) for value in values):
+            raise CornerfitError(f"{self.text} compares with a list. Write it like x in [1, 2] or x not in [1, 2].")
+        if all(isinstance(side, Constant) for side in sides):
+            raise CornerfitError(f"{self.text} compares no column. Write a column's name in `backticks`, not quotes.")
+        return Apply(function, tuple(sides))
+
+    def call(self, phrase: Phrase) -> Node:
+        arguments = [part for part in phrase.parts if part.kind != "keyword"]
+        keywords = {part.value: part.parts[0] for part in phrase.parts if part.kind == "keyword"}
+        name, method = phrase.value.removeprefix("np.").removeprefix("numpy."), phrase.kind == "method"
+        if not method and name not in _KNOWN and "." in name:
+            owner, _, name = name.rpartition(".")
+            arguments, method = [Phrase("name", owner, owner), *arguments], True
+        if name not in (_METHODS if method else _KNOWN):
+            raise self.unknown(phrase.value, len(phrase.parts))
+        if not arguments or len(arguments) + len(keywords) < len(phrase.parts):
+            raise self.misused(name)
+        if name in _FORMS:
+            if keywords or len(arguments) != _FORMS[name]:
+                raise self.misused(name)
+            return self.form(name, *arguments)
         if name == "lag":
-            return self.lag(node)
-        if name not in (*FUNCTIONS, *TRANSFORMS, *CATEGORY, "I", "Q", "isin"):
-            if not (isinstance(node.func, ast.Attribute) and node.func.attr in _METHODS):
-                raise self.refusal(ast.unparse(node.func), call=True)
-            name, arguments = node.func.attr, [node.func.value, *node.args]
-        if not arguments or any(keyword.arg is None for keyword in node.keywords):
-            raise self.refusal(ast.unparse(node))
-        if name == "Q":
-            return Variable(str(self.constant(arguments[0])))
+            return self.lag(arguments, keywords)
         if name == "astype":
-            return self.converted(self.read(arguments[0]), node)
-        keywords = [(str(keyword.arg), keyword.value) for keyword in node.keywords]
+            kind = arguments[-1].value if len(arguments) == 2 and not keywords else None
+            if kind not in ("int", "float"):
+                raise CornerfitError(f"In {self.text}, astype() takes int or float. For a category, write C(x).")
+            return Apply("trunc" if kind == "int" else "I", (self.number(arguments[0]),))
         if name in CATEGORY:
-            settings = dict([*zip(("contrasts",), arguments[1:], strict=False), *keywords])
+            settings = dict(zip(("contrasts",), arguments[1:], strict=False)) | keywords
             if set(settings) - {"contrasts", "levels"} or len(arguments) > 2:
-                raise self.refusal(ast.unparse(node))
-            read = {"contrasts": self.contrasts, "levels": self.constant}
-            return Apply("C", (self.read(arguments[0]),), tuple((k, Constant(read[k](v))) for k, v in settings.items()))
+                raise self.misused(name)
+            read = {"contrasts": self.contrasts, "levels": self.listed}
+            fixed = tuple((key, Constant(read[key](value))) for key, value in settings.items())
+            return Apply("C", (self.number(arguments[0]),), fixed)
         if name in TRANSFORMS:
-            fixed = tuple(Constant(self.constant(argument)) for argument in arguments[1:])
-            named = tuple((key, Constant(self.constant(value))) for key, value in keywords)
-            return Apply(name, (self.read(arguments[0]), *fixed), named, ast.unparse(node))
-        return Apply(name, tuple(map(self.read, arguments)), tuple((key, self.read(value)) for key, value in keywords))
+            rest = (Constant(self.constant(argument)) for argument in arguments[1:])
+            fixed = tuple((key, Constant(self.constant(value))) for key, value in keywords.items())
+            return Apply(name, (self.number(arguments[0]), *rest), fixed, notation.without_backticks(phrase.text))
+        return self.function(name, arguments, keywords, bare=phrase.kind == "call" and name == phrase.value)
 
-    def lag(self, node: ast.Call) -> Node:
-        given = [*node.args[1:], *(keyword.value for keyword in node.keywords)]
+    def form(self, name: str, first: Phrase, *rest: Phrase) -> Node:
+        if name == "Q":
+            return Variable(str(self.constant(first)))
+        if name == "I":
+            return Apply("I", (self.number(first),))
+        if name == "isin":
+            return self.comparison("isin", first, *rest)
+        return Apply("logical_and", (self.comparison(">=", first, rest[0]), self.comparison("<=", first, rest[1])))
+
+    def function(self, name: str, arguments: list[Phrase], keywords: dict[str, Phrase], bare: bool) -> Node:
+        try:
+            inspect.signature(FUNCTIONS[name]).bind(*arguments, **keywords)
+        except TypeError:
+            raise self.misused(name) from None
+        second = [*arguments[1:], *keywords.values()][:1]
+        if name == "digitize":
+            return Apply(name, (self.number(arguments[0]), Constant(self.listed(second[0]))))
+        if name == "round" and second:
+            digits = self.constant(second[0])
+            # Stata's round(x, 5) rounds to multiples of 5, and nobody rounds a regressor to five decimals.
+            if not isinstance(digits, int) or (bare and not keywords and digits >= 5):
+                raise CornerfitError(
+                    f"In {self.text}, round() takes a whole number of decimals, as in round(x, decimals=2). For the "
+                    f"nearest multiple of {digits}, write {digits} * round(x / {digits})."
+                )
+
+        def argument(phrase: Phrase) -> Node:
+            return Constant(None) if name == "clip" and phrase.text == "None" else self.number(phrase)
+
+        return Apply(name, tuple(map(argument, arguments)), tuple((k, argument(v)) for k, v in keywords.items()))
+
+    def listed(self, phrase: Phrase) -> Any:
+        if phrase.kind != "list" and phrase.text != "None":
+            raise CornerfitError(f"In {self.text}, {phrase.text} must be a list typed out, such as [1, 2].")
+        return self.constant(phrase)
+
+    def lag(self, arguments: list[Phrase], keywords: dict[str, Phrase]) -> Node:
+        given = [*arguments[1:], *keywords.values()]
         periods = self.constant(given[0]) if given else 1
-        well_formed = node.args and len(given) < 2 and all(keyword.arg == "k" for keyword in node.keywords)
-        if not well_formed or type(periods) is not int or not 1 <= periods < 2**31:
+        if len(given) > 1 or set(keywords) - {"k"} or type(periods) is not int or not 1 <= periods < 2**31:
             raise CornerfitError(f"Cannot read {self.text}. Write lag(x), or lag(x, k) for a whole k of 1 or more.")
-        return _lagged(self.read(node.args[0]), periods)
+        return _lagged(self.number(arguments[0]), periods)
 
-    def converted(self, value: Node, node: ast.Call) -> Node:
-        kind = ast.unparse(node.args[0]).strip("'") if node.args else ""
-        if kind not in ("int", "float"):
-            raise self.refusal(ast.unparse(node))
-        return Apply("trunc" if kind == "int" else "I", (value,))
-
-    def contrasts(self, node: ast.expr) -> object:
+    def contrasts(self, phrase: Phrase) -> object:
         """The name, arguments and keywords of one of formulaic's contrasts."""
-        call = node if isinstance(node, ast.Call) else ast.Call(node, [], [])
-        name = _dotted(call.func) or ""
+        name = phrase.value if phrase.kind in ("name", "call") else ""
         name = _CONTRASTS.get(name, name.removeprefix("contr."))
         if name not in (*_CONTRASTS.values(), "SAS"):
-            raise self.refusal(ast.unparse(node))
-        keywords = tuple(("base" if k.arg == "reference" else k.arg, self.constant(k.value)) for k in call.keywords)
-        return name, tuple(map(self.constant, call.args)), keywords
+            raise CornerfitError(
+                f"A formula cannot use {phrase.text} as contrasts, as {self.text} does. Write Treatment('base'), Sum, "
+                "Helmert, Diff or Poly there, or levels=[...]."
+            )
+        named = [part for part in phrase.parts if part.kind == "keyword"]
+        keywords = tuple(("base" if k.value == "reference" else k.value, self.constant(k.parts[0])) for k in named)
+        return name, tuple(self.constant(part) for part in phrase.parts if part.kind != "keyword"), keywords
 
-    def refusal(self, what: str, call: bool = False) -> CornerfitError:
-        last = what.rpartition(".")[2]
-        if call and last in ("lag", "shift", "diff"):
-            advice = "For earlier periods, write lag(x) in cf.panel_tobit with entity= and time=."
-        elif call and last in _SUMMARIES:
+    def misused(self, name: str) -> CornerfitError:
+        advice = " For another base, write log10(x), log2(x) or I(log(x) / log(base))." if name in ("log", "ln") else ""
+        return CornerfitError(f"In {self.text}, {name}() cannot take those arguments.{advice}")
+
+    def unknown(self, name: str, arguments: int) -> CornerfitError:
+        last = name.rpartition(".")[2]
+        if name in ("min", "max") and arguments > 1:
+            advice = _ELSEWHERE["pmax"]
+        elif last in _SUMMARIES:
             advice = "It would change with the rows at hand. Use center(x) or scale(x), or compute the column first."
         else:
-            near = suggestion(last, (*FUNCTIONS, *TRANSFORMS, *CATEGORY)) if call else ""
-            advice = f"{near if near.startswith('Did') else ''} Compute it as a column of the data first.".strip()
-        return CornerfitError(f"A formula cannot use {what}{'()' if call else ''}, as {self.text} does. {advice}")
+            near = difflib.get_close_matches(last.lower(), _KNOWN, n=1)
+            advice = f"Did you mean {near[0]!r}? If not, compute" if near else "Compute"
+            advice += " it as a column of the data first."
+        return CornerfitError(f"A formula cannot use {name}(), as {self.text} does. {_ELSEWHERE.get(last, advice)}")
