@@ -50,6 +50,14 @@ _ELSEWHERE = {  # what R and Stata call things
     "offset": "Pass the column as offset=.",
     "ns": "The natural spline is cr(x, df=4, constraints='center').",
 }
+_USAGE = {
+    **dict.fromkeys(("log", "ln"), "For another base, write log10(x), log2(x) or I(log(x) / log(base))."),
+    "I": "It takes one expression. To compare, write ==.",
+    "isin": "Write it like x.isin([1, 2]).",
+    "between": "Write it like x.between(low, high), which includes both ends.",
+    "where": "Write where(condition, a, b).",
+    "C": "Write it like C(g), C(g, Treatment('base')) or C(g, levels=[...]).",
+}
 _CONSTANTS = {"np.pi": 3.141592653589793, "np.e": 2.718281828459045, "np.inf": float("inf")}
 _CONTRASTS = {"Treatment": "treatment", "Sum": "sum", "Helmert": "helmert", "Diff": "diff", "Poly": "poly"}
 _LAG = re.compile(r"lag\((.+?)(?:, ([1-9]\d*))?\)")
@@ -360,8 +368,7 @@ class _Meaning:
         return name, tuple(self.constant(part) for part in phrase.parts if part.kind != "keyword"), keywords
 
     def misused(self, name: str) -> CornerfitError:
-        advice = " For another base, write log10(x), log2(x) or I(log(x) / log(base))." if name in ("log", "ln") else ""
-        return CornerfitError(f"In {self.text}, {name}() cannot take those arguments.{advice}")
+        return CornerfitError(f"In {self.text}, {name}() cannot take those arguments. {_USAGE.get(name, '')}".strip())
 
     def unknown(self, name: str, arguments: int) -> CornerfitError:
         last = name.rpartition(".")[2]
