@@ -1,8 +1,11 @@
+from collections.abc import Mapping, Sequence
+
 import numpy as np
 import pandas as pd
 import pytest
 
 import cornerfit as cf
+from cornerfit.arguments import checked
 from tests.helpers import refuses, warns
 
 
@@ -63,3 +66,50 @@ def test_a_continuous_column_taken_as_a_category_is_refused(rng):
         cf.tobit("y ~ C(x)", table)
     with refuses("columns and would take"):
         cf.tobit("y ~ C(a) * C(b)", table.assign(a=table.index % 101, b=table.index % 103))
+
+
+@checked
+def example(
+    name: str, columns: str | Sequence[str] = (), *, level: float = 0.5, values: Mapping[str, int] | None = None
+):
+    if name == "bug":
+        raise KeyError(name)
+    return columns, level, values
+
+
+def test_numpy_and_pandas_values_arrive_as_pythons():
+    found = example("a", pd.Index(["x", "z"]), level=np.float32(0.5), values=pd.Series({"x": 1}))
+    assert repr(found) == "(['x', 'z'], 0.5, {'x': 1})"
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: example(pd.Series([1.0])), "name= of example.. takes text, not this Series. To use a column"),
+        (lambda: example("a", [["x"]]), r"takes text or a list of names, not \[\['x'\]\]"),
+        (lambda: example("a", level=True), "takes a number, not True"),
+        (lambda: example("a", level=10**400), "takes a number"),
+        (lambda: example("a", values={"x": 1.5}), "a dict of whole numbers by name or None"),
+        (lambda: example("a", levle=1), "no option levle=. Did you mean 'level'"),
+        (lambda: example(), "missing a required argument: 'name'"),
+        (lambda: example("a", "b", 0.5), "too many positional"),
+    ],
+)
+def test_arguments_are_checked_against_the_signature(call, message):
+    with refuses(message):
+        call()
+
+
+def test_our_own_faults_are_not_taken_for_bad_input():
+    with pytest.raises(KeyError):
+        example("bug")
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["educ = 1/0", "educ * 10.0**400", "educ * " + "9" * 400, ",", "educ" + " + age" * 5000, [1], "educ ="],
+    ids=range(7),
+)
+def test_a_restriction_that_cannot_be_computed_is_refused(mroz_fit, text):
+    with pytest.raises(cf.CornerfitError):
+        mroz_fit.wald_test(text)

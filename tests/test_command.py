@@ -1,5 +1,7 @@
+import contextlib
 import io
 import json
+import os
 import shlex
 import subprocess
 import sys
@@ -10,7 +12,7 @@ from numpy.testing import assert_allclose
 
 import cornerfit as cf
 from cornerfit import api
-from cornerfit.cli import main
+from cornerfit.cli import Parser, main, options
 from tests.helpers import MROZ
 
 COMMANDS = [*api.estimator_names(), "compare"]
@@ -120,3 +122,51 @@ def test_tables_and_kept_columns_are_written(run, mroz):
     assert pd.read_csv(io.StringIO(run("predict", "fit.json", "new.csv", "--keep", "id"))).id.tolist() == ["'=1+1", "b"]
     assert ".parquet" in run("predict", "fit.json", "new.csv", "--output", "out.xlsx", status=2)
     assert "--table" in run("tobit", "mroz", MROZ, "--save", "table.tex", status=2)
+
+
+def test_outputs_that_collide_are_refused_before_any_work(run, mroz, tmp_path):
+    mroz.to_csv("data.csv")
+    os.link("data.csv", "same.csv")
+    (tmp_path / "parts").mkdir()
+    mroz.to_parquet("parts/0.parquet")
+    for source, outputs, message in [
+        ("data.csv", "--table o.html --report parts/../o.html", "--report and --table both write"),
+        ("data.csv", "--table same.csv", "is an input"),
+        ("parts", "--save parts/0.parquet", "is an input"),
+        ("data.csv", "--save fit.json --table o.pdf", "cannot be saved as .pdf"),
+    ]:
+        assert message in run("tobit", source, "hours ~ absent", *outputs.split(), status=2)
+    with open("o.md", "w") as stream, contextlib.redirect_stdout(stream):
+        assert "Standard output and --table" in run("tobit", "mroz", MROZ, "--table", "o.md", status=2)
+    assert sorted(os.listdir()) == ["data.csv", "o.md", "parts", "same.csv"]
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs a device that is always full")
+@pytest.mark.parametrize("arguments", [["tobit", "mroz", MROZ], ["--help"]])
+def test_a_full_disk_is_one_line(arguments):
+    with open("/dev/full", "w") as full:
+        done = subprocess.run([sys.executable, "-m", "cornerfit", *arguments], stdout=full, stderr=subprocess.PIPE)
+    assert (done.returncode, done.stderr) == (1, b"cornerfit: Cannot write the output: No space left on device.\n")
+
+
+def test_the_command_needs_neither_stream(run, capfd):
+    with contextlib.redirect_stderr(None):
+        assert main(["tobit", "mroz", "hours ~ absent"]) == 2
+    assert capfd.readouterr() == ("", "")
+    with contextlib.redirect_stdout(None):
+        run("tobit", "mroz", MROZ, "--save", "fit.json")
+    assert cf.load("fit.json").nobs == 753
+
+
+def test_redirected_output_is_utf8(run, data):
+    data.rename(columns={"x": "한σ"}).to_csv("data.csv")
+    with contextlib.redirect_stdout(io.TextIOWrapper(io.BytesIO(), "cp1252")) as stream:
+        run("tobit", "data.csv", "y ~ `한σ`")
+    assert "한σ" in stream.buffer.getvalue().decode()
+
+
+@pytest.mark.parametrize(("text", "want"), [("log(lod)", "log(lod)"), ("max(a, b)", "max(a, b)"), ("-1.5", -1.5)])
+def test_a_limit_is_a_number_or_else_text(text, want):
+    parser = Parser()
+    options.add_function_options(parser, cf.tobit, "")
+    assert vars(parser.parse_args(["--left", text, "--right", text])) == {"left": want, "right": want}

@@ -119,32 +119,32 @@ def _in_words(kind: Any) -> str:
     return "a file's path" if origin is os.PathLike else _WORDS.get(origin) or f"a {origin.__name__}"
 
 
-def conformed(value: Any, kind: Any, exactly: bool = False) -> Any:
-    """`value` as the type `kind`. Unless it must be that `exactly`, an array serves as a list and 1 as True."""
+def conformed(value: Any, kind: Any) -> Any:
+    """`value` as the type `kind`. An array serves as a list, a Series as a dict, and 1 as True."""
     if kind is Any:
         return value
-    if not exactly and getattr(value, "shape", None) == () and hasattr(value, "item"):
+    if getattr(value, "shape", None) == () and hasattr(value, "item"):
         value = value.item()
     for member in _members(kind):
         with suppress(MismatchError):
-            return _as_member(value, get_origin(member) or member, get_args(member), exactly)
+            return _as_member(value, get_origin(member) or member, get_args(member))
     raise MismatchError
 
 
-def _as_member(value: Any, origin: Any, inner: tuple[Any, ...], exactly: bool) -> Any:
-    is_array = not exactly and _dimensions(value) == 1
+def _as_member(value: Any, origin: Any, inner: tuple[Any, ...]) -> Any:
+    is_array = _dimensions(value) == 1
     if origin in (Mapping, dict):
         _require(isinstance(value, Mapping) or (is_array and hasattr(value, "items")))
         keys, items = inner or (Any, Any)
-        return {conformed(key, keys, exactly): conformed(item, items, exactly) for key, item in value.items()}
+        return {conformed(key, keys): conformed(item, items) for key, item in value.items()}
     if origin in (Sequence, list, tuple):
         _require(isinstance(value, _LISTS) or is_array)
         kinds = inner if origin is tuple and inner and inner[-1] is not ... else (inner or (Any,))[:1] * len(value)
         _require(len(kinds) == len(value))
-        listed = [conformed(item, kind, exactly) for item, kind in zip(value, kinds, strict=True)]
-        return tuple(listed) if isinstance(value, tuple) else listed
+        listed = [conformed(item, kind) for item, kind in zip(value, kinds, strict=True)]
+        return tuple(listed) if origin is tuple or isinstance(value, tuple) else listed
     if origin is bool:
-        _require(isinstance(value, bool if exactly else int) and value in (0, 1))
+        _require(isinstance(value, int) and value in (0, 1))
         return bool(value)
     if origin in (int, float):
         _require(isinstance(value, numbers.Integral if origin is int else numbers.Real) and not isinstance(value, bool))

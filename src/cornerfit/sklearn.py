@@ -2,13 +2,20 @@
 
 from __future__ import annotations
 
+import reprlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from cornerfit import api
-from cornerfit.errors import extra, quietly
+from cornerfit.arguments import MismatchError, annotations_of, conformed
+from cornerfit.data.recipe import LIMITS
+from cornerfit.errors import CornerfitError, extra, quietly
+from cornerfit.machine import memory_bytes
 from cornerfit.models.conditioning import ExactFitError
 from cornerfit.numerics import Array
 
@@ -17,6 +24,32 @@ if not TYPE_CHECKING:
 
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
+
+_NUMBERS: dict[str, Any] = {"dtype": np.float64, "accept_sparse": "csr"}
+
+
+class _InputError(CornerfitError, TypeError):
+    """scikit-learn's checks expect a ValueError for some faults of X and y, and a TypeError for others."""
+
+
+@contextmanager
+def _validating() -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, TypeError, OverflowError) as error:
+        raise _InputError(str(error)) from error
+
+
+def _dense(features: Any) -> Array:
+    if not sparse.issparse(features):
+        return features
+    rows, columns = features.shape
+    if 8 * rows * columns > memory_bytes() / 4:
+        raise CornerfitError(
+            f"X has {rows:,} rows and {columns:,} columns, too many to hold densely. Merge rare categories, as "
+            "OneHotEncoder(max_categories=) does, or use an estimator's absorb=."
+        )
+    return features.toarray()
 
 
 class _Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
@@ -28,6 +61,26 @@ class _Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
 
     _estimator: str
     left: float | None
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def _options(self) -> dict[str, Any]:
+        options, kinds = self.get_params(), annotations_of(type(self).__init__)
+        for name, value in options.items():
+            try:
+                options[name] = conformed(value, kinds.get(name, Any))
+            except MismatchError:
+                call = f"cf.{self._estimator}"
+                advice = (
+                    f"It takes one number. For a column of limits, use {call}." if name in LIMITS else f"See {call}."
+                )
+                raise CornerfitError(
+                    f"{type(self).__name__} cannot take {name}={reprlib.repr(value)}. {advice}"
+                ) from None
+        return options
 
     def _limits(self) -> tuple[float, float]:
         return -np.inf if self.left is None else self.left, np.inf
@@ -43,11 +96,15 @@ class _Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """`sample_weight` holds sampling weights."""
-        features, outcome = validate_data(self, X, y, dtype=np.float64, y_numeric=True, ensure_min_samples=2)
-        table, options = pd.DataFrame(features).add_prefix("x"), self.get_params()
-        formula, table["y"] = f"y ~ {' + '.join(table.columns)}", outcome.astype(float)
-        if sample_weight is not None:
-            table["weight"], options["weights"] = _check_sample_weight(sample_weight, features), "weight"
+        options = self._options()
+        with _validating():
+            features, outcome = validate_data(self, X, y, **_NUMBERS, y_numeric=True, ensure_min_samples=2)
+            outcome = outcome.astype(float)
+            weights = None if sample_weight is None else _check_sample_weight(sample_weight, features).astype(float)
+        table = pd.DataFrame(_dense(features)).add_prefix("x")
+        formula, table["y"] = f"y ~ {' + '.join(table.columns)}", outcome
+        if weights is not None:
+            table["weight"], options["weights"] = weights, "weight"
         counted = table if sample_weight is None else table[table["weight"] > 0]
         all_inside = bool(counted["y"].between(*self._limits(), inclusive="neither").all())
         rows, self._target = self._rows_and_target(table, all_inside)
@@ -67,7 +124,9 @@ class _Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     def predict(self, X: Any) -> Array:
         """E[y | x], the mean of the outcome as it is observed."""
         check_is_fitted(self)
-        features = validate_data(self, X, dtype=np.float64, reset=False)
+        with _validating():
+            features = validate_data(self, X, **_NUMBERS, reset=False)
+        features = _dense(features)
         if self.result_ is None:
             return self._from_index(self.intercept_ + features @ self.coef_)
         return self.result_.predict(pd.DataFrame(features).add_prefix("x"), self._target).to_numpy(copy=True)

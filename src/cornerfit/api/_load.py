@@ -4,17 +4,21 @@ from __future__ import annotations
 
 from cornerfit import api
 from cornerfit.api._call import run
+from cornerfit.arguments import checked
 from cornerfit.data.files import Location, existing
 from cornerfit.data.files.reader import reading
-from cornerfit.errors import CornerfitError
+from cornerfit.errors import CornerfitError, quietly
 from cornerfit.results import saving
 from cornerfit.results.fit import RESULTS, Fit
+from cornerfit.results.soundness import require
 
 
+@checked
 def load(path: Location) -> Fit:
     """Open a fit that `save` wrote. It predicts exactly as before; calls that need rows take `data=`.
 
-    No code in the file can run: its formulas are interpreted, from a fixed list of functions.
+    A damaged file is refused. No code in the file can run: its formulas are interpreted, from a fixed list of
+    functions.
     """
     found = existing(path)
     with reading(found):
@@ -24,13 +28,19 @@ def load(path: Location) -> Fit:
                 f"{found} holds a fit by {document['estimator']!r}, which this cornerfit does not have."
             )
         api.estimator(document["estimator"])
-        fit = RESULTS[document["result"]](**saving.parts_of(document), estimation=None, run=run)
-        layout, designs = fit.parameters.layout, fit.recipe.designs
-        widths = all(group.size == designs[str(group.design)].width for group in layout if group.design in designs)
-        if (
-            not (widths and layout.size == len(fit.parameters.values) == len(fit.covariance.root))
-            or fit.specification.estimator != document["estimator"]
-        ):
-            raise ValueError("its parts do not fit together")
-        fit.tidy()
+        require(document["result"] in RESULTS, "its kind of result is not known")
+        result = RESULTS[document["result"]]
+        fit = result(**saving.parts_of(document, result), estimation=None, run=run)
+        require(fit.specification.estimator == document["estimator"], "it names two estimators")
+        if "checksum" not in document:
+            _require_summary(fit)
     return fit
+
+
+def _require_summary(fit: Fit) -> None:
+    """Each model keeps its statistics in its own way, and its summary reads them all."""
+    try:
+        with quietly():
+            fit.summary()
+    except CornerfitError as error:
+        raise ValueError("a statistic of its summary is lost or wrong") from error

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextvars
-import functools
 import itertools
 import sys
 import threading
@@ -11,14 +10,13 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import CancelledError, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 import numpy as np
-import scipy.linalg  # noqa: F401  SciPy has its own BLAS, which must be loaded before the controller looks
-from threadpoolctl import ThreadpoolController
 
+from cornerfit.engine.blas import SerialBlas
 from cornerfit.machine import cores
 
 T = TypeVar("T")
@@ -61,31 +59,8 @@ class _Crew:
     stop: threading.Event = field(default_factory=threading.Event)
 
 
-class _SerialBlas:
-    """Holds BLAS to one thread while any call runs: a pool over threaded BLAS is many times slower."""
-
-    def __init__(self) -> None:
-        self.lock, self.users, self.limit = threading.Lock(), 0, ExitStack()
-
-    @functools.cached_property
-    def controller(self) -> ThreadpoolController:
-        return ThreadpoolController().select(user_api="blas")
-
-    def __enter__(self) -> None:
-        with self.lock:
-            if self.users == 0:
-                self.limit.enter_context(self.controller.limit(limits=1))
-            self.users += 1
-
-    def __exit__(self, *_: object) -> None:
-        with self.lock:
-            self.users -= 1
-            if self.users == 0:
-                self.limit.close()
-
-
 _crew: contextvars.ContextVar[_Crew | None] = contextvars.ContextVar("crew", default=None)
-_serial_blas = _SerialBlas()
+_serial_blas = SerialBlas()
 
 
 @contextmanager
@@ -100,7 +75,7 @@ def working(threads: int | None = None, progress: bool | None = None) -> Iterato
     crew = _Crew(threads or cores(), _Progress(progress))
     token = _crew.set(crew)
     try:
-        with _serial_blas, np.errstate(all="ignore"):
+        with _serial_blas.held(), np.errstate(all="ignore"):
             yield
     finally:
         _crew.reset(token)
@@ -139,7 +114,7 @@ def in_order(
             yield contextvars.copy_context().run(run, item)
             report(done, total, label)
         return
-    pool = ThreadPoolExecutor(crew.threads, "cornerfit")
+    pool = ThreadPoolExecutor(crew.threads, "cornerfit", _serial_blas.hold_this_thread)
     submitted = (pool.submit(contextvars.copy_context().run, run, item) for item in items)
     try:
         waiting, done = deque(itertools.islice(submitted, 3 * crew.threads)), 0

@@ -42,8 +42,9 @@ class Reader:
         self.finder = re.compile(rf"(?<![\w.])`?(?:{choices})`?(?![\w.(\[:])")
 
     def _parts(self, text: Any) -> list[str]:
-        text = ", ".join(text) if isinstance(text, list | tuple) else text
-        if not isinstance(text, str) or not text.strip():
+        if isinstance(text, list | tuple) and all(isinstance(item, str) for item in text):
+            text = ", ".join(text)
+        if not isinstance(text, str) or not re.search(r"[^\s,;]", text) or _MARK in text:
             raise CornerfitError("Give the restrictions as text, such as 'educ = 0, age = 2*exper'.")
         marked = self.finder.sub(lambda found: f"{_MARK}{self.order[(found.lastindex or 1) - 1]}{_MARK}", text)
         return [part.strip() for part in re.split(r"[,;\n]", marked.replace("^", "**")) if part.strip()]
@@ -80,7 +81,11 @@ class Reader:
                 raise CornerfitError(f"{shown!r} is not a parameter of this fit. {suggestion(shown, self.names)}")
         try:
             return self._evaluate(ast.parse(part.replace("np.", ""), mode="eval").body)
-        except (SyntaxError, KeyError, ValueError):
+        except (RecursionError, MemoryError):  # how Python's parser, too, refuses deep nesting
+            raise CornerfitError(
+                "The expression is too long or too deeply nested. Group its terms in brackets."
+            ) from None
+        except (SyntaxError, KeyError, ValueError, OverflowError):
             raise CornerfitError(
                 f"Cannot read {self._restored(part)!r}. Use parameter names, numbers, + - * / **, exp, log and sqrt."
             ) from None
@@ -88,7 +93,7 @@ class Reader:
     def _evaluate(self, node: ast.expr) -> Jet:
         match node:
             case ast.Constant(value=int(value) | float(value)):
-                return Jet.of(float(value))
+                return Jet.of(np.float64(value))  # so that 1/0 is infinite and is refused later
             case ast.Name(id=name):
                 position = int(name.strip(_MARK))
                 return Jet.variable(str(position), self.values[position], 1)

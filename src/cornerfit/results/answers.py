@@ -133,16 +133,18 @@ class Answer(pd.DataFrame):
         return self._escaped(as_text_cell).to_csv(*arguments, **options)
 
     def to_excel(self, excel_writer: Any, **options: Any) -> None:  # type: ignore[misc]
-        is_path = isinstance(excel_writer, str | os.PathLike)
+        is_path = isinstance(excel_writer, str | os.PathLike) and not isinstance(excel_writer, pd.ExcelWriter)
         if not (is_path and os.fspath(excel_writer).lower().endswith(".xlsx")) or "engine" in options:
             # Another's writer cannot be told a cell's type, so an apostrophe must do.
             return self._escaped(lambda text: as_text_cell(as_xml_text(text))).to_excel(excel_writer, **options)
         extra("openpyxl", "excel", "Writing a workbook")
-        with atomically(excel_writer) as draft, pd.ExcelWriter(draft, engine="openpyxl") as writer:
+        with atomically(excel_writer) as draft, draft.open("wb") as sink:
+            writer = pd.ExcelWriter(sink, engine="openpyxl")
             self._escaped(as_xml_text).to_excel(writer, **options)
             for written in itertools.chain.from_iterable(writer.book.active.iter_rows()):
                 if isinstance(written.value, str):
                     written.data_type = "s"  # openpyxl takes a leading = for a formula
+            writer.close()
         return None
 
 

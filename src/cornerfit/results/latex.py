@@ -17,7 +17,7 @@ _MATH |= {capital: rf"\mathrm{{{latin}}}" for capital, latin in zip("ΑΒΕΖΗ�
 # The default font encoding lacks these, so they switch to one that has them.
 _IN_T1 = {"ð": r"\dh", "Ð": r"\DH", "þ": r"\th", "Þ": r"\TH", "đ": r"\dj", "Đ": r"\DJ", "ŋ": r"\ng", "Ŋ": r"\NG"}
 _IN_T1 |= {"«": r"\guillemotleft", "»": r"\guillemotright", "„": r"\quotedblbase", '"': r"\textquotedbl"}
-_IN_T1 |= {hooked: rf"\k{{{bare}}}" for hooked, bare in zip("ąęįųĄĘĮŲ", "aeiuAEIU", strict=True)}
+_IN_T1 |= {hooked: rf"\k{{{bare}}}" for hooked, bare in zip("ąęįǫųĄĘĮǪŲ", "aeiouAEIOU", strict=True)}
 _TEXT = {
     **{char: f"\\{char}" for char in "&%$#_{}"},
     **{char: f"{{{char}}}" for char in "[]*-"},  # after a line's end they would be its options; -- is a dash
@@ -35,7 +35,7 @@ _TEXT = {
 
 
 def text(cell: str) -> str:
-    """Whatever a user wrote, as text. Letters of other scripts than Latin and Greek are left to the preamble."""
+    """Whatever a user wrote, as text. Letters such as Cyrillic or Chinese ones stay, for the preamble to set up."""
     return "".join(map(_character, unicodedata.normalize("NFC", cell)))
 
 
@@ -48,7 +48,9 @@ def _character(char: str) -> str:
         return "" if category == "Cf" else " "
     if char.isascii():
         return char
-    if (same := unicodedata.normalize("NFKC", char)) != char:
+    is_symbol = "\u2000" <= char < "\u2c00"  # some of these count as letters, such as a turned F
+    same = unicodedata.normalize("NFKC", char)
+    if same != char and not (is_symbol and re.search("[ħƐəא-ד]", same)):
         script = {"<super>": "superscript", "<sub>": "subscript"}.get(unicodedata.decomposition(char).split()[0])
         return rf"\text{script}{{{text(same)}}}" if script else text(same)
     if name.startswith("GREEK") and (bare := unicodedata.normalize("NFD", char)[0]) != char:
@@ -58,7 +60,9 @@ def _character(char: str) -> str:
         return f"$\\{word.lower() if char.islower() else word.capitalize()}$"
     if category == "Pd":
         return _TEXT["-"]
-    of_another_script = category[0] in "LM" and not name.startswith(("GREEK", "COMBINING", "MODIFIER"))
+    of_another_script = (
+        category[0] in "LM" and not is_symbol and not name.startswith(("GREEK", "COMBINING", "MODIFIER"))
+    )
     return char if of_another_script else f"{{[}}U+{ord(char):04X}{{]}}"
 
 

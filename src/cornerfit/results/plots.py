@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -10,18 +10,22 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from cornerfit.arguments import ArgumentError
 from cornerfit.data.frame import Frame
 from cornerfit.data.table import from_pandas
 from cornerfit.errors import CornerfitError, choose, extra, listing
 from cornerfit.numerics import Array
 from cornerfit.results import predictions, targets
+from cornerfit.results.answers import label
 from cornerfit.results.quantities import require_variable
 from cornerfit.results.rows import Rows
+from cornerfit.results.standard_errors import column_names
 
 if TYPE_CHECKING:
     from cornerfit.results.fit import Fit
 
 BLUE, ORANGE, GREY = "#1f5fa8", "#d9730d", "#9aa1a9"
+_COLOURS = (BLUE, ORANGE, "#2e8b57", "#b5338a", "#6b4fbb", "#8c564b", "#17a2b8", "#c0392b", "#8a8f00", "#3b3f45")
 _CURVE_ROWS, _SHAPE_ROWS = 3_000, 30_000
 _GRID, _BINS, _DRAWS = 25, 30, 100_000
 
@@ -76,13 +80,13 @@ def _finish(ax: Any, title: str, x: str, y: str = "") -> None:
             entry.set_parse_math(False)
 
 
-def _effects(fit: Fit, ax: Any, variable: str | None, target: str | None, **options: Any) -> None:
+def _effects(fit: Fit, ax: Any, variable: str | None, target: str | None, /, **options: Any) -> None:
     table = fit.effects(target, variables=options.pop("variables", variable), **options)
     places = -np.arange(len(table))
     ax.axvline(0, color=GREY, linewidth=1)
     ax.hlines(places, table["lower"], table["upper"], color=BLUE, linewidth=2)
     ax.plot(table["estimate"], places, "o", color=BLUE)
-    names = [", ".join(map(str, key)) if isinstance(key, tuple) else _label(fit, key) for key in table.index]
+    names = [label(key) if isinstance(key, tuple) else _label(fit, key) for key in table.index]
     ax.set_yticks(places, names, parse_math=False)
     ax.set_ylim(places[-1] - 0.6, 0.6)
     _finish(ax, table.title, f"estimate and {100 * (1 - options.get('alpha', 0.05)):g}% interval")
@@ -97,22 +101,54 @@ def strongest_variable(fit: Fit) -> str:
     return str(z[z.index.isin(numeric)].idxmax())
 
 
-def _curve(fit: Fit, ax: Any, variable: str | None, target: str | None, **options: Any) -> None:
+def _require_few(curves: int) -> None:
+    if curves > len(_COLOURS):
+        raise CornerfitError(
+            f"That would be {curves:,} curves, and a plot holds {len(_COLOURS)}. Make fewer groups, or use means()."
+        )
+
+
+def _curve(
+    fit: Fit, ax: Any, variable: str | None, target: str | None, /, at: Any = None, by: Any = None, **options: Any
+) -> None:
     variable = variable or strongest_variable(fit)
     require_variable(variable, fit.catalogue, "variable")
     if fit.catalogue.variables[variable].kind == "category":
         raise CornerfitError(
             f"{variable} is a category, so there is no curve along it. Use means(at={{{variable!r}: [...]}})."
         )
-    small, first = _thinned(fit, _CURVE_ROWS), fit.resolve(target)
+    by, held = column_names("by", by, 5), {} if at is None else at
+    if not isinstance(held, Mapping) or variable in (*held, *by) or "contrast" in options:
+        raise CornerfitError(
+            f"A curve along {variable} takes by= and a dict in at= for other variables. For anything else, use means()."
+        )
+    fit.rows_needed().sample.source.require(by, " to group by")
+    small, first = _thinned(fit, _CURVE_ROWS), fit.resolve(target, options.get("quantile"))
     seen = _observed(small, variable).dropna(subset="x")
     distinct, (low, high) = np.unique(seen["x"]), np.quantile(seen["x"], [0.005, 0.995])
     points = distinct if len(distinct) <= _GRID else np.linspace(low, high, _GRID)
-    both = target is None and first.name == "mean" and "conditional" in fit.model.targets
-    for name, colour in zip([target, *["conditional"] * both], (BLUE, ORANGE), strict=False):
-        curve = small.means(name, at={variable: list(points)}, **options)
-        ax.fill_between(points, curve["lower"], curve["upper"], color=colour, alpha=0.18, linewidth=0)
-        ax.plot(points, curve["estimate"], color=colour, linewidth=2, label=targets.in_words(fit, fit.resolve(name)))
+    # A thinned sample could miss a small group, or the rows of a subset.
+    averaged = fit if by or "subset" in options else small
+    if by:
+        _require_few(len(fit.means(target, by=by, **options)))
+
+    def curves(name: str | None) -> dict[str, pd.DataFrame]:
+        table = averaged.means(name, at={**held, variable: list(points)}, by=by or None, **options)
+        if not (others := [level for level in table.index.names if level != variable]):
+            return {targets.in_words(fit, fit.resolve(name, options.get("quantile"))): table}
+        return {
+            ", ".join(f"{_label(fit, str(n))} = {v}" for n, v in zip(others, key, strict=True)): rows
+            for key, rows in table.groupby(others, sort=False)
+        }
+
+    drawn = curves(target)
+    _require_few(len(drawn))
+    if len(drawn) == 1 and not by and target is None and first.name == "mean" and "conditional" in fit.model.targets:
+        drawn |= curves("conditional")
+    for (words, curve), colour in zip(drawn.items(), _COLOURS, strict=False):
+        along = curve.index.get_level_values(variable)
+        ax.fill_between(along, curve["lower"], curve["upper"], color=colour, alpha=0.18, linewidth=0)
+        ax.plot(along, curve["estimate"], color=colour, linewidth=2, label=words)
     share, outcome = first.name in ("probability", "left", "right"), _label(fit, targets.outcome_name(fit.recipe))
     if not options.get("levels"):
         events = {"probability": seen["inside"], "left": seen["y"] <= seen["left"], "right": seen["y"] >= seen["right"]}
@@ -207,6 +243,12 @@ KINDS: dict[str, Callable[..., None]] = {
 }
 
 
+def require_axes(ax: Any) -> Any:
+    if not isinstance(ax, extra("matplotlib.axes", "plot", "Plotting").Axes):
+        raise ArgumentError(f"ax= takes Matplotlib axes, such as plt.gca(), not this {type(ax).__name__}.")
+    return ax
+
+
 def plot(
     fit: Fit,
     /,
@@ -227,14 +269,14 @@ def plot(
     variable
         For a curve; by default the number with the surest effect.
     options
-        Passed to `effects`, or for a curve to `means`.
+        Passed to `effects`, or for a curve to `means`: `by=` draws one for each group, and `at=` fixes other variables.
     """
     if choose("kind", kind, (*KINDS, *targets.TARGETS)) not in KINDS:
         kind, target = "curve", kind
     if kind not in ("effects", "curve") and (options or variable or target):
         raise CornerfitError(f"plot({kind!r}) takes only ax=, not {listing([*options] or ['a variable or target'])}.")
     if ax is not None:
-        KINDS[kind](fit, ax, variable, target, **options)
+        KINDS[kind](fit, require_axes(ax), variable, target, **options)
         return ax
     pyplot = extra("matplotlib.pyplot", "plot", "Plotting")
     figure, ax = pyplot.subplots(figsize=(6.4, 4.2), layout="constrained")

@@ -10,9 +10,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cornerfit.errors import CornerfitError, count, suggestion
+from cornerfit.arguments import checked
+from cornerfit.console import printable
+from cornerfit.errors import CornerfitError, count, extra, suggestion
 from cornerfit.results import targets
 from cornerfit.results.answers import Answer
+from cornerfit.results.plots import require_axes
 from cornerfit.results.powell import QuantileFit
 
 _PANELS_ACROSS = 3
@@ -49,13 +52,15 @@ class QuantileProcess:
     def nobs(self) -> int:
         return self._first.nobs
 
+    @checked
     def tidy(self, alpha: float = 0.05, method: str = "normal") -> pd.DataFrame:
         """One row for each parameter and quantile: `estimate`, `se`, `z`, `pvalue`, `lower`, `upper`."""
         return _stacked({q: fit.tidy(alpha, method) for q, fit in self.fits.items()})
 
+    @checked
     def summary(self, alpha: float = 0.05) -> Answer:
         """`tidy()` with a title, and notes on the search at each quantile."""
-        fits, first = self.fits, self._first
+        fits, first, table = self.fits, self._first, self.tidy(alpha)
         notes = [
             f"{count(first.nobs, 'observation')}. Standard errors: {first.vcov_description}. Each "
             f"{100 * (1 - alpha):g}% interval holds for its own quantile.",
@@ -68,7 +73,7 @@ class QuantileProcess:
             f"Coefficients are not effects on {targets.outcome_name(first.recipe)}: effects() gives those on each "
             "quantile.",
         ]
-        return Answer.of(self.tidy(alpha), f"Censored quantile regression: {first.specification.formula}", notes)
+        return Answer.of(table, f"Censored quantile regression: {first.specification.formula}", notes)
 
     def effects(self, *arguments: Any, **options: Any) -> Answer:
         """The effects on each quantile. It takes the arguments of `Fit.effects`."""
@@ -78,11 +83,13 @@ class QuantileProcess:
         notes = dict.fromkeys(note for answer in answers.values() for note in answer.notes)
         return Answer.of(_stacked(answers), title, list(notes))
 
+    @checked
     def predict(self, data: Any = None, *, levels: bool = False) -> pd.DataFrame:
         """Each row's quantiles of y, one in each column. They are fitted apart, so they may cross."""
         columns = {q: fit.predict(data, quantile=q, levels=levels) for q, fit in self.fits.items()}
         return pd.concat(columns, axis=1, names=["quantile"])
 
+    @checked
     def plot(self, variables: str | Sequence[str] | None = None, ax: Any = None, alpha: float = 0.05) -> Any:
         """Coefficients against the quantile, each in a panel with its pointwise intervals.
 
@@ -105,7 +112,11 @@ class QuantileProcess:
             if name not in known:
                 raise CornerfitError(f"variables= names {name!r}, which is not a parameter. {suggestion(name, known)}")
         table = self.tidy(alpha)
-        axes = _new_axes(len(names)) if ax is None else np.ravel(ax)
+        axes = (
+            _new_axes(len(names))
+            if ax is None
+            else np.array([require_axes(one) for one in np.ravel(np.array(ax, object))])
+        )
         if len(axes) != len(names):
             raise CornerfitError(
                 f"Each of the {len(names)} variables needs its own axes, and ax= has {len(axes)}. Pass as many, or "
@@ -117,7 +128,8 @@ class QuantileProcess:
             (line,) = panel.plot(path.index, path["estimate"], marker="o", markersize=4, label="estimate")
             band = {"color": line.get_color(), "alpha": 0.2, "linewidth": 0}
             panel.fill_between(path.index, path["lower"], path["upper"], label=f"{1 - alpha:.0%} interval", **band)
-            panel.set(title=name, xlabel=f"Quantile of {targets.outcome_name(self._first.recipe)}")
+            panel.set_title(name, parse_math=False)
+            panel.set_xlabel(f"Quantile of {targets.outcome_name(self._first.recipe)}", parse_math=False)
         if ax is None:
             axes[0].figure.supylabel(f"Coefficient, with {100 * (1 - alpha):g}% intervals", fontsize="medium")
         return axes[0] if len(axes) == 1 else axes
@@ -125,17 +137,14 @@ class QuantileProcess:
     def __repr__(self) -> str:
         quantiles = ", ".join(f"{q:g}" for q in self.fits)
         formula = self._first.specification.formula
-        return f"<Censored quantile regression at {quantiles}: {formula}; {self.nobs:,} observations>"
+        return printable(f"<Censored quantile regression at {quantiles}: {formula}; {self.nobs:,} observations>")
 
     def _repr_html_(self) -> str:
         return self.summary()._repr_html_()
 
 
 def _new_axes(panels: int) -> Any:
-    try:
-        from matplotlib import pyplot
-    except ImportError:
-        raise CornerfitError('Plots need Matplotlib. Install it with: pip install "cornerfit[plot]"') from None
+    pyplot = extra("matplotlib.pyplot", "plot", "Plotting")
     down = math.ceil(panels / _PANELS_ACROSS)
     across = math.ceil(panels / down)
     figure = pyplot.figure(figsize=(0.8 + 3.3 * across, 0.4 + 2.6 * down), layout="constrained")

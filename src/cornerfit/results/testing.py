@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from cornerfit.arguments import checked
 from cornerfit.data.formula import parse_terms
 from cornerfit.engine.blocks import LEFT, RIGHT
 from cornerfit.engine.dataset import Dataset
@@ -159,6 +160,7 @@ def reset_test(fit: Fit, reps: int | None = None, seed: int = 0) -> TestResult:
     return run_test(fit, "RESET", "the index needs no square or cube", data, compute, reps, seed)
 
 
+@checked
 def heteroskedasticity_test(
     fit: Fit, variables: Terms | None = None, method: str = "lm", reps: int | None = None, seed: int = 0
 ) -> TestResult:
@@ -184,6 +186,7 @@ def heteroskedasticity_test(
     return run_test(fit, f"Heteroskedasticity ({_form(method, keys)})", null, data, compute, reps, seed)
 
 
+@checked
 def normality_test(fit: Fit, method: str = "lm", reps: int | None = None, seed: int = 0) -> TestResult:
     """Test the errors' skewness and kurtosis (Bera, Jarque and Lee 1984).
 
@@ -214,6 +217,7 @@ def _against_t(fit: Fit, reps: int | None) -> TestResult:
     return hypotheses.boundary_test("Normality (LR against t)", "the errors are normal", 2 * gain, 1)
 
 
+@checked
 def probit_test(fit: Fit, reps: int | None = None, seed: int = 0) -> TestResult:
     """Probit against Tobit: whether one index decides both being off the limit and how far (Ruud 1984).
 
