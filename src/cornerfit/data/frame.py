@@ -16,7 +16,7 @@ from cornerfit.errors import CornerfitError
 from cornerfit.numerics import Array, Integers, Mask
 from cornerfit.numerics.jet import Jet
 
-_EXACT_INTEGERS = 2**53
+EXACT_INTEGERS = 2**53  # a float holds every whole number up to this
 _PRICED = r"[-+(\s]*(?:[$€£¥]\s*-?\d[\d.,' ]*\)?|\d[\d.,' ]*\s*[$€£¥%])\s*"
 _BOUNDED = r"\s*(?:[<>]=?|[≤≥])\s*[-+]?[$€£¥]?[.,]?\d[\d.,' ]*(?:[eE][-+]?\d+)?\s*%?\s*"
 
@@ -25,6 +25,8 @@ def plain(label: Any) -> Any:
     """A level as a Python value that does not depend on its column's type: 2.0 is 2, and a date is ISO text."""
     if isinstance(label, np.datetime64 | pd.Timestamp):
         return pd.Timestamp(label).isoformat().removesuffix("T00:00:00")
+    if isinstance(label, np.timedelta64 | pd.Timedelta):
+        return str(pd.Timedelta(label).to_pytimedelta())
     if isinstance(label, np.float32):
         label = float(str(label))
     if isinstance(label, np.generic):
@@ -44,6 +46,17 @@ def _number_keys(values: Any) -> Integers:
     wide = values.astype(float)
     whole = wide.astype(np.int64)
     return np.where(whole == wide, whole, wide.view(np.int64))
+
+
+def _time_keys(values: Any) -> Integers:
+    return _number_keys(values.astype(f"{values.dtype.kind}8[us]"))
+
+
+def _times(values: Any) -> Any:
+    """Dates by their own clock, or durations, as a NumPy array."""
+    if values.dtype.kind == "m" or getattr(values, "inferred_type", None) == "timedelta":
+        return pd.TimedeltaIndex(values).to_numpy()
+    return pd.DatetimeIndex(values).tz_localize(None).to_numpy()
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,7 +90,15 @@ class Labels:
     def keys(self) -> Integers:
         if self.index.dtype.kind in "biuf":
             return _number_keys(self.index.to_numpy())
-        return pd.util.hash_array(self.index.astype(str).to_numpy(object), categorize=False).astype(np.int64)
+        if self.index.dtype.kind in "mM":
+            return _time_keys(_times(self.index))
+        keys = pd.util.hash_array(self.index.astype(str).to_numpy(object), categorize=False).astype(np.int64)
+        if self.index.inferred_type in ("integer", "decimal"):
+            # An id has one key, whether or not a longer id in the same partition kept the column from being integers.
+            for position, label in enumerate(self.values):
+                if isinstance(label, int) and -(2**63) <= label < 2**64:
+                    keys[position] = label - 2**64 if label >= 2**63 else label
+        return keys
 
 
 @dataclass(frozen=True)
@@ -112,7 +133,8 @@ class Text:
         return plain(self.labels.index[strays[0]]) if len(strays) else None
 
 
-# Numbers and dates keep their own dtype until they are used. A jet is a variable that an effect is moving.
+# Numbers and dates keep their own dtype until they are used. Durations are labels, which only C() may take as
+# levels. A jet is a variable that an effect is moving.
 Column: TypeAlias = "np.ndarray[Any, Any] | Text | Jet"
 
 
@@ -122,14 +144,16 @@ def from_series(series: pd.Series) -> Column:
         return series.to_numpy()
     if isinstance(dtype, pd.CategoricalDtype):
         return Text(series.cat.codes.to_numpy(), Labels(dtype.categories, declared=True))
-    if dtype.kind == "M":
-        return pd.DatetimeIndex(series).tz_localize(None).to_numpy()
+    if dtype.kind in "mM":
+        return _times(series) if dtype.kind == "M" else Text.of(_times(series))
     if dtype.kind in "biuf":
         narrow = getattr(dtype, "numpy_dtype", float)
         if not series.hasnans:
             return series.to_numpy(narrow)
-        if dtype.kind in "iu" and series.abs().gt(_EXACT_INTEGERS).any():
-            return Text.of(series)
+        if dtype.kind in "iu" and _beyond_floats(whole := series.dropna().to_numpy(narrow)):
+            known, codes = Text.of(whole), np.full(len(series), -1)
+            codes[series.notna().to_numpy()] = known.codes
+            return Text(codes, known.labels)
         return series.to_numpy(narrow if dtype.kind == "f" else float, na_value=np.nan)
     try:
         text = Text.of(series)
@@ -137,28 +161,63 @@ def from_series(series: pd.Series) -> Column:
         raise CornerfitError(
             f"Column {series.name!r} holds lists or other nested values. Give it one value a row."
         ) from None
+    return text if isinstance(dtype, pd.StringDtype) and len(text.labels.index) else _from_objects(text)
+
+
+def _beyond_floats(whole: Any) -> bool:
+    return bool(len(whole)) and max(int(whole.max()), -int(whole.min())) > EXACT_INTEGERS
+
+
+def _from_objects(text: Text) -> Column:
+    """Python objects as the numbers, dates or durations that they all are; otherwise as labels."""
     distinct = text.labels.index
-    if not len(distinct) or (
-        distinct.dtype != "str" and all(isinstance(x, numbers.Real | decimal.Decimal | np.bool_) for x in distinct)
-    ):
-        return np.append(distinct.to_numpy(object).astype(float), np.nan)[text.codes]
-    if distinct.inferred_type in ("date", "datetime"):
-        return np.append(pd.DatetimeIndex(distinct).tz_localize(None).to_numpy(), np.datetime64("NaT"))[text.codes]
+    if all(isinstance(x, numbers.Real | decimal.Decimal | np.bool_) for x in distinct):
+        return _from_numbers(distinct.to_numpy(object), text.codes)
+    if distinct.inferred_type in ("date", "datetime", "datetime64", "timedelta", "timedelta64"):
+        try:
+            times = _times(distinct)
+        except ValueError:  # several time zones, each of which has its own clock
+            times = _times(pd.Index([pd.Timestamp(time).tz_localize(None) for time in distinct]))
+        if times.dtype.kind == "m":
+            return Text(text.codes, Labels(pd.Index(times)))
+        return np.append(times, np.array(["NaT"], times.dtype))[text.codes]
+    if distinct.inferred_type.startswith("mixed"):
+        # Joining two files can leave 1 beside "1". They would print alike, so they are one level.
+        words = {label for label in distinct if isinstance(label, str)}
+        spelt = [word if (word := str(plain(label))) in words else label for label in distinct]
+        merged = Text.of(pd.Series(spelt, dtype=object))
+        return Text(np.append(merged.codes, -1)[text.codes], merged.labels)
     return text
 
 
+def _from_numbers(distinct: Any, codes: Integers) -> Column:
+    """Floats, unless those would round whole numbers: these stay integers, or labels if no integer type holds them."""
+    rounded = distinct.astype(float)
+    finite = np.isfinite(rounded).all()
+    if finite and (np.abs(rounded) >= EXACT_INTEGERS).any():
+        whole = np.array([int(number) for number in distinct], object)
+        if (whole == distinct).all() and not all(isinstance(number, float) for number in distinct):
+            for kind in (np.int64, np.uint64):
+                if codes.min() >= 0 and np.iinfo(kind).min <= whole.min() and whole.max() <= np.iinfo(kind).max:
+                    return whole.astype(kind)[codes]
+            return Text(codes, Labels(pd.Index(whole, dtype="object")))
+    return np.append(rounded, np.nan)[codes]
+
+
 def from_arrow(column: Any, name: str, declared: bool = False) -> Column:
-    """A PyArrow column. A dictionary's order is kept only if it was declared: otherwise it is that of the rows."""
+    """A PyArrow column. A dictionary only stores values, unless it is ordered or was `declared` a category."""
     import pyarrow as pa
 
     kind = column.type
+    if pa.types.is_dictionary(kind):
+        values = _plain_type(kind.value_type)
+        if not (declared or kind.ordered or pa.types.is_string(values) or pa.types.is_large_string(values)):
+            return from_arrow(column.cast(values), name)
+        text = Text.of(from_series(column.cast(pa.dictionary(pa.int32(), values, kind.ordered)).to_pandas()))
+        return Text(text.codes, Labels(text.labels.index, declared or kind.ordered))
     if pa.types.is_floating(kind) or (pa.types.is_integer(kind) and not column.null_count):
         converted: Column = column.to_numpy(zero_copy_only=False)
         return converted
-    if pa.types.is_dictionary(kind):
-        signed = column.cast(pa.dictionary(pa.int32(), _plain_type(kind.value_type), kind.ordered))
-        text = Text.of(from_series(signed.to_pandas()))
-        return Text(text.codes, Labels(text.labels.index, declared or kind.ordered))
     nullable = pd.ArrowDtype if pa.types.is_integer(kind) or pa.types.is_boolean(kind) else None
     return from_series(column.cast(_plain_type(kind)).to_pandas(types_mapper=nullable).rename(name))
 
@@ -172,20 +231,28 @@ def _plain_type(kind: Any) -> Any:
 class Frame:
     """Some rows. A column may hold a single value, which then stands for every row."""
 
-    def __init__(self, size: int, columns: dict[str, Column], averaged: Mapping[str, Any] | None = None) -> None:
+    def __init__(
+        self,
+        size: int,
+        columns: dict[str, Column],
+        averaged: Mapping[str, Any] | None = None,
+        finite: frozenset[str] = frozenset(),
+    ) -> None:
         self.size, self.columns = size, columns
         self.averaged = averaged or {}  # factors held at their shares, for answers at the mean
+        self._finite = finite  # columns already known to hold no missing or infinite value
 
     def take(self, rows: Any, size: int | None = None) -> Frame:
         """The rows given by positions, or by a slice of `size` rows."""
         columns: dict[str, Any] = self.columns
-        return Frame(len(rows) if size is None else size, {name: column[rows] for name, column in columns.items()})
+        taken = {name: column[rows] for name, column in columns.items()}
+        return Frame(len(rows) if size is None else size, taken, finite=self._finite)
 
     def where(self, keep: Mask | None) -> Frame:
         return self if keep is None or keep.all() else self.take(np.flatnonzero(keep))
 
     def assign(self, columns: Mapping[str, Column]) -> Frame:
-        return Frame(self.size, {**self.columns, **columns}, self.averaged)
+        return Frame(self.size, {**self.columns, **columns}, self.averaged, self._finite.difference(columns))
 
     def slices(self, rows: int) -> Iterable[Frame]:
         step = -(-self.size // max(1, round(self.size / rows))) or 1
@@ -203,7 +270,9 @@ class Frame:
         if isinstance(column, Text):
             return bool(column.codes.min(initial=0) < 0)
         assert isinstance(column, np.ndarray)
-        return column.dtype.kind == "M" or (column.dtype.kind == "f" and not np.isfinite(np.dot(column, column)))
+        if column.dtype.kind == "f":
+            return name not in self._finite and not np.isfinite(np.dot(column, column))
+        return column.dtype.kind == "M"
 
     def missing(self, name: str) -> Mask:
         column = self.columns[name]
@@ -221,6 +290,10 @@ class Frame:
         if isinstance(column, Jet):
             return np.asarray(column.value, float)
         if isinstance(column, Text):
+            if column.labels.index.dtype.kind == "m":
+                raise CornerfitError(
+                    f"Column {name!r} holds durations. Give it a unit, as in data[{name!r}] / pd.Timedelta(days=1)."
+                )
             if (word := column.stray_word()) is not None and not column.labels.figures.any():
                 raise CornerfitError(
                     f"Column {name!r} is used as a number but holds text, such as {word!r}. For a 0/1 write "
@@ -246,4 +319,4 @@ class Frame:
         if isinstance(column, Text):
             return column.labels.keys[column.codes]
         assert isinstance(column, np.ndarray)
-        return _number_keys(column.astype("datetime64[us]") if column.dtype.kind == "M" else column)
+        return _time_keys(column) if column.dtype.kind == "M" else _number_keys(column)

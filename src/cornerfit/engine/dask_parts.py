@@ -50,15 +50,21 @@ class LeftBehind:
 class DaskParts(Parts[T]):
     resident = False
 
-    def __init__(self, partitions: Iterable[Any], read: Callable[[Any], Iterable[T]] = iter) -> None:
-        self._partitions, self._read = list(partitions), read
+    def __init__(
+        self, partitions: Iterable[Any], read: Callable[[Any], Iterable[T]] = iter, streamed: Any = None
+    ) -> None:
+        """`stream` leaves the index of each partition that it read in `streamed.indexes`."""
+        self._partitions, self._read, self._streamed = list(partitions), read, streamed
 
     def __reduce__(self) -> tuple[Any, ...]:
         return LeftBehind, ()  # a task that captured its dataset must not carry the whole graph to every worker
 
     def _delayed(self, task: Callable[[Iterable[T]], Any]) -> list[Any]:
         read = self._read
-        shared = dask.delayed(_Task(lambda partition: task(read(partition))), pure=False, traverse=False)
+        return self._on_each(lambda partition: task(read(partition)))
+
+    def _on_each(self, function: Callable[[Any], Any]) -> list[Any]:
+        shared = dask.delayed(_Task(function), pure=False, traverse=False)
         return [dask.delayed(_apply, pure=False)(shared, partition) for partition in self._partitions]
 
     def _computed(self, tasks: Sequence[Any]) -> Any:
@@ -80,6 +86,17 @@ class DaskParts(Parts[T]):
     def run(self, task: Callable[[Iterable[T]], R]) -> Iterator[R]:
         return iter(self._computed(self._delayed(task)))
 
+    def gather(self, function: Callable[[T], R]) -> list[R]:
+        return list(super().stream(function))
+
+    def stream(self, function: Callable[[T], R]) -> Iterator[R]:
+        if self._streamed is None:
+            return super().stream(function)
+        read = self._read
+        found = self._computed(self._on_each(lambda partition: (partition.index, [*map(function, read(partition))])))
+        self._streamed.indexes = [index for index, _ in found]
+        return (result for _, results in found for result in results)
+
     def sum(self, function: Callable[[T], Any]) -> Any:
         """Added in a fixed tree, so that the client receives one result however many partitions there are."""
         totals = self._delayed(lambda items: functools.reduce(add, map(function, items), None))
@@ -93,7 +110,11 @@ class DaskParts(Parts[T]):
 
     def expand(self, function: Callable[[T], Iterable[U]]) -> Parts[U]:
         read = self._read
-        return DaskParts(self._partitions, lambda partition: (new for old in read(partition) for new in function(old)))
+        return DaskParts(
+            self._partitions,
+            lambda partition: (new for old in read(partition) for new in function(old)),
+            self._streamed,
+        )
 
     def kept(self, consume: bool = False) -> Parts[T]:
         """A cluster holds the items, and makes them again if a worker dies. A local scheduler has nowhere to spill."""

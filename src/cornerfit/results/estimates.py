@@ -10,6 +10,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 import numpy as np
 import pandas as pd
 
+from cornerfit.data.changes import one_call
 from cornerfit.data.recipe import Recipe
 from cornerfit.engine import workers
 from cornerfit.engine.basis import Separation
@@ -29,12 +30,12 @@ E = TypeVar("E", bound="Estimates")
 
 
 def public(method: Callable[Concatenate[E, P], R]) -> Callable[Concatenate[E, P], R]:
-    """Run a method with the threads and the progress bar that its fit was given."""
+    """Run a method with the threads and the progress bar that its fit was given, and one check of its data."""
 
     @functools.wraps(method)
     def wrapper(self: E, /, *args: P.args, **kwargs: P.kwargs) -> R:
         options = self.specification.options
-        with workers.working(options.get("threads"), options.get("progress")):
+        with workers.working(options.get("threads"), options.get("progress")), one_call():
             return method(self, *args, **kwargs)
 
     return wrapper
@@ -161,7 +162,7 @@ class Estimates:
 
     @property
     def title(self) -> str:
-        return f"{'Heteroskedastic ' * ('scale' in self.recipe.designs)}{self.model.title}"
+        return f"Heteroskedastic {self.model.title}" if "scale" in self.recipe.designs else self.model.title
 
     def __repr__(self) -> str:
         return f"<{self.title}: {self.specification.formula}; {self.nobs:,} observations>"

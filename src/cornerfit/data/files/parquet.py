@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-import urllib.parse
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import pyarrow as pa
-from pyarrow import parquet
+from pyarrow import compute, parquet
 
+from cornerfit.data.files import folders
 from cornerfit.data.files.reader import Reader, reading
-from cornerfit.data.table import declared_categories
+from cornerfit.data.stamps import Stamp, stamp_of
+from cornerfit.data.table import pandas_types, stored_index
 from cornerfit.errors import CornerfitError
 
-SUFFIXES = (".parquet", ".pq", ".parq")
+SUFFIXES = folders.SUFFIXES
 _PIECE_ROWS = 500_000
 _BUFFER_BYTES = 1 << 20  # for each column; without a buffer a whole row group is read at once
 
@@ -26,84 +28,96 @@ class Piece(NamedTuple):
     groups: list[int]
 
 
-def _files(path: Path) -> list[Path]:
-    if not path.is_dir():
-        return [path]
-    found = [
-        file
-        for file in path.rglob("*")
-        if file.suffix.lower() in SUFFIXES
-        and file.is_file()
-        and not any(part[0] in "._" for part in file.relative_to(path).parts)
-    ]
-    if not found:
-        raise CornerfitError(f"The folder {path} holds no .parquet file. Pass a file's path.")
-    # part.2 comes before part.10
-    return sorted(found, key=lambda file: [(len(part), part) for part in file.parts])
+def _values(kind: Any) -> Any:
+    """The type of a column's values, however they are stored."""
+    kind = kind.value_type if pa.types.is_dictionary(kind) else kind
+    return pa.large_string() if pa.types.is_string_view(kind) else kind
 
 
-def _folder_values(root: Path, file: Path) -> dict[str, str | None]:
-    """Columns given by folder names such as year=2020."""
-    pairs = (part.partition("=") for part in file.relative_to(root).parts[:-1])
-    return {
-        name: None if value == "__HIVE_DEFAULT_PARTITION__" else urllib.parse.unquote(value)
-        for name, sign, value in pairs
-        if sign
-    }
+def _sort(kind: Any) -> str:
+    types = pa.types
+    if types.is_integer(kind) or types.is_floating(kind) or types.is_decimal(kind) or types.is_boolean(kind):
+        return "numbers"
+    return "durations" if types.is_duration(kind) else "dates" if types.is_temporal(kind) else "text"
 
 
-def _is_number(kind: Any) -> bool:
-    return bool(
-        pa.types.is_integer(kind)
-        or pa.types.is_floating(kind)
-        or pa.types.is_decimal(kind)
-        or pa.types.is_boolean(kind)
-    )
+def _category(column: Any) -> Any:
+    """With its values in their own order: Parquet keeps the order of a category's levels only if they are text."""
+    levels = compute.unique(column).drop_null().sort()
+    return pa.DictionaryArray.from_arrays(compute.index_in(column, levels).combine_chunks(), levels)
+
+
+def _joined(columns: Sequence[Any], declared: bool) -> Any:
+    """One column from its parts in several files. Their dictionaries stay only if they agree."""
+    chunks = [chunk for column in columns for chunk in column.chunks if len(chunk)]
+    if len({chunk.type for chunk in chunks}) == 1 and pa.types.is_dictionary(chunks[0].type):
+        agree = all(chunk.dictionary.equals(chunks[0].dictionary) for chunk in chunks)
+        if agree or len(columns) == 1:
+            return pa.chunked_array(chunks)
+    tables = [pa.table([column.cast(_values(column.type))], ["values"]) for column in columns]
+    column = pa.concat_tables(tables, promote_options="permissive").column(0)
+    return _category(column) if declared and chunks and not pa.types.is_null(column.type) else column
 
 
 class Parquet(Reader):
     def __init__(self, path: Path) -> None:
-        self.path = path
+        self.path, self.rows, self._schemas = path, 0, {}
         self.pieces: list[Piece] = []
-        self.rows, self._schemas, self._constants = 0, {}, {}
-        for file in _files(path):
+        self._constants, self._logged = folders.listed(path)
+        for file in self._constants:
             with reading(file), parquet.ParquetFile(file) as opened:
                 self._schemas[file], about = opened.schema_arrow, opened.metadata
-            self._constants[file] = _folder_values(path, file)
             self.rows += about.num_rows
             step = max(1, _PIECE_ROWS * about.num_row_groups // max(about.num_rows, 1))
             groups = list(range(about.num_row_groups))
             self.pieces += [Piece(file, groups[at : at + step]) for at in range(0, len(groups), step)]
-        self.names = list(dict.fromkeys(name for file in self._schemas for name in self._columns_of(file)))
-        self.declared = declared_categories(next(iter(self._schemas.values())))
-        texts = [(name, value) for values in self._constants.values() for name, value in values.items()]
-        self._worded = {name for name, value in texts if value is not None and not value.removeprefix("-").isdecimal()}
+        self.names = list(self._logged or dict.fromkeys(n for file in self._schemas for n in self._columns_of(file)))
+        were = [pandas_types(schema) for schema in self._schemas.values()]
+        self.declared = {name for name in were[0] if all(types.get(name) == "categorical" for types in were)}
+        self.index_names = {name for schema in self._schemas.values() for name in stored_index(schema)}
+        self._typed = {
+            name: folders.typed_values(
+                {text for values in self._constants.values() if (text := values.get(name)) is not None},
+                self._logged.get(name) or were[0].get(name, ""),
+            )
+            for name in {name for values in self._constants.values() for name in values}
+        }
+
+    def stamp(self) -> Stamp:
+        with suppress(CornerfitError), reading(self.path):
+            return stamp_of(folders.listed(self.path).files)
+        return frozenset()
 
     def _columns_of(self, file: Path) -> list[str]:
         return [*self._schemas[file].names, *self._constants[file]]
 
+    def _type(self, file: Path, name: str) -> Any:
+        if name in self._schemas[file].names:
+            return _values(self._schemas[file].field(name).type)
+        return self._typed[name][None].type if name in self._constants[file] else pa.null()
+
     def require_alike(self, names: Sequence[str]) -> None:
-        """Every file must have these columns, as numbers in all or in none."""
+        """Every file must have these columns, with values of one sort. A Delta table's older files may lack some."""
         for name in names:
-            numeric: dict[bool, Path] = {}
-            for file, schema in self._schemas.items():
-                if name not in self._columns_of(file):
+            sorts: dict[str, Path] = {}
+            for file in self._schemas:
+                if name not in self._columns_of(file) and not self._logged:
                     raise CornerfitError(
                         f"{file} has no column {name!r}, which other files have. Mend it, or move it out of the folder."
                     )
-                if name in schema.names and not pa.types.is_null(kind := schema.field(name).type):
-                    numeric.setdefault(_is_number(getattr(kind, "value_type", kind)), file)
-            if len(numeric) > 1:
-                raise CornerfitError(
-                    f"Column {name!r} holds numbers in {numeric[True]} but not in {numeric[False]}. Make them alike."
-                )
+                if not pa.types.is_null(kind := self._type(file, name)):
+                    sorts.setdefault(_sort(kind), file)
+            if len(sorts) > 1:
+                (sort, here), (_, there), *_ = sorts.items()
+                raise CornerfitError(f"Column {name!r} holds {sort} in {here} but not in {there}. Make them alike.")
 
     def _completed(self, file: Path, table: Any, names: Sequence[str]) -> Any:
         def column(name: str) -> Any:
             if name in table.schema.names:
                 return table.column(name)
-            value = pa.scalar(self._constants[file][name], pa.string())
-            return pa.repeat(value if name in self._worded else value.cast(pa.int64()), table.num_rows)
+            if name in self._constants[file]:
+                return pa.repeat(self._typed[name][self._constants[file][name]], table.num_rows)
+            return pa.nulls(table.num_rows)
 
         return pa.table([column(name) for name in names], list(names))
 
@@ -117,7 +131,8 @@ class Parquet(Reader):
         for file in self._schemas:
             with reading(file), parquet.ParquetFile(file) as opened:
                 tables.append(self._completed(file, opened.read(self._stored(file, names)), names))
-        return pa.concat_tables(tables, promote_options="permissive")
+        columns = [_joined([table.column(name) for table in tables], name in self.declared) for name in names]
+        return pa.table(columns, names)
 
     def batches(self, piece: Piece, names: Sequence[str], rows: int) -> Iterator[Any]:
         with (
@@ -125,4 +140,7 @@ class Parquet(Reader):
             parquet.ParquetFile(piece.path, buffer_size=_BUFFER_BYTES, pre_buffer=False) as opened,
         ):
             for batch in opened.iter_batches(rows, piece.groups, self._stored(piece.path, names), use_threads=False):
-                yield self._completed(piece.path, batch, names)
+                table = self._completed(piece.path, batch, names)
+                yield pa.table(
+                    [_joined([table.column(i)], n in self.declared) for i, n in enumerate(names)], list(names)
+                )

@@ -33,6 +33,7 @@ class Reader(ABC):
     labels: Mapping[str, str] = MappingProxyType({})
     value_labels: Mapping[str, Mapping[Any, str]] = MappingProxyType({})
     declared: Collection[str] = ()  # categories whose order the file records
+    index_names: Collection[str] = ()  # columns that were the index of the frame that the file was written from
 
     def stamp(self) -> Stamp:
         """A value that changes when the file, or any part of the folder, is rewritten, added or removed."""
