@@ -170,3 +170,9 @@ def test_a_limit_is_a_number_or_else_text(text, want):
     parser = Parser()
     options.add_function_options(parser, cf.tobit, "")
     assert vars(parser.parse_args(["--left", text, "--right", text])) == {"left": want, "right": want}
+
+
+def test_missing_codes_are_given_by_flag(run, data):
+    data.assign(x=data.x.mask(data.index < 7, -99)).to_csv("data.csv")
+    found = json.loads(run("tobit", "data.csv", "y ~ x", "--na", "-99", "--na", "NA", "--format", "json"))
+    assert_allclose(list(found["params"].values()), cf.tobit("y ~ x", data[7:]).params, rtol=1e-9)

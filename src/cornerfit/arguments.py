@@ -13,7 +13,7 @@ import reprlib
 import sys
 import types
 import typing
-from collections.abc import Callable, KeysView, Mapping, Sequence, ValuesView
+from collections.abc import Callable, Iterable, KeysView, Mapping, Sequence, ValuesView
 from contextlib import suppress
 from typing import Any, Literal, ParamSpec, TypeVar, Union, Unpack, get_args, get_origin
 
@@ -112,7 +112,7 @@ def _in_words(kind: Any) -> str:
     origin, inner = get_origin(kind) or kind, get_args(kind)
     if origin is Literal:
         return listing(map(repr, inner), last="or")
-    if origin in (Sequence, list, tuple):
+    if origin in (Sequence, Iterable, list, tuple):
         return f"a list{_PLURALS.get(inner[0], '')}"
     if origin in (Mapping, dict):
         return f"a dict{_PLURALS.get(inner[1], '')} by name"

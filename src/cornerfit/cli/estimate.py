@@ -45,6 +45,7 @@ def run(name: str, function: Callable[..., Any], arguments: Sequence[str]) -> No
     usage = f"cornerfit {name} FILE FORMULA [options]"
     parser = Parser(prog=f"cornerfit {name}", usage=usage, description=f"{title}\n\nexample:\n  {example.strip()}")
     options.add_file(parser)
+    options.add_cell_options(parser)
     parser.add_argument("formula", metavar="FORMULA", help='in quotes, such as "y ~ x + I(x**2) + C(group)"')
     parser.add_argument("--format", choices=list(formats.FORMATS), default="text", help="of the output (text)")
     names = options.add_function_options(parser, function, "the model")
@@ -58,7 +59,7 @@ def run(name: str, function: Callable[..., Any], arguments: Sequence[str]) -> No
         table_suffix(parsed["table"])
     if Path(parsed.get("save") or "").suffix.lower() in (".tex", ".md", ".html", ".csv", ".xlsx", ".docx"):
         raise CornerfitError("--save writes the fit as JSON. For a table in that format, use --table.")
-    source = FileOptions(parsed["file"], parsed["sheet"], parsed["decimal"])
+    source = FileOptions(parsed["file"], parsed["sheet"], parsed["decimal"], parsed["na"], parsed["totals"])
     result = function(parsed["formula"], source, **{key: parsed[key] for key in (*names, *shared) if key in parsed})
     if not isinstance(result, Fit) and any(parsed.get(key) for key in ("diagnose", *_FILES)):
         raise CornerfitError("--diagnose, --report, --table and --save need a single fit. Pass one quantile.")

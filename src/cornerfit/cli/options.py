@@ -96,6 +96,11 @@ def add_file(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_cell_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--na", action="append", metavar="CELL", help="a missing code; repeat it, or give '' for none")
+    parser.add_argument("--totals", choices=["auto", "keep"], help="keep: use rows that look like totals too")
+
+
 def _data_file(text: str) -> Path:
     """A path, or the name of a bundled data set if no such file exists."""
     return datasets.path(text) if text in datasets.NAMES and not Path(text).exists() else Path(text)
