@@ -14,6 +14,7 @@ CODES = {
     "months after a point": lambda t: 1999 + t // 12 + (t % 12 + 1) / 100,
     "Stata's months": lambda t: [f"{1999 + k // 12}m{k % 12 + 1}" for k in t],
     "last months of quarters": lambda t: (1999 + t // 4) * 100 + 3 * (t % 4 + 1),
+    "first months of quarters": lambda t: (1999 + t // 4) * 100 + 3 * (t % 4) + 1,
     "quarters": lambda t: (1999 + t // 4) * 10 + t % 4 + 1,
     "quarters after a point": lambda t: (1999 + t // 4 + (t % 4 + 1) / 10).astype("float32"),
     "days": lambda t: (pd.Timestamp("1999-12-20") + pd.to_timedelta(t, "D")).dt.strftime("%Y%m%d").astype(int),
@@ -51,6 +52,7 @@ def test_coded_times_give_the_lags_of_counted_ones(panel, coding, tmp_path):
     "code",
     [
         lambda t: (1999 + t // 4) * 100 + t % 4 + 1,  # quarters, or January to April
+        lambda t: (1999 + t // 3) * 100 + np.array([1, 2, 4])[t % 3],
         lambda t: (1999 + t // 2) * 10 + t % 2 + 1,  # halves, or the first two quarters
         lambda t: (1999 + (t + 35) // 52) * 100 + (t + 35) % 52 + 1,  # weeks, of which a year may have 53
         lambda t: [int(f"{1999 + k // 12}{k % 12 + 1}") for k in t],

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from cornerfit.data import comparisons, dates, formulaic_compat, notation, syntax
+from cornerfit.data import comparisons, dates, formulaic_compat, meaning, notation, syntax
 from cornerfit.data.frame import Column, Frame, Text
 from cornerfit.data.functions import FUNCTIONS, undefined_where
 from cornerfit.data.syntax import Apply, Constant, Node, Variable
@@ -47,7 +47,7 @@ class Expression:
 
     @staticmethod
     def parse(text: str) -> Expression:
-        return Expression(text, syntax.parse(text))
+        return Expression(text, meaning.parse(text))
 
     @cached_property
     def variables(self) -> tuple[str, ...]:
@@ -118,6 +118,8 @@ class Expression:
                 with formulaic_compat.until_knots(state):
                     settled._transformed(node, values, state)
                 state["fields"] = list(settled._transformed(node, np.array(state["range"]), state))
+                if not state["fields"]:
+                    raise CornerfitError(f"{node.source} has no columns. Give it a higher degree, or leave it out.")
                 settled = replace(settled, states={**settled.states, node.source: state})
         return settled
 

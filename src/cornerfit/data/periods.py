@@ -75,7 +75,8 @@ def _coding(time: str, values: Array) -> str:
         if len(parts) < 2 or parts[0] < 1:
             continue
         # Parts 1, 2 and 3 of each year may be all its terms, or the first three of its quarters or months.
-        if parts[-1] <= per_year and (one_year or parts[-1] == per_year or parts[-1] > len(parts)):
+        may_wrap_early = not one_year and parts[0] == 1 and parts[-1] < per_year and np.diff(parts).min() == 1
+        if parts[-1] <= per_year and not may_wrap_early:
             return coding
         if not one_year and parts[-1] <= (_WEEKS if per_year == 12 else per_year):
             raise _coded(time, values)

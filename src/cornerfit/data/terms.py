@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from cornerfit.data import notation, syntax
+from cornerfit.data import meaning, notation, syntax
 from cornerfit.data.design import MAX_COLUMNS
 from cornerfit.data.expression import Expression
 from cornerfit.errors import CornerfitError, suggestion
@@ -28,7 +28,7 @@ class Columns(NamedTuple):
 
 def read(text: str, columns: Columns | None = None) -> tuple[tuple[Term, ...], tuple[Term, ...]]:
     """The terms left and right of ~. On the right, those of fewer factors come first."""
-    with syntax.limited_depth(text):
+    with meaning.limited_depth(text):
         return _Algebra(text, columns).formula()
 
 
@@ -186,7 +186,7 @@ class _Algebra(notation.Reader):
                 return self.collect([(self.position(Expression.column(phrase.value)),)])
         else:
             raise self.misplaced()
-        return self.collect([(self.position(Expression(phrase.text, syntax.tree_of(phrase))),)])
+        return self.collect([(self.position(Expression(phrase.text, meaning.tree_of(phrase))),)])
 
     def dot(self) -> Terms:
         if self.columns is None or self.outcomes is None:

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from cornerfit.data import comparisons, notation, syntax
+from cornerfit.data import comparisons, meaning, notation, syntax
 from cornerfit.data.syntax import Apply, Constant, Variable
 from cornerfit.errors import CornerfitError
 
@@ -21,7 +21,7 @@ def with_formulas_as_estimated(document: dict[str, Any]) -> dict[str, Any]:
         if column is None:
             phrase = notation.read(text, notation.PYTHON_BINDING)
             try:
-                tree = syntax.tree_of(phrase)
+                tree = meaning.tree_of(phrase)
             except CornerfitError as error:
                 raise CornerfitError(
                     f"This fit was estimated with {text} read as {phrase.text}, which is not what it looks like. "
