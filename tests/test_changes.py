@@ -17,7 +17,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from pandas.testing import assert_series_equal
 
 import cornerfit as cf
-from cornerfit.data import changes, entities, large
+from cornerfit.data import changes, entities, large, table
 from cornerfit.data.changes import Memory, fingerprints
 from cornerfit.engine import workers
 from tests.helpers import draw, refuses
@@ -37,7 +37,8 @@ def data():
 
 
 @pytest.fixture
-def arrays(data):
+def arrays(data, monkeypatch):
+    monkeypatch.setattr(table, "COPIED_CELLS", 0)
     return {name: data[name].to_numpy().copy() for name in ("y", "x", "z", "village")}
 
 
@@ -75,7 +76,8 @@ def test_other_columns_may_change_and_a_dict_is_copied(arrays, data):
     assert_allclose(copied.effects(), want)
 
 
-def test_columns_of_one_array_in_row_order(data):
+def test_columns_of_one_array_in_row_order(data, monkeypatch):
+    monkeypatch.setattr(table, "COPIED_CELLS", 0)
     matrix = np.ascontiguousarray(data[["y", "x", "z"]].to_numpy()).copy()
     fit = cf.tobit("y ~ x", pd.DataFrame(matrix, columns=["y", "x", "z"], copy=False))
     matrix[:, 1] *= -1
@@ -85,12 +87,15 @@ def test_columns_of_one_array_in_row_order(data):
 
 
 @pytest.mark.parametrize("kind", [object, "category", "string[pyarrow]", "Int64", "float32"])
-def test_an_edit_through_pandas_never_reaches_the_answers(data, kind):
-    """Copy-on-write keeps the old answer; without it, pandas writes to the arrays that the fit reads."""
+@pytest.mark.parametrize("small", [True, False])
+def test_an_edit_through_pandas_never_reaches_the_answers(data, kind, small, monkeypatch):
+    """Without copy-on-write, pandas writes to the arrays that a fit to a large frame reads."""
+    if not small:
+        monkeypatch.setattr(table, "COPIED_CELLS", 0)
     data["k"] = data["d" if kind in ("Int64", "float32") else "region"].astype(kind)
     fit, want = cf.tobit("y ~ x", data), cf.tobit("y ~ x", data.copy()).means(by="k")
     data.loc[:50, "k"] = data.k[0]
-    if pd.__version__ >= "3":
+    if small or pd.__version__ >= "3":
         assert_allclose(fit.means(by="k"), want)
     else:
         with refuses("'k' changed"):

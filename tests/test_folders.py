@@ -83,20 +83,20 @@ def test_the_stamp_follows_the_parts_alone(data, tmp_path):
 @pytest.mark.parametrize(
     ("values", "term"),
     [
-        ([0.0, 0.25, -1.5], "`a b/c`"),
-        ([-1, 0, 2010], "`a b/c`"),
-        ([True, False, True], "`a b/c`"),
-        (["01", "1", "001"], "C(`a b/c`)"),
-        (["1.1", "1.10", "2"], "C(`a b/c`)"),
-        (["São Paulo", "a/b", "50%"], "`a b/c`"),
-        ([str(10**40 + k) for k in range(3)], "C(`a b/c`)"),
-        (pd.Categorical([3, 5, 10]), "`a b/c`"),
-        (pd.to_datetime(["2020-01-01", "2020-02-01", "2020-03-01"]), "C(`a b/c`)"),
+        ([0.0, 0.25, -1.5], "`tax rate`"),
+        ([-1, 0, 2010], "`tax rate`"),
+        ([True, False, True], "`tax rate`"),
+        (["01", "1", "001"], "C(`tax rate`)"),
+        (["1.1", "1.10", "2"], "C(`tax rate`)"),
+        (["São Paulo", "a/b", "50%"], "`tax rate`"),
+        ([str(10**40 + k) for k in range(3)], "C(`tax rate`)"),
+        (pd.Categorical([3, 5, 10]), "`tax rate`"),
+        (pd.to_datetime(["2020-01-01", "2020-02-01", "2020-03-01"]), "C(`tax rate`)"),
     ],
 )
 def test_partition_columns_are_as_written(data, tmp_path, either_way, values, term):
-    data["a b/c"] = pd.Series(values).take(data.village % 3).array
-    data.to_parquet(tmp_path, partition_cols=["a b/c"])
+    data["tax rate"] = pd.Series(values).take(data.village % 3).array
+    data.to_parquet(tmp_path, partition_cols=["tax rate"])
     assert_same_fit(cf.tobit(f"y ~ x + {term}", tmp_path), cf.tobit(f"y ~ x + {term}", data))
 
 

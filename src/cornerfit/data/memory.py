@@ -11,7 +11,7 @@ import pandas as pd
 from cornerfit.data.changes import Memory
 
 INDEX = ""  # stands for an index without a name
-_COPY_ON_WRITE = int(pd.__version__.partition(".")[0]) >= 3
+COPY_ON_WRITE = int(pd.__version__.partition(".")[0]) >= 3
 
 
 def _of_arrow(column: Any) -> Iterator[Any]:
@@ -36,7 +36,7 @@ def _of_pandas(values: Any) -> Iterator[Any]:
     elif isinstance(values, pd.arrays.ArrowExtensionArray):
         column = values.__arrow_array__()
         yield from _of_arrow(column)
-        if not _COPY_ON_WRITE:  # an edit then swaps the Arrow array, also under a shallow copy
+        if not COPY_ON_WRITE:  # an edit then swaps the Arrow array, also under a shallow copy
             yield np.array([buffer.address for chunk in column.chunks for buffer in chunk.buffers() if buffer], "u8")
     else:
         parts = (getattr(values, part, None) for part in ("_ndarray", "_data", "_mask"))

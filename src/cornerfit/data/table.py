@@ -19,6 +19,7 @@ from cornerfit.engine.parts import LocalParts, Parts
 from cornerfit.errors import CornerfitError, suggestion
 
 FRAME_ROWS = 65_536
+COPIED_CELLS = 1_000_000
 UNNAMED_INDEXES = ("__index_level_", "__null_dask_index__")  # as Arrow and Dask store them
 
 
@@ -179,7 +180,8 @@ class View(Table):
 
 def from_pandas(frame: pd.DataFrame, shared: bool = True) -> MemoryTable:
     """`shared` says that the user holds the frame too, and so may write to its arrays."""
-    held = frame.copy(deep=False)  # from pandas 3 on, copy-on-write then shields the fit from edits to the frame
+    # Copy-on-write shields the fit from later edits to the frame. Before pandas 3 only a copy does.
+    held = frame.copy(deep=shared and not memory.COPY_ON_WRITE and frame.size <= COPIED_CELLS)
     columns = {str(name): name for name in held.columns}
     levels: dict[str, Any] = {str(name): name for name in held.index.names if name is not None}
 
