@@ -144,7 +144,9 @@ class QuantileProcess:
 
 
 def _new_axes(panels: int) -> Any:
-    pyplot = extra("matplotlib.pyplot", "plot", "Plotting")
+    extra("matplotlib", "plot", "Plotting")
+    from matplotlib import pyplot
+
     down = math.ceil(panels / _PANELS_ACROSS)
     across = math.ceil(panels / down)
     figure = pyplot.figure(figsize=(0.8 + 3.3 * across, 0.4 + 2.6 * down), layout="constrained")
