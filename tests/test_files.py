@@ -372,6 +372,15 @@ def test_a_heading_may_hold_another_separator(table, tmp_path, separator, name):
     assert list(cf.read(saved(table, tmp_path, sep=separator))) == list(table)
 
 
+def test_a_carriage_return_in_a_cell_ends_no_row(tmp_path):
+    (path := tmp_path / "data.csv").write_bytes(b"y,remark,x\n1,fine,2\n0,see\rabove,5\n")
+    assert cf.read(path).x.tolist() == [2, 5]
+
+
+def test_an_empty_column_is_missing_numbers(table, tmp_path):
+    assert cf.read(saved(table.assign(spare=np.nan), tmp_path)).spare.dtype == float
+
+
 def test_a_lost_heading_is_not_taken_for_row_names(tmp_path):
     (path := tmp_path / "data.csv").write_text("id,y,x\n1,0,3,7\n2,4,5,7\n")
     with refuses("4 cells where the header has 3"):

@@ -33,6 +33,7 @@ class Seen:
     rows: Counter[Any]
     order: list[Any] | None  # the order that the user declared, while all partitions agree on it
     declared: bool
+    word: Any = None  # what keeps the column from being numbers, perhaps in a row that was left out
 
     @staticmethod
     def of(text: Text) -> Seen:
@@ -40,12 +41,12 @@ class Seen:
         rows: Counter[Any] = Counter()
         for level, number in zip(text.present(), counts[counts > 0].tolist(), strict=True):
             rows[level] += number
-        return Seen(rows, text.labels.values if declared else None, declared)
+        return Seen(rows, text.labels.values if declared else None, declared, None if declared else text.labels.word)
 
     def __add__(self, other: Seen) -> Seen:
         self.rows.update(other.rows)
         order = self.order if self.order is other.order or self.order == other.order else None
-        return Seen(self.rows, order, self.declared or other.declared)
+        return Seen(self.rows, order, self.declared or other.declared, self.word or other.word)
 
     @property
     def present(self) -> set[Any]:
@@ -67,13 +68,13 @@ def _too_many(expression: Expression) -> CornerfitError:
     )
 
 
-def _refuse_numbers_as_text(expression: Expression, rows: Counter[Any]) -> None:
+def _refuse_numbers_as_text(expression: Expression, seen: Seen) -> None:
     """A column of numbers with a stray word, or with cells such as <0.5, would silently become a category.
 
-    `rows` counts the rows of each label. Brackets such as <25, 25-64 and >64 hold no plain number, and are levels.
+    Brackets such as <25, 25-64 and >64 hold no plain number, and are levels.
     """
-    labels, name = Labels(pd.Index(list(rows), dtype=object)), expression.bare or expression.text
-    texts, counts = labels.index.astype(str).str.strip(), np.array(list(rows.values()))
+    labels, name = Labels(pd.Index(list(seen.rows), dtype=object)), expression.bare or expression.text
+    texts, counts = labels.index.astype(str).str.strip(), np.array(list(seen.rows.values()))
     below, above = (labels.figures & texts.str.startswith(signs) for signs in (("<", "≤"), (">", "≥")))
     numbers, category = labels.figures & ~below & ~above, f"for a category, write C({quoted(name)})."
     if (below | above).any() and (numbers.any() or below.all() or above.all()):
@@ -83,13 +84,13 @@ def _refuse_numbers_as_text(expression: Expression, rows: Counter[Any]) -> None:
         )
     if 2 * counts[numbers].sum() <= counts.sum() and numbers.sum() < _NUMBERS_TO_A_WORD * (~numbers).sum():
         return
-    if labels.word is None:
+    if (word := labels.word or seen.word) is None:
         raise CornerfitError(
             f"Column {name!r} holds numbers stored as text. For a number, convert it with "
             f"pd.to_numeric(data[{name!r}]); {category}"
         )
     raise CornerfitError(
-        f"Column {name!r} is mostly numbers but holds the text {labels.word!r}. For a number, write each such cell as "
+        f"Column {name!r} is mostly numbers but holds the text {word!r}. For a number, write each such cell as "
         f"the value that it stands for; {category}"
     )
 
@@ -116,7 +117,7 @@ def settle_levels(frames: Parts[Frame], expressions: Sequence[Expression]) -> di
 def _check(expression: Expression, seen: Seen) -> None:
     name = expression.bare or expression.text
     if not expression.declared_category and not seen.declared:
-        _refuse_numbers_as_text(expression, seen.rows)
+        _refuse_numbers_as_text(expression, seen)
     if len(seen.rows) > MAX_COLUMNS:
         raise _too_many(expression)
     if expression.setting("levels") is None and any(isinstance(level, str) for level in seen.rows):

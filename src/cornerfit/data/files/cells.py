@@ -137,6 +137,8 @@ def converted(column: Any, name: str, use: Use, notation: Notation, quoted: Call
         cells = _Cells(column)
         values = _numbers(cells, name, use, notation)
         column = _words(cells, name, use, notation, quoted) if values is None else values.take(cells.rows)
+        if column.null_count == len(column):
+            return column.cast(pa.float64())
     return _coded_missing(column, notation)
 
 

@@ -218,6 +218,8 @@ class Delimited(Sheet):
         # Told its types, the parser can drop each piece of text as it goes, which halves its time.
         with contextlib.suppress(pa.ArrowInvalid):
             return parse(types, None)
+        if self._text[self._start - 1 : self._start] == b"\n":  # then a lone carriage return ends no line
+            body = _copied(re.sub(rb"\r(?!\n)", b" ", body))
         table = parse({position: kind for position, kind in types.items() if kind == pa.string()}, set_aside)
         notes = self._notes(uneven, table.num_rows + len(uneven))
         if self._keep is None:

@@ -301,10 +301,10 @@ class _Search:
         for column in self.figures():
             ordered = column[rows][::step]
             value, others = ordered[-1], ordered[:-1]
-            total, terms = np.nansum(others), np.count_nonzero(np.abs(others) > 0)
-            if value and _is_sum(value, total, terms):
-                # Terms of both signs can cancel to an ordinary value by chance.
-                hits, evidence = hits + 1, evidence + (int(terms) - 1 if abs(value) > np.nanmax(np.abs(others)) else 0)
+            if value and _is_sum(value, np.nansum(others), len(others)):
+                hits += 1
+                if abs(value) > np.nanmax(np.abs(others)):  # terms of both signs can cancel to an ordinary value
+                    evidence += int(np.count_nonzero(np.abs(others) > 0)) - 1
             elif not np.isnan(value) and np.any(others != value):
                 misses += 1
             if misses > 1:
