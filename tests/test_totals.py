@@ -65,6 +65,7 @@ LAYOUTS = {
     "nested in two columns": lambda t: nested(t, "sex"),
     "a town called Total": lambda t: margin(t, "town").sort_values(["year", "sex"]),
     "two margins, shuffled": lambda t: margin(margin(t, "town"), "sex", "All").sample(frac=1, random_state=0),
+    "totals for one sex": lambda t: margin(t, "town").query("town != 'Total' or sex == 'men'"),
     "statistics": lambda t: foot(t, "sex"),
     "statistics among years": lambda t: foot(t, "year"),
     "describe": lambda t: pd.concat([t, t[FIGURES].describe().rename_axis("town").reset_index()]),

@@ -18,7 +18,7 @@ from cornerfit.data.files.headers import find
 from cornerfit.data.files.reader import Reader, reading
 from cornerfit.data.files.sheet import Sheet
 from cornerfit.data.frame import Column, Frame, plain
-from cornerfit.data.table import FRAME_ROWS, MemoryTable, Table, arrow_columns
+from cornerfit.data.table import FRAME_ROWS, UNNAMED_INDEXES, MemoryTable, Table, arrow_columns
 from cornerfit.engine.parts import LocalParts, Parts
 from cornerfit.errors import CornerfitError, choose, count, suggestion
 
@@ -101,6 +101,7 @@ class FileTable(MemoryTable):
     def __init__(self, reader: Reader, expected: Sequence[str] = (), labels: Sequence[str] = ()) -> None:
         super().__init__(reader.names, self._read)
         self.reader, self._stamp = reader, reader.stamp()
+        self.index_names = reader.index_names
         self._uses = dict.fromkeys(expected, Use.MEASURE) | dict.fromkeys(labels, Use.LABEL)
 
     def require_same_file(self) -> None:
@@ -148,7 +149,7 @@ class FileTable(MemoryTable):
 
     @property
     def columns(self) -> Sequence[str]:
-        return [name for name in self.names if name and not name.startswith("__index_level_")]
+        return [name for name in super().columns if name]
 
     def label(self, name: str) -> str | None:
         return self.reader.labels.get(self.own(name) or "")
@@ -256,7 +257,7 @@ def read(
         raise CornerfitError(f"columns={columns!r} must list names, as in columns=['hours', 'educ'].")
     chosen = [] if columns is None else list(columns)
     table = FileTable(_reader(FileOptions(path, sheet, decimal, na, totals), chosen))
-    names = chosen or list(table.columns)
+    names = chosen or [name for name in table.names if name and not name.startswith(UNNAMED_INDEXES)]
     frame = _to_pandas(table.arrow(names, strict=False))
     for name in frame.select_dtypes("category"):
         if table.own(str(name)) not in table.reader.declared and not frame[name].cat.ordered:

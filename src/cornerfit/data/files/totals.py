@@ -203,12 +203,17 @@ class _Search:
                 blocks = pd.factorize(blocks * self.size + keys[at][among])[0]
             return blocks
 
+        # A key that all the totals share may narrow their rows, as when only one flow of trade has totals.
+        shared = [at for at, key in enumerate(keys) if not np.ptp(key[rows])]
+        varying = [at for at in range(len(keys)) if at not in shared][:_MOST_KEYS]
         tried: list[set[int]] = []
-        for size in range(_MOST_KEYS + 1):
-            for chosen in itertools.combinations(range(min(len(keys), _MOST_KEYS)), size):
+        for size in range(len(varying) + 1):
+            for chosen in itertools.combinations(varying, size):
                 if not any(less <= set(chosen) for less in tried) and joined(chosen, rows).max() + 1 == len(rows):
                     tried.append(set(chosen))
                     yield joined(chosen, slice(None))
+                    if shared:
+                        yield joined([*chosen, *shared], slice(None))
 
     def family(self, column: Labelled, members: Mask, is_sum: bool) -> None:
         """Rows with one form of label are totals if most of them agree, and a level if most do not."""
