@@ -58,8 +58,10 @@ def test_certain_rows_have_no_finite_latent_mean(mroz):
         fit.means("latent")
     assert (brackets.predict(target="median")[certain] == -np.inf).all()
     assert brackets.effects("mean").loc["educ", "estimate"] == pytest.approx(fit.params["educ"])
-    want = cf.tobit("hours ~ educ + C(kidslt6)", mroz[~certain]).effects(kind="elasticity")
-    assert_allclose(fit.effects(kind="elasticity")["estimate"], want["estimate"] * (1 - certain.mean()), rtol=1e-6)
+    rest, found = cf.tobit("hours ~ educ + C(kidslt6)", mroz[~certain]), fit.effects(kind="elasticity")["estimate"]
+    assert found["educ"] == pytest.approx(rest.effects(kind="elasticity")["estimate"]["educ"] * (1 - certain.mean()))
+    one, none = (rest.predict(mroz.assign(kidslt6=kids)) for kids in (1, 0))
+    assert found["kidslt6[1]"] == pytest.approx(np.log(one / none).mean())
 
 
 def test_elasticities_with_a_row_whose_mean_underflows(mroz):

@@ -32,7 +32,11 @@ def identification_notes(sample: Sample, data: Dataset) -> list[str]:
                     f"Left out, as wholly on one side of a limit: {lost}. Averages count those rows as certain to stay."
                 )
             continue
-        others = "earlier columns" + " or the absorbed levels" * bool(sample.request.absorb and role == "location")
+        others = (
+            "earlier columns or the absorbed levels"
+            if sample.request.absorb and role == "location"
+            else "earlier columns"
+        )
         equation = "" if role == "location" else f" of the {role} equation"
         if basis.constant:
             notes.append(f"Left out as constant within entities: {listing(design.names[i] for i in basis.constant)}.")
@@ -46,8 +50,23 @@ def identification_notes(sample: Sample, data: Dataset) -> list[str]:
                 f"{_cause(sample, design, separation)} predicts the outcome perfectly in "
                 f"{count(separation.rows, 'row')}. "
                 f"Left out{equation}: those rows and {lost}. Averages count them as certain to stay where they are."
+                f"{_new_bases(design, separation)}"
             )
     return notes
+
+
+def _new_bases(design: Design, separation: Separation) -> str:
+    """When a base level's rows go, the level that loses its coefficient takes its place."""
+    base_went = any(separation.directions[:, i].any() for i, product in enumerate(design.products) if not product)
+    own = [i for i in separation.columns if len(design.products[i]) == 1 and not separation.sides(_alone(design, i))[0]]
+    return (
+        f" The other levels are now measured from {listing(design.names[i] for i in own)}." if base_went and own else ""
+    )
+
+
+def _alone(design: Design, column: int) -> Array:
+    """A row of design with just the intercept and one column at 1."""
+    return np.array([[float(i == column or not product)] for i, product in enumerate(design.products)])
 
 
 def few_rows_notes(model: Model, sample: Sample, data: Dataset) -> list[str]:

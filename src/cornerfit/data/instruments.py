@@ -10,8 +10,8 @@ from cornerfit.data.expression import Expression
 from cornerfit.data.formula import Term, has_dot, parse_formula, variables_of
 from cornerfit.data.frame import Frame
 from cornerfit.data.limits import Extreme
+from cornerfit.data.links import Link
 from cornerfit.data.sample import Sample
-from cornerfit.data.variables import Link
 from cornerfit.errors import CornerfitError, listing
 
 _EXAMPLE = "'y ~ x + [y2 ~ z1 + z2]'"
@@ -39,7 +39,7 @@ def split(text: object) -> tuple[str, tuple[Term, ...], tuple[Term, ...]]:
         marks += [token] if depth == 0 and token[0] in "[~]" else []
     pattern = "".join(mark[0] for mark in marks)
     if pattern != "~[~]":
-        several = "Put all of them in one pair, which shares its instruments. " * (pattern.count("[") > 1)
+        several = "Put all of them in one pair, which shares its instruments. " if pattern.count("[") > 1 else ""
         raise CornerfitError(
             f"cf.ivtobit needs the endogenous regressors and their instruments in brackets, as in {_EXAMPLE}; got "
             f"{text!r}. {several}Without instruments, use cf.tobit."
@@ -79,10 +79,10 @@ def assign(
     instruments: tuple[Term, ...],
     links: Mapping[str, Link],
 ) -> Roles:
-    """Sort the terms. `links` are the stored squares and products, which depend on their factors as typed ones do."""
+    """Sort the terms. `links` are the stored functions, which depend on their sources as typed ones do."""
 
     def sources(name: str) -> set[str]:
-        return sources(links[name].a) | sources(links[name].b) if name in links else {name}
+        return set().union(*map(sources, links[name].sources)) if name in links else {name}
 
     def made_of(*terms: Term) -> set[str]:
         return {source for name in variables_of(terms) for source in sources(name)}

@@ -1,85 +1,140 @@
-"""What each variable of the data is, as effects need to know: a number, a 0/1 or a category, free or linked."""
+"""What each variable of the data is, as effects need to know: a number, two values or a category, free or linked."""
 
 from __future__ import annotations
 
-import functools
-import operator
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from functools import cached_property
+from typing import Any, Literal
 
 import numpy as np
 
-from cornerfit.data import syntax
-from cornerfit.data.frame import Column, Frame, Text
+from cornerfit.data import link_search, syntax
+from cornerfit.data.frame import Column, Frame, Text, plain
 from cornerfit.data.levels import Seen
+from cornerfit.data.links import Curve, Link
+from cornerfit.data.probe import Probe
 from cornerfit.data.sample import Sample
+from cornerfit.data.stored_dummies import DummySet, Meetings, meetings
 from cornerfit.engine.parts import Parts
 from cornerfit.numerics import Array
 from cornerfit.numerics.jet import Jet
 
-_FLOAT32 = 5e-7  # the column and both of its factors may each have been rounded
-_PROBE_ROWS = 24
+_ZERO = np.zeros(1)
 
 
 @dataclass(frozen=True)
 class Variable:
-    """A "step" is a number that enters only through comparisons or rounding, and so has no slope."""
+    """A "binary" is a number with two values. A "step" enters only through comparisons or rounding, so has no slope."""
 
     kind: Literal["number", "binary", "category", "step"]
     levels: tuple[Any, ...] = ()  # the base comes first
 
 
-class Link(NamedTuple):
-    """A column that is multiple·a·b in every row."""
-
-    multiple: float
-    a: str
-    b: str
-
-    def __str__(self) -> str:
-        product = f"{self.a}²" if self.a == self.b else f"{self.a}·{self.b}"
-        if abs(self.multiple - 1) < 1e-6:
-            return product
-        return f"{product}/{1 / self.multiple:.6g}" if abs(self.multiple) < 1 else f"{self.multiple:.6g}·{product}"
-
-
 @dataclass(frozen=True)
 class Catalogue:
     variables: Mapping[str, Variable]
-    links: Mapping[str, Link] = field(default_factory=dict)  # a link comes after those of its factors
+    links: Mapping[str, Link] = field(default_factory=dict)  # a link comes after those of its sources
+    dummy_sets: tuple[DummySet, ...] = ()
 
-    def follow(self, frame: Frame, changes: Mapping[str, Column]) -> dict[str, Column]:
-        """`changes`, and the linked columns that move with them."""
-        changed = dict(changes)
+    @cached_property
+    def set_of(self) -> dict[str, DummySet]:
+        return {name: dummies for dummies in self.dummy_sets for name in dummies.members}
 
-        def value(name: str) -> Jet:
-            column = changed.get(name)
-            return column if isinstance(column, Jet) else Jet.of(frame.assign(changed).numbers(name))
+    def among(self, names: Collection[str], linked: bool = True) -> Catalogue:
+        """That of some of the variables; without `linked`, each moves alone."""
+        variables = {name: variable for name, variable in self.variables.items() if name in names}
+        if not linked:
+            return Catalogue(variables)
+        links = {name: link for name, link in self.links.items() if {name, *link.sources} <= variables.keys()}
+        kept = (
+            (tuple(name for name in members if name in variables), members, full) for members, full in self.dummy_sets
+        )
+        sets = tuple(DummySet(some, full and some == members) for some, members, full in kept if len(some) > 1)
+        return Catalogue(variables, links, sets)
 
-        for name, link in self.links.items():
-            if name not in changes and name in frame.columns and (link.a in changed or link.b in changed):
-                multiple, factors = self._expanded(name)
-                changed[name] = functools.reduce(operator.mul, map(value, factors)) * multiple
-        return changed
-
-    def _expanded(self, name: str) -> tuple[float, list[str]]:
-        """A column as a multiple of free ones. A 0/1 factor counts once, or its share would be squared at the mean."""
-        if name not in self.links:
-            return 1.0, [name]
-        multiple, a, b = self.links[name]
-        (first, left), (second, right) = self._expanded(a), self._expanded(b)
-        binary = {factor for factor in left if factor in self.variables and self.variables[factor].kind == "binary"}
-        return multiple * first * second, left + [factor for factor in right if factor not in binary]
+    def roots(self, name: str) -> list[str]:
+        """The free variables that a column is made of."""
+        sources = self.links[name].sources if name in self.links else ()
+        return list(dict.fromkeys(root for source in sources for root in self.roots(source))) or [name]
 
     def moving_with(self, name: str) -> list[str]:
-        moving = [name]
+        moving = dict.fromkeys(self.set_of[name].members if name in self.set_of else [name])
         for linked, link in self.links.items():
-            moving += [linked] if link.a in moving or link.b in moving else []
-        return moving
+            if any(source in moving for source in link.sources):
+                moving[linked] = None
+        return list(moving)
+
+    def cell(self, name: str) -> dict[str, Any] | None:
+        """For a product of dummies, the values of the free variables at which it is on; None for any other column."""
+        link = self.links.get(name)
+        if link is None or self.variables[name].kind != "binary" or len(link.products[0]) < 2:
+            return None
+        cell: dict[str, Any] = {}
+        for curve in link.products[0]:
+            two = self.variables[curve.variable].levels
+            if self.variables[curve.variable].kind != "binary" or -curve.shift not in two:
+                return None
+            on = two[1] if -curve.shift == two[0] else two[0]
+            cell |= (on == two[1] and self.cell(curve.variable)) or {curve.variable: on}
+        return cell
+
+    def follow(self, frame: Frame, changes: Mapping[str, Column]) -> dict[str, Column]:
+        """`changes` and what moves with them: linked columns, and the other dummies of one that is set to 1."""
+        changed = dict(changes)
+        for name, value in changes.items():
+            if name in self.set_of and isinstance(value, np.ndarray) and np.all(value == 1):
+                changed = dict.fromkeys(self.set_of[name].members, _ZERO) | changed
+        for name, link in self.links.items():
+            if name not in changes and any(source in changed for source in link.sources):
+                changed[name] = self._linked(name, frame, changed, changes)
+        return changed
+
+    def _linked(self, name: str, frame: Frame, changed: Mapping[str, Column], given: Collection[str]) -> Jet:
+        def value(source: str) -> Jet:
+            column = changed[source] if source in changed else frame.columns[source]
+            return column if isinstance(column, Jet) else Jet.of(Frame(frame.size, {source: column}).numbers(source))
+
+        def afresh(source: str, corner: Mapping[str, float]) -> Jet:
+            if source in self.links and source not in given:
+                return self.links[source].at(lambda inner: afresh(inner, corner))
+            return Jet.of(corner[source]) if source in corner else value(source)
+
+        def mixed(shared: Sequence[str], corner: Mapping[str, float]) -> Jet:
+            if not shared:
+                return afresh(name, corner)
+            low, high = self.variables[shared[0]].levels
+            share = (value(shared[0]) - low) / (high - low)
+            below, above = (mixed(shared[1:], {**corner, shared[0]: end}) for end in (low, high))
+            return below + (above - below) * share
+
+        # At the mean a dummy holds its share, which a chain of links must not square.
+        binary = (root for root in self.roots(name) if self.variables[root].kind == "binary")
+        shared = [
+            r for r in binary if np.size(x := value(r).value) == 1 and np.ravel(x)[0] not in self.variables[r].levels
+        ]
+        return mixed(shared, {}) if shared else self.links[name].at(value)
 
 
-CATALOGUE_PARTS = (Catalogue, Variable, Link)  # saved with a fit
+CATALOGUE_PARTS = (Catalogue, Variable, Link, Curve, DummySet)  # saved with a fit
+
+
+@dataclass(frozen=True)
+class _FewValues:
+    """A column's distinct values, or three of them if it has more than two."""
+
+    values: frozenset[float]
+
+    @staticmethod
+    def of(column: Array) -> _FewValues:
+        if len(first := np.unique(column[:64][~np.isnan(column[:64])])) > 2:
+            return _FewValues(frozenset(first[:3].tolist()))
+        low, high = np.fmin.reduce(column, initial=np.nan), np.fmax.reduce(column, initial=np.nan)
+        between = column[(column > low) & (column < high)][:1]
+        return _FewValues(frozenset() if np.isnan(low) else frozenset([float(low), float(high), *between.tolist()]))
+
+    def __add__(self, other: _FewValues) -> _FewValues:
+        return _FewValues(frozenset(sorted(self.values | other.values)[:3]))
 
 
 def catalogue(sample: Sample, designs: Sequence[str], fixed: Collection[str] = ()) -> Catalogue:
@@ -94,89 +149,62 @@ def catalogue(sample: Sample, designs: Sequence[str], fixed: Collection[str] = (
     numeric = [name for name in names if name in smooth or name not in sample.texts]
 
     def look(frame: Frame) -> tuple[Any, ...]:
-        dated = {name for name in numeric if getattr(frame.columns[name], "dtype", np.dtype(float)).kind == "M"}
-        others = {name: name in dated or not _binary(frame.numbers(name)) for name in numeric}
-        return others, {name: Seen.of(Text.of(frame.columns[name])) for name in worded}, dict.fromkeys(dated, 1)
+        undated = (name for name in numeric if getattr(frame.columns[name], "dtype", np.dtype(float)).kind != "M")
+        columns = {name: frame.numbers(name) for name in undated}
+        return (
+            {name: _FewValues.of(column) for name, column in columns.items()},
+            {name: Seen.of(Text.of(frame.columns[name])) for name in worded},
+            Probe.of(list(columns), list(columns.values())) if len(columns) > 1 else None,
+        )
 
-    frames = sample.frames(names)
     if not names:
         return Catalogue({})
-    not_binary, seen, dated = frames.sum(look)
+    frames = sample.frames(names)
+    few, seen, probe = frames.sum(look)
+    two_valued = {name: tuple(sorted(found.values)) for name, found in few.items() if len(found.values) == 2}
     variables = {}
     for name in names:
-        factor = declared.get(name)
-        if factor is not None and factor.levels and (not_binary.get(name, True) or factor.base):
+        factor, dummy = declared.get(name), name in few and few[name].values <= {0, 1}
+        if factor is not None and factor.levels and (not dummy or factor.base):
             variables[name] = Variable("category", (factor.base, *(x for x in factor.levels if x != factor.base)))
         elif name in seen:
             variables[name] = Variable("category", tuple(seen[name].levels))
+        elif dummy or name in two_valued:
+            variables[name] = Variable("binary", (0, 1) if dummy else tuple(map(plain, two_valued[name])))
         else:
-            variables[name] = Variable("binary" if not not_binary[name] else "number" if name in smooth else "step")
-    linkable = [name for name in numeric if name not in dated]
-    return Catalogue(variables, _links(frames, linkable, [name for name in linkable if name in smooth]))
+            variables[name] = Variable("number" if name in smooth else "step")
+    if probe is None:
+        return Catalogue(variables)
+    linkable = {name for name in few if name in smooth and variables[name].kind != "category"}
+    candidates = link_search.candidates(list(few), probe.values, linkable, two_valued)
+    return _connected(variables, frames, candidates, two_valued, linkable)
 
 
-def _binary(values: Array) -> bool:
-    return all(not np.any(np.abs(part * (part - 1)) > 0) for part in (values[:64], values))
+def _connected(
+    variables: Mapping[str, Variable],
+    frames: Parts[Frame],
+    candidates: Sequence[link_search.Candidate],
+    two_valued: Mapping[str, Any],
+    linkable: Collection[str],
+) -> Catalogue:
+    """One pass tries the candidates on all rows, and counts how the dummies meet."""
+    if not candidates and len(two_valued) < 2:
+        return Catalogue(variables)
 
+    def look(frame: Frame) -> tuple[Any, ...]:
+        gaps = [candidate.largest_gap(frame.numbers) for candidate in candidates]
+        return [gaps], meetings(frame, two_valued) if two_valued else (np.empty((0, 0)), 0)
 
-def _links(frames: Parts[Frame], names: list[str], linkable: list[str]) -> dict[str, Link]:
-    """Candidates come from a few rows in which each column is not zero; one pass then tries them on all rows."""
-    if len(names) < 2:
-        return {}
-
-    def probe(frame: Frame) -> Array:
-        columns = [frame.numbers(name) for name in names]
-        rows = [np.linspace(0, frame.size - 1, _PROBE_ROWS).astype(int)]
-        for column in columns:
-            if np.count_nonzero(column[rows[0]]) < _PROBE_ROWS / 2:
-                lit = np.flatnonzero(column)
-                rows.append(lit[:: max(1, len(lit) // 6)])
-        chosen = np.unique(np.concatenate(rows))
-        return np.array([column[chosen] for column in columns])
-
-    rows = np.concatenate(frames.gather(probe), axis=1)
-    rows = rows[:, np.isfinite(rows).all(axis=0)]
-    candidates = [(name, link) for name in linkable for link in _candidates(rows, names, names.index(name))]
-
-    def fails(frame: Frame) -> Array:
-        values = frame.numbers
-        return 1.0 - np.array([_holds(values(name), values(a), values(b), times) for name, (times, a, b) in candidates])
-
-    failures = frames.sum(fails) if candidates else []
-    links: dict[str, Link] = {}
-    # Later columns first, so that of two that could each be made from the other, the later is the derived one.
-    for (name, link), failed in sorted(zip(candidates, failures, strict=True), key=lambda c: -names.index(c[0][0])):
-        if not failed and name not in links and name not in _sources(links, link):
-            links[name] = link
-    return dict(sorted(links.items(), key=lambda item: (len(_sources(links, item[1])), names.index(item[0]))))
-
-
-def _sources(links: Mapping[str, Link], link: Link) -> set[str]:
-    return {link.a, link.b}.union(*(_sources(links, links[name]) for name in link[1:] if name in links))
-
-
-def _holds(column: Array, a: Array, b: Array | float, multiple: float) -> bool:
-    return not np.any(np.abs(column - multiple * a * b) > _FLOAT32 * np.abs(column))
-
-
-def _candidates(rows: Array, names: list[str], position: int) -> list[Link]:
-    column = rows[position]
-    lit = np.flatnonzero(column)
-    # A column that hardly varies would pass for a multiple of any other such.
-    if not len(lit) or np.ptp(column) < 1e-4 * np.abs(column).max():
-        return []
-    first = rows[:, lit[0]]
-    possible = np.flatnonzero((rows[:, lit] != 0).all(axis=1))
-    possible = np.array([i for i in possible if not _holds(column, rows[i], 1.0, column[lit[0]] / first[i])], int)
-    a, b = (possible[side] for side in np.triu_indices(len(possible)))
-    for row in lit[1:_PROBE_ROWS]:
-        relative = rows[:, row] / first
-        fits = np.abs(relative[a] * relative[b] / relative[position] - 1) < 2 * _FLOAT32
-        a, b = a[fits], b[fits]
-    links = []
-    for i, j in zip(a, b, strict=True):
-        multiple = float(np.median(column[lit] / (rows[i, lit] * rows[j, lit])))
-        multiple = next((x for x in (float(f"{multiple:.4g}"),) if abs(x / multiple - 1) < _FLOAT32 / 2), multiple)
-        if _holds(column, rows[i], rows[j], multiple):
-            links.append(Link(multiple, names[i], names[j]))
-    return links
+    gaps, counts = frames.sum(look)
+    dummies, position = Meetings(two_valued, *counts), {name: i for i, name in enumerate(variables)}
+    proved = [(c, float(gap)) for c, gap in zip(candidates, np.max(gaps, axis=0), strict=True) if np.isfinite(gap)]
+    # Where nothing else says which of two columns was made from the other, it is the later.
+    proved.sort(key=lambda entry: (entry[0].rank, -position[entry[0].name], entry[0].link.sources))
+    ranked = [
+        *dummies.copies(),
+        *dummies.products(),
+        *((candidate.name, candidate.link._replace(slack=2 * gap)) for candidate, gap in proved),
+    ]
+    links = link_search.choose([(name, link) for name, link in ranked if name in linkable])
+    free = [name for name in two_valued if name not in links and variables[name].kind == "binary"]
+    return Catalogue(variables, links, dummies.sets(free) if len(free) > 1 else ())

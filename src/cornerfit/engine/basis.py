@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,6 +12,16 @@ from cornerfit.engine.dummies import Dummies
 from cornerfit.numerics import Array, Integers
 
 NOISE = 1e-9  # a combination of columns this small beside its own terms is zero
+
+
+class Relations(NamedTuple):
+    """What an equation's rows leave unidentified: one combination of its columns for each that was left out.
+
+    That column is the combination's last. A row of design is identified if it keeps the relations that the rows keep.
+    """
+
+    zero: Array  # combinations that are 0 in every row
+    constant: Array  # those that are only constant, within entities or absorbed levels
 
 
 @dataclass(frozen=True)
@@ -22,6 +33,8 @@ class Separation:
     rows: float
     columns: tuple[int, ...]  # those that lose their coefficient
     drops_rows: bool  # otherwise the rows stay for the other equations, with `reach` as their offset
+    zero: Array | None = None  # combinations of columns that are 0 in the certain rows too
+    ways: tuple[int, ...] = (-1, 1)  # the sides on which rows were certain
 
     def sides(self, design: Array | Dummies) -> Array:
         """Negative or positive where the index is certain to be infinite, and 0 elsewhere."""
@@ -46,6 +59,7 @@ class Basis:
     origin: Array | None = None
     separation: Separation | None = None
     constant: tuple[int, ...] = ()  # columns left out because they do not vary within entities
+    relations: Relations | None = None
 
     @property
     def trivial(self) -> bool:

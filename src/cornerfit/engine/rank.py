@@ -9,13 +9,14 @@ import numpy as np
 from scipy import linalg
 
 from cornerfit.engine import blocks
-from cornerfit.engine.basis import Basis
+from cornerfit.engine.basis import NOISE, Basis, Relations
 from cornerfit.engine.dataset import Dataset, stacked
 from cornerfit.errors import CornerfitError
 from cornerfit.numerics import Array, Integers
 
 _WELL_CONDITIONED = 1e-6  # a squared pivot beside its diagonal entry; below this one Gram matrix is too coarse
 _ZERO_PIVOT = 2e-13  # a pivot beside the terms that cancelled to give it
+_TRACE = 1e-12  # what a column alone adds to a relation, beside all its terms
 
 
 @dataclass(frozen=True)
@@ -37,11 +38,29 @@ class Factor:
         width = self.width - with_outcome
         kept = self.kept[self.kept < width]
         size = len(kept)
+        zero = self.relations()[: width - size, :width]
+        relations = Relations(zero, zero[:0]) if size < width else None
         if not self.delicate:
-            return Basis(width, kept)
+            return Basis(width, kept, relations=relations)
         inverse = linalg.solve_triangular(self.triangle[:size, :size], np.eye(size))
         origin = inverse @ self.triangle[:size, size] if size < len(self.kept) else None
-        return Basis(width, kept, inverse, origin)
+        return Basis(width, kept, inverse, origin, relations=relations)
+
+    def relations(self) -> Array:
+        """`null`, with exact zeros for the columns that take no part. Rounding leaves traces of those."""
+        if not len(self.null) or not len(self.kept):
+            return self.null
+        norms = np.linalg.norm(self.triangle, axis=0)
+        scaled = self.triangle / norms
+        apart = 1 / np.linalg.norm(linalg.solve_triangular(scaled, np.eye(len(norms))), axis=1)  # from all the others
+        relations = self.null.copy()
+        for relation in relations:
+            sizes = relation[self.kept] * norms
+            used = np.abs(sizes) * apart > _TRACE * np.abs(sizes).sum()
+            if used.any() and np.abs(sizes[~used]).sum() > NOISE * np.abs(sizes).sum():
+                sizes[used] = np.linalg.lstsq(scaled[:, used], scaled @ sizes)[0]
+            relation[self.kept] = sizes * used / norms if used.any() else relation[self.kept]
+        return relations
 
 
 def factor(data: Dataset, equation: str, kinds: Collection[int] | None = None, outcome: str | None = None) -> Factor:

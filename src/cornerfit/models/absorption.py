@@ -11,7 +11,7 @@ from scipy import linalg
 
 from cornerfit.engine import indices, levels, newton, rank
 from cornerfit.engine import layout as groups
-from cornerfit.engine.basis import Basis, Separation
+from cornerfit.engine.basis import Basis, Relations, Separation
 from cornerfit.engine.blocks import LEFT, RIGHT, Block
 from cornerfit.engine.dataset import Dataset
 from cornerfit.engine.dummies import PREFIX
@@ -22,6 +22,7 @@ from cornerfit.errors import CornerfitError
 from cornerfit.numerics import Array, Value
 
 _WITHIN = 1e-10  # the share of a column's variance that must lie within the levels; sums of squares resolve no less
+_TRACE = 1e-6  # a column's share in a relation below which it is rounding
 
 
 def roles(widths: Mapping[str, int]) -> list[str]:
@@ -59,7 +60,8 @@ def _without(data: Dataset, sides: Mapping[str, Array]) -> Dataset:
 def certain_levels(data: Dataset) -> tuple[Dataset, dict[str, Array]]:
     """A view without the levels whose rows are all on one side, and for each level that side or 0.
 
-    Leaving one level out can strand another, so this repeats. A later round's sides are smaller, and so yield.
+    Leaving one level out can strand another, so this repeats. Each round's sides are a quarter of the last's, so
+    that a row in two such levels takes the side of the one that was found first.
     """
     sides, strength = {role: np.zeros(data.widths[role]) for role in roles(data.widths)}, 1.0
 
@@ -108,10 +110,12 @@ def _location_basis(raw: Dataset, first: Basis, outcome: str | None) -> tuple[Ba
     view = raw.seen_in("location", whitened)
     layout = Layout([groups.equation("location", size), *level_groups(raw.widths)])
     within = view.sum(lambda block: levels.bordered(layout, block, {("location", "location"): 1.0})).schur
-    kept = [0]
+    kept, combinations = [0], np.eye(size)
     for column in range(size):  # Cholesky, passing over the pivots that are zero
         if column and within[column, column] > _WITHIN:
-            within = within - np.outer(within[column], within[column]) / within[column, column]
+            loadings = within[column] / within[column, column]
+            combinations -= np.outer(loadings, combinations[column])
+            within = within - np.outer(loadings, within[column])
             kept.append(column)
     triangle = linalg.qr(factor.triangle[:, [*kept, *range(size, len(factor.kept))]], mode="economic")[1]
     again = rank.Factor(len(triangle), np.arange(len(triangle)), triangle, np.empty((0, 0)), True).basis(
@@ -120,7 +124,20 @@ def _location_basis(raw: Dataset, first: Basis, outcome: str | None) -> tuple[Ba
     assert again.matrix is not None
     reach = 1e3 if outcome is None else 1e6 * abs(factor.triangle[-1, -1]) / np.sqrt(raw.weight())
     basis = replace(first, kept=first.kept[factor.kept[kept]], matrix=again.matrix[:, 1:], origin=again.origin)
-    return basis, float(reach)
+    assert whitened.matrix is not None
+    spanned = np.tril(combinations)[np.setdiff1d(np.arange(size), kept)] @ whitened.matrix.T
+    return replace(basis, relations=_relations(first, factor, whitened, spanned)), float(reach)
+
+
+def _relations(first: Basis, factor: rank.Factor, whitened: Basis, spanned: Array) -> Relations:
+    """Those of the model without levels, those that hold once certain levels go, and those that the levels span."""
+    sizes = np.abs(spanned) * np.linalg.norm(factor.triangle[1:, : whitened.size], axis=0)  # about their means
+    constant = np.zeros((len(spanned), first.width))
+    constant[:, first.kept[whitened.kept]] = spanned * (sizes > _TRACE * sizes.sum(axis=1, keepdims=True))
+    later = whitened.relations.zero if whitened.relations else np.empty((0, len(first.kept)))
+    zero = np.zeros((len(later), first.width))
+    zero[:, first.kept] = later
+    return Relations(np.vstack([first.relations.zero, zero]) if first.relations else zero, constant)
 
 
 def estimate(layout: Layout, best: Maximum, first: Callable[[Block], Mapping[str, Value]]) -> Estimate:

@@ -10,7 +10,7 @@ import numpy as np
 
 from cornerfit.engine import layout as groups
 from cornerfit.engine import rank
-from cornerfit.engine.basis import Basis
+from cornerfit.engine.basis import Basis, Relations
 from cornerfit.engine.blocks import LEFT, RIGHT, Block, Columns
 from cornerfit.engine.dataset import Dataset
 from cornerfit.engine.layout import Group, Layout
@@ -55,7 +55,9 @@ class Binary(Likelihood):
             return data
         # The scale's level is not identified, so a constant is left out of its equation, as is what spans one.
         factor = rank.factor(data.map(_with_constant, scale=data.widths["scale"] + 1), "scale")
-        return data.rebased("scale", Basis(data.widths["scale"], factor.kept[1:] - 1))
+        constant = factor.relations()[:, 1:]
+        relations = Relations(constant[:0], constant)
+        return data.rebased("scale", Basis(data.widths["scale"], factor.kept[1:] - 1, relations=relations))
 
     def groups(self, widths: Mapping[str, int]) -> list[Group]:
         return [groups.equation(name, widths[name]) for name in ("location", "scale") if name in widths]

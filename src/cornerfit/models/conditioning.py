@@ -89,7 +89,10 @@ def carry_off(
     if not rest.rows:
         raise perfect_prediction()
     basis = factor.basis(outcome is not None)
-    lost = sorted(set(rank.factor(data, equation).kept.tolist()) - set(basis.kept.tolist()))
+    whole = rank.factor(data, equation)
+    lost = sorted(set(whole.kept.tolist()) - set(basis.kept.tolist()))
+    sides = data.sum(lambda block: np.unique(certain.sides(block.designs[equation])).tolist())
+    certain = replace(certain, zero=whole.relations(), ways=tuple(way for way in (-1, 1) if way in sides))
     reach = reach or _FAR * factor.triangle[-1, -1] / np.sqrt(rest.weight())
     certain = replace(certain, reach=float(reach), rows=data.count() - rest.count(), columns=tuple(lost))
     return data.rebased(equation, replace(basis, separation=certain))

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, TypedDict
 
 import numpy as np
 import pandas as pd
 
+from cornerfit.data.conditions import parse_condition, truth
 from cornerfit.data.frame import Frame, plain
 from cornerfit.data.request import Request
 from cornerfit.data.sample import Sample, settle
@@ -18,11 +19,11 @@ from cornerfit.engine import indices, workers
 from cornerfit.engine.levels import dense_part
 from cornerfit.errors import CornerfitError, choose, count, listing, suggestion
 from cornerfit.models.base import Target
-from cornerfit.numerics import Array
-from cornerfit.results import absorbed, predictions, quantities, targets
+from cornerfit.numerics import Array, Mask
+from cornerfit.results import absorbed, estimable, predictions, quantities, targets
 from cornerfit.results.answers import Answer, inference_table
 from cornerfit.results.averages import Averages, Averaging, grid
-from cornerfit.results.estimable import confounded, estimable
+from cornerfit.results.cells import Cells
 from cornerfit.results.quantities import Change, Quantities, constant
 from cornerfit.results.rows import Rows
 from cornerfit.results.standard_errors import column_names
@@ -36,7 +37,8 @@ _KINDS = {"slope": "effects on", "elasticity": "elasticities of", "semielasticit
 class Averaged(TypedDict, total=False):
     """The keywords that all averaged answers share."""
 
-    contrast: bool
+    subset: str | None
+    contrast: bool | str
     population: bool
     linked: bool
     data: Any
@@ -44,13 +46,15 @@ class Averaged(TypedDict, total=False):
     method: str
     quantile: float | None
     levels: bool
+    check: bool
 
 
 @dataclass(frozen=True)
 class Question:
     at: Any = "average"
     by: Any = None
-    contrast: bool = False
+    subset: str | None = None
+    contrast: bool | str = False
     population: bool = False
     linked: bool = True
     data: Any = None
@@ -64,6 +68,10 @@ def question(fit: Fit, target: str | None, at: Any, by: Any, options: Averaged) 
         raise CornerfitError(
             f"There is no option {unknown[0]}= here. {suggestion(unknown[0], Averaged.__annotations__)}"
         )
+    for name in ("population", "linked", "check"):
+        if not isinstance(others.get(name, True), bool | np.bool_):
+            raise CornerfitError(f"{name}= must be True or False, not {others[name]!r}.")
+    others.pop("check", True)
     resolved = fit.resolve(target, others.pop("quantile", None), others.pop("levels", False))
     return resolved, Question(at, by, **others)
 
@@ -72,28 +80,39 @@ class _Asked:
     """A question, checked and set against a fit."""
 
     def __init__(self, fit: Fit, target: Target, question: Question) -> None:
-        self.fit, self.question, self.predictor = fit, question, fit.predictor(target)
+        self.fit, self.question, self.predictor = fit, question, estimable.predictor(fit, target)
         self.by = column_names("by", question.by, 5)
         self.at: Mapping[str, Any] = question.at if isinstance(question.at, Mapping) else {}
         self.at_mean = not isinstance(question.at, Mapping) and choose("at", question.at, ("average", "mean")) == "mean"
         if self.at_mean and question.population:
             raise CornerfitError("population=True is about an average over rows, so it clashes with at='mean'.")
-        needed = set(self.predictor.recipe.variables(self.predictor.designs))
-        whole = fit.catalogue
-        links = {
-            name: link for name, link in whole.links.items() if question.linked and {name, link.a, link.b} <= needed
+        self.catalogue = fit.catalogue.among(self.predictor.recipe.variables(self.predictor.designs), question.linked)
+        self.redundant = estimable.redundant(fit, self.predictor, self.catalogue)
+        following = {
+            role: {i for columns in self.redundant.values() for i in columns[role]} for role in self.predictor.spaces
         }
-        self.catalogue = Catalogue({name: v for name, v in whole.variables.items() if name in needed}, links)
+        self.predictor = replace(self.predictor, redundant=following)
         for name in self.at:
             quantities.require_variable(name, self.catalogue, "at", self.predictor.variables)
+            if name in self.redundant:
+                raise CornerfitError(
+                    f"{name} was left out as collinear, so it cannot be set apart from the others. Take it out of at=."
+                )
         self.listed, self.settings = grid(self.at)
+        self.subset = None if question.subset is None else parse_condition("subset", question.subset)
         self.sample = self._population()
+        self.rows = self._rows_asked_about()
         self.notes = [
-            f"{name} = {link}, so it moves with {listing(dict.fromkeys(link[1:]))}." for name, link in links.items()
+            f"{name} = {link}, so it moves with {listing(link.sources)}." for name, link in self.catalogue.links.items()
         ]
+        self.lost: list[str] = []  # the labels that have no estimate
+        self.wanted: dict[str, Any] = {}  # the variables asked about, with their finite changes
+        self.owners: dict[str, str] = {}  # each label's variable
+        self.named = False  # whether the user named them, so that each must have an estimate
 
     def _population(self) -> Sample:
         fit, data = self.fit, self.question.data
+        picking = self.subset.variables if self.subset else ()
         if data is None:
             sample = fit.rows_needed("data=").sample
             sample.source.require(self.by, " to group by")
@@ -104,41 +123,68 @@ class _Asked:
         request = Request(
             {}, {}, limits, keys, fit.recipe.weights, "freq_weights" in fit.specification.options, also=others
         )
-        return replace(
-            settle(fit.prepared(open_table(data, request.variables(), [*fit.recipe.labels, *keys.values()])), request),
-            recipe=fit.recipe,
+        table = open_table(
+            data, list(dict.fromkeys([*request.variables(), *picking])), [*fit.recipe.labels, *keys.values()]
         )
+        return replace(settle(fit.prepared(table), request), recipe=fit.recipe)
 
-    def identified(self, changes: list[Change], explicit: bool) -> list[Change]:
-        """The changes that have an estimate. One asked for by name must have; the others are named in a note."""
-        kept, lost = [], []
-        probe = self._probe() if self.fit.left_out_columns else None
-        for change in changes:
-            if not change.values and self.catalogue.variables[change.variable].kind == "step":
-                lost.append(
+    def _rows_asked_about(self) -> int:
+        if (subset := self.subset) is None:
+            return self.sample.rows
+        self.sample.source.require(subset.variables, ", which subset= names")
+        frames = self.sample.frames([*subset.variables, *self.predictor.variables[:1]])
+        if not (rows := frames.sum(lambda frame: np.count_nonzero(truth(subset, frame, "subset") == 1))):
+            among = "the fit's rows" if self.question.data is None else "the complete rows of data="
+            raise CornerfitError(f"subset={subset.text!r} is true in none of {among}. Check the condition.")
+        return int(rows)
+
+    def changes(self, variables: Any, kind: str) -> list[Change]:
+        """The changes that `variables=` asks for, but for those that can have no estimate in any rows."""
+        catalogue = self.catalogue
+        self.wanted = quantities.variables_asked(variables, catalogue)
+        changes, steps = [], []
+        for change in quantities.changes_asked(self.wanted, catalogue):
+            if not change.states and catalogue.variables[change.variable].kind == "step":
+                steps.append(
                     f"{change.variable} enters only through steps, so it has no slope. Ask for a change, as in "
                     f"variables={{{change.variable!r}: (a, b)}}."
                 )
-                continue
-            usable = estimable(self.predictor, self.fit.left_out_columns, self.catalogue, change, probe)
-            if probe is not None and confounded(self.fit, self.predictor, self.catalogue, change.variable, probe):
-                usable = usable._replace(labels=())
-            if gone := [label for label in change.labels if label not in usable.labels]:
-                lost.append(
-                    f"{listing(gone)}: no effect can be estimated, since a coefficient that it needs was left out."
-                )
-            kept += [usable] if usable.labels else []
-        if not kept:
-            raise CornerfitError(" ".join(lost) or "The model has no variable with an effect.")
-        if explicit and len(kept) < len(changes):
-            raise CornerfitError(" ".join(lost))
-        self.notes += lost
-        return kept
+            elif change.variable in self.redundant:
+                self.lost += change.labels
+            elif any(
+                self.fit.recipe.designs[role].touched(catalogue.moving_with(change.variable))
+                for role in self.predictor.designs
+            ):
+                changes.append(change)
 
-    def _probe(self) -> Frame:
-        frames = self.sample.frames(self.predictor.variables).spread(1)
-        first = frames.gather(lambda frame: frame.where(frame.complete(frame.columns)))[0]
-        return first.take(np.arange(0, first.size, max(1, first.size // 256)))
+        def average(asked: Quantities) -> Array:
+            averaging = replace(self._averaging(asked), by=(), at_mean=False)
+            return np.asarray(averaging.over(self.sample).estimates.reshape(len(self.settings), -1).mean(axis=0))
+
+        changes = estimable.settled(self.fit, self.predictor, catalogue, changes, average)
+        self.lost += [label for c in changes for label in c.asked if label not in (state.label for state in c.states)]
+        changes = [change for change in changes if change.labels]
+        self.named = variables is not None
+        if (steps and self.named) or not changes:
+            raise CornerfitError(
+                " ".join([*steps, *self._unidentified()]) or "The model has no variable with an effect."
+            )
+        self.owners = {label: label if label in self.wanted else c.variable for c in changes for label in c.labels}
+        self.notes += [*steps, *_change_notes(changes, catalogue, self.wanted, kind)]
+        return changes
+
+    def _unidentified(self) -> list[str]:
+        if not self.lost:
+            return []
+        return [
+            f"{listing(self.lost)}: no effect can be estimated, since a coefficient that it needs was left out. Where "
+            "only some rows need it, as beside an empty cell, subset= asks about the others."
+        ]
+
+    def _averaging(self, asked: Quantities) -> Averaging:
+        variables, weights = self.catalogue.variables, self.fit.recipe.weights
+        fixed = [{name: constant(name, value, variables.get(name)) for name, value in s.items()} for s in self.settings]
+        return Averaging(self.predictor, self.catalogue, asked, weights, self.by, fixed, self.at_mean, self.subset)
 
     def blurred(self) -> Target:
         """The target, with a quantile's typical error."""
@@ -164,24 +210,26 @@ class _Asked:
 
     def answer(self, asked: Quantities, title: str) -> Answer:
         fit, question = self.fit, self.question
-        variables = self.catalogue.variables
-        fixed = [{name: constant(name, value, variables.get(name)) for name, value in s.items()} for s in self.settings]
-        averaging = Averaging(self.predictor, self.catalogue, asked, fit.recipe.weights, self.by, fixed, self.at_mean)
+        averaging = self._averaging(asked)
         averages = averaging.over(self.sample)
-        index, arrange = self._arrangement(asked, averages)
-        estimate, gradients = arrange(averages.estimates), arrange(averages.gradients)
+        values = [tuple(plain(setting[name]) for name in self.listed) for setting in self.settings]
+        keys = [(*group, *setting) for group in averages.groups for setting in values]
+        cells = Cells(asked, [*self.by, *self.listed], keys, question.contrast)
+        index, known = cells.index(), cells.known(averages.known)
+        estimate = np.where(known, cells.estimates(averages.estimates), 0.0)
         if not np.isfinite(estimate).all():
             raise CornerfitError(
-                f"The answer for {index[int(np.argmin(np.isfinite(estimate)))]} is not finite in some rows, as the "
-                "slope "
-                "of sqrt(x) at 0 or the elasticity of a target that is 0 or less. Ask for a finite change in "
-                "variables=."
+                f"The answer for {index[int(np.argmin(np.isfinite(estimate)))]} is not finite, as with the slope of "
+                "sqrt(x) at 0, the elasticity of a target that is 0 or less, or a ratio to 0. Ask for a finite change "
+                "in variables=, or for a difference."
             )
-        se = absorbed.errors(fit, gradients)
+        arrange = cells.derivative(averages.estimates, known)
+        se = absorbed.errors(fit, arrange(averages.gradients))
         if question.population:
             sampling = averaging.sampling_covariance(self.sample, averages, fit.errors.keys)
             se = np.sqrt(se**2 + np.diag(arrange(arrange(sampling).T)))
-        table = inference_table(index, estimate, se, question.alpha, fit.df_resid)
+        table = inference_table(index, estimate - cells.null, se, question.alpha, fit.df_resid)
+        table[["estimate", "lower", "upper"]] += cells.null
         if asked.names == ("target",) and not question.contrast:
             fixed_limits = {side: at for side, at in fit.recipe.values.items() if isinstance(at, float)}
             low, high = predictions.bounds_of(self.predictor, fixed_limits)
@@ -192,40 +240,42 @@ class _Asked:
             if question.population:
                 raise CornerfitError("Percentile intervals hold the rows fixed, so they clash with population=True.")
             again = workers.in_order(
-                lambda values: averaging.at_parameters(values).over(self.sample).estimates, list(draws)
+                lambda values: cells.estimates(averaging.at_parameters(values).over(self.sample).estimates), list(draws)
             )
             ends = [question.alpha / 2, 1 - question.alpha / 2]
-            table[["lower", "upper"]] = np.quantile(arrange(np.array(list(again)).T), ends, axis=1).T
-        return Answer.of(table, title, [*self.notes, *self._closing_notes(averages)])
+            table[["lower", "upper"]] = np.quantile(np.array(list(again)), ends, axis=0).T
+        table = self._shown(table, asked, known)
+        return Answer.of(table, title, [*self.notes, *cells.notes(), *self._closing_notes(averages)])
 
-    def _arrangement(self, asked: Quantities, averages: Averages) -> tuple[pd.Index, Callable[[Array], Array]]:
-        """The table's index, by quantity and then by cell, and the function that puts averages in that order."""
-        cells = [
-            (*group, *(plain(s[name]) for name in self.listed)) for group in averages.groups for s in self.settings
-        ]
-        contrast = self.question.contrast
-        if contrast and len(cells) < 2:
-            raise CornerfitError("contrast=True compares groups, so it needs by= or a list of values in at=.")
-
-        def arrange(values: Array) -> Array:
-            by_cell = values.reshape(len(cells), len(asked.labels), *values.shape[1:])
-            by_cell = by_cell[1:] - by_cell[0] if contrast else by_cell
-            return by_cell.swapaxes(0, 1).reshape(-1, *values.shape[1:])
-
-        names = [*self.by, *self.listed]
-        if contrast:
-            self.notes.append(
-                f"Differences from {listing(f'{n} = {v}' for n, v in zip(names, cells[0], strict=True))}."
+    def _shown(self, table: pd.DataFrame, asked: Quantities, known: Mask) -> pd.DataFrame:
+        """The table in the order asked for, without the labels that have no estimate, and NaN in other such cells."""
+        table.loc[~known] = np.nan
+        labels = np.repeat([label[0] for label in asked.labels], len(table) // len(asked.labels)).tolist()
+        given = {label for label, has in zip(labels, known, strict=True) if has}
+        if asked.names == ("target",):
+            if not given:
+                raise CornerfitError(
+                    "This average is not identified, since some of its rows need a coefficient that was left out, as "
+                    "those of an empty cell do. Say with subset= which rows it is about, or group them with by=."
+                )
+            rows = list(range(len(table)))
+        else:
+            self.lost += [label for label in dict.fromkeys(labels) if label not in given]
+            silent = self.wanted.keys() - {self.owners[label] for label in given}
+            if not given or (
+                self.named and (silent & {*self.lost, *self.owners.values()} or silent & self.redundant.keys())
+            ):
+                raise CornerfitError(" ".join(self._unidentified()))
+            self.notes += self._unidentified()
+            position = {name: i for i, name in enumerate(self.wanted)}
+            rows = sorted(
+                (i for i, label in enumerate(labels) if label in given), key=lambda i: position[self.owners[labels[i]]]
             )
-        lone = asked.names == ("target",) and bool(names)
-        keys = [(*(() if lone else label), *cell) for label in asked.labels for cell in cells[contrast:]]
-        names = [*(() if lone else asked.names), *names]
-        index = (
-            pd.Index([key[0] for key in keys], name=names[0])
-            if len(names) == 1
-            else pd.MultiIndex.from_tuples(keys, names=names)
-        )
-        return index, arrange
+        if not known[rows].all():
+            self.notes.append(
+                "An empty row has no estimate: its group lacks such rows, or needs a coefficient that was left out."
+            )
+        return table.iloc[rows]
 
     def _closing_notes(self, averages: Averages) -> list[str]:
         question, notes = self.question, []
@@ -233,10 +283,18 @@ class _Asked:
             notes.append(f"With {listing(held)} in every row.")
         if self.sample.left_out and question.data is not None:
             notes += [f"{phrase}." for phrase in self.sample.left_out]
-        if lacking := self.sample.rows - averages.rows:
+        if self.subset is not None:
+            notes.append(f"Over the {count(self.rows, 'row')} where {self.subset.text}.")
+        if self.predictor.target.name == "conditional" and averages.skips.any() and self.predictor.relations:
+            notes.append(
+                "Rows of a kind that never takes part have no amount, and count only where a change gives them one."
+            )
+        if lacking := self.rows - averages.rows:
             notes.append(f"{count(lacking, 'row')} lack a column that this answer needs, and are not in the average.")
         rows = "with the rows' sampling variation" if question.population else "rows held fixed"
-        interval = f"{100 * (1 - question.alpha):g}% {'percentile ' * (question.method == 'percentile')}intervals"
+        interval = (
+            f"{100 * (1 - question.alpha):g}% {'percentile ' if question.method == 'percentile' else ''}intervals"
+        )
         notes.append(f"Delta-method errors ({self.fit.vcov_description}; {rows}) and {interval}.")
         return notes + targets.hidden_by_limit(self.fit, self.predictor.target)
 
@@ -245,18 +303,21 @@ class _Asked:
         return f"{words[0].upper()}{words[1:]}, at the mean" if self.at_mean else f"Average {words}"
 
 
-def _change_notes(changes: Sequence[Change], catalogue: Catalogue, variables: Any, kind: str) -> list[str]:
-    finite = (
-        {name for name, values in variables.items() if values is not None} if isinstance(variables, Mapping) else set()
-    )
-    binary = [
-        c.variable for c in changes if catalogue.variables[c.variable].kind == "binary" and c.variable not in finite
-    ]
-    phrases = [f"{listing(binary)} from 0 to 1"] if binary else []
-    for change in changes:
-        if change.values and change.variable not in binary:
-            to = f" to {change.values[1]}" if change.variable in finite else ""
-            phrases.append(f"{change.variable} from {change.values[0]}{to}")
+def _change_notes(changes: Sequence[Change], catalogue: Catalogue, wanted: Mapping[str, Any], kind: str) -> list[str]:
+    dummies, phrases = [], []
+    for change in (change for change in changes if change.states):
+        name, start, end = change.variable, change.states[0].words, change.states[-1].words
+        if change.any_base:
+            phrases.append(f"{listing(change.labels) if name in catalogue.set_of else name} from {start}")
+        elif change.where_on:
+            phrases.append(
+                f"{name} from {start} to {end}, in the rows where it is {catalogue.variables[name].levels[1]}"
+            )
+        elif wanted[name] is None and catalogue.variables[name].levels == (0, 1):
+            dummies.append(name)
+        else:
+            phrases.append(f"{name} from {start} to {end}")
+    phrases = [f"{listing(dummies)} from 0 to 1", *phrases] if dummies else phrases
     what = "Discrete changes" if kind == "slope" else "Discrete changes in the target's log"
     return [f"{what}: {'; '.join(phrases)}."] if phrases else []
 
@@ -264,8 +325,7 @@ def _change_notes(changes: Sequence[Change], catalogue: Catalogue, variables: An
 def effects(fit: Fit, target: Target, question: Question, variables: Any, kind: str) -> Answer:
     choose("kind", kind, _KINDS)
     asked = _Asked(fit, target, question)
-    changes = asked.identified(quantities.changes_asked(variables, asked.catalogue), variables is not None)
-    asked.notes += _change_notes(changes, asked.catalogue, variables, kind)
+    changes = asked.changes(variables, kind)
     return asked.answer(quantities.effects(asked.blurred(), changes, asked.catalogue, kind), asked.title(_KINDS[kind]))
 
 
@@ -283,8 +343,7 @@ def decompose(fit: Fit, target: Target, question: Question, variables: Any) -> A
                 f"{fit.model.title} has no participation and amount to split an effect into. Use effects()."
             )
     asked = _Asked(fit, target, question)
-    changes = asked.identified(quantities.changes_asked(variables, asked.catalogue), variables is not None)
-    asked.notes += _change_notes(changes, asked.catalogue, variables, "slope")
+    changes = asked.changes(variables, "slope")
     asked.notes.append(
         "Amount is the change among rows between the limits; participation comes from rows crossing one."
     )

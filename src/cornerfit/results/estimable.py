@@ -1,84 +1,138 @@
-"""Which changes have an estimate, once collinear and separating columns are left out."""
+"""Which changes have an estimate once collinear and separating columns are left out, and from which base."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from cornerfit.data.design import Design
-from cornerfit.data.frame import Frame
 from cornerfit.data.variables import Catalogue
-from cornerfit.engine import rank
-from cornerfit.engine.blocks import INSIDE, Block
-from cornerfit.engine.dataset import Dataset
+from cornerfit.engine.basis import Relations
+from cornerfit.models.base import Target
 from cornerfit.numerics import Array
-from cornerfit.results.quantities import Change, constant
-from cornerfit.results.rows import Predictor
+from cornerfit.numerics.jet import Jet
+from cornerfit.results.quantities import Change, Quantities, Quantity, State, scenarios
+from cornerfit.results.rows import Predictor, Rows
 
 if TYPE_CHECKING:
     from cornerfit.results.fit import Fit
 
 
-def estimable(
-    predictor: Predictor, left_out: Mapping[str, set[int]], catalogue: Catalogue, change: Change, probe: Frame | None
-) -> Change:
-    """`change` without the levels that are predicted perfectly, or that differ only in columns left out."""
-    designs = {role: predictor.recipe.designs[role] for role in predictor.designs}
-    designs = {role: design for role, design in designs.items() if design.dense_width}
-    moving = catalogue.moving_with(change.variable)
-    touched = {role: set(columns) for role, design in designs.items() if (columns := design.touched(moving))}
-    if not touched or any(columns <= left_out.get(role, set()) for role, columns in touched.items()):
-        return change._replace(labels=())
-    if probe is None or len(change.values) < 3:
-        return change
-    matrices = {}
-    for value in change.values:
-        setting = {change.variable: constant(change.variable, value, catalogue.variables[change.variable])}
-        at_value = {role: design.matrix(probe.assign(setting)) for role, design in designs.items()}
-        if not any(s.sides(at_value[role]).all() for role, s in predictor.separations.items() if role in designs):
-            matrices[value] = at_value
-    base, *others = matrices or [None]
-
-    def differs(value: Any) -> bool:
-        moved = {role: np.flatnonzero((matrices[value][role] != matrices[base][role]).any(axis=1)) for role in designs}
-        return any(set(columns.tolist()) - left_out.get(role, set()) for role, columns in moved.items())
-
-    others = [value for value in others if differs(value)]
-    return Change(change.variable, tuple(f"{change.variable}[{value}]" for value in others), (base, *others))
-
-
 def collinearity(fit: Fit) -> dict[str, Array]:
-    """For each design that lost a column, the combinations of its columns that are zero in every row."""
-
-    def null_of(design: Design) -> Array:
-        def block(frame: Frame) -> Block:
-            frame = frame.where(frame.complete(design.variables))
-            return Block(frame.size, INSIDE, {"all": design.matrix(frame)}, {})
-
-        frames = fit.rows_needed().sample.frames(design.variables)
-        return rank.factor(Dataset(frames.map(block), {"all": design.width}), "all").null
-
-    designs = {role: fit.recipe.designs[role] for role in fit.left_out_columns}
-    return {role: null_of(design) for role, design in designs.items() if design.variables}
+    """For each design that lost a column, the relations that the estimation found: as `role` and `role.constant`."""
+    found: dict[str, Array] = {}
+    for role, basis in (fit.estimation.bases if fit.estimation else {}).items():
+        if basis.relations and role in fit.left_out_columns:
+            found |= {role: basis.relations.zero, f"{role}.constant": basis.relations.constant}
+    return found
 
 
-def confounded(fit: Fit, predictor: Predictor, catalogue: Catalogue, name: str, probe: Frame) -> bool:
-    """Whether a variable enters a collinear column that others can stand in for only while it does not move.
+def predictor(fit: Fit, target: Target) -> Predictor:
+    """The fit's predictor, told what its rows leave unidentified."""
+    found, relations = fit.remembered("collinearity", collinearity), {}
+    for role, lost in fit.left_out_columns.items():
+        design = fit.recipe.designs[role]
+        none = np.empty((0, design.width))
+        zero, constant = found.get(role, none), found.get(f"{role}.constant", none)
+        # Where no relation says what stands in for a column, no change in it is identified.
+        explained = {np.flatnonzero(relation)[-1] for relation in (*zero, *constant) if relation.any()}
+        separation = fit.separations.get(role)
+        if separation and len(separation.directions) == len(separation.columns):
+            explained |= set(separation.columns)
+        if unexplained := [column for column in sorted(lost - explained) if design.products[column]]:
+            constant = np.vstack([constant, np.eye(design.width)[unexplained]])
+        if len(zero) or len(constant):
+            relations[role] = Relations(zero, constant)
+    return replace(fit.predictor(target), relations=relations)
 
-    A spline's last column is no loss, since the rest stand in for it at any value; the main effect of an absorbed
-    variable is, and the slope of its interaction alone would mean nothing.
+
+def redundant(fit: Fit, predictor: Predictor, catalogue: Catalogue) -> dict[str, dict[str, list[int]]]:
+    """The variables whose columns were all left out as collinear, with those columns by design.
+
+    The model is the one without them, so they hold no other variable back.
     """
-    shuffled = probe.take(np.random.default_rng(0).permutation(probe.size)).columns[name]
-    moved = probe.assign(catalogue.follow(probe, {name: shuffled}))
-    for role in predictor.designs:
-        design, separation = fit.recipe.designs[role], fit.separations.get(role)
-        lost = set(design.touched(catalogue.moving_with(name))) & fit.left_out_columns.get(role, set())
-        for column in lost - set(separation.columns if separation else ()):
-            null = fit.remembered("collinearity", collinearity)[role]
-            own = [row for row in null if np.flatnonzero(row)[-1] == column]
-            columns = design.matrix(moved)
-            if not own or np.any(np.abs(own[0] @ columns) > 1e-7 * (np.abs(own[0]) @ np.abs(columns))):
-                return True
-    return False
+    designs = {role: fit.recipe.designs[role] for role in predictor.designs if fit.recipe.designs[role].dense_width}
+    collinear = {
+        role: fit.left_out_columns.get(role, set())
+        - set(fit.separations[role].columns if role in fit.separations else ())
+        for role in designs
+    }
+    found = {}
+    for name in catalogue.variables:
+        if name not in catalogue.links and any(
+            collinear[r].intersection(d.touched([name])) for r, d in designs.items()
+        ):
+            columns = {role: design.touched(catalogue.moving_with(name)) for role, design in designs.items()}
+            if all(collinear[role].issuperset(positions) for role, positions in columns.items()):
+                found[name] = columns
+    return found
+
+
+def settled(
+    fit: Fit,
+    predictor: Predictor,
+    catalogue: Catalogue,
+    changes: Sequence[Change],
+    average: Callable[[Quantities], Array],
+) -> list[Change]:
+    """Each change from the base that the coefficients have, and without the levels that are predicted perfectly."""
+    spaces = predictor.spaces
+    doubtful = [
+        change
+        for change in changes
+        if change.states
+        and any(fit.recipe.designs[role].touched(catalogue.moving_with(change.variable)) for role in spaces)
+    ]
+
+    def compute(rows: Rows) -> Iterator[Quantity]:
+        for change in doubtful:
+            for scenario in scenarios(rows, change, (*change.states, *change.spare), catalogue):
+                yield Quantity(Jet.of(1.0 * np.logical_not(scenario.status.certain_in(spaces))))
+                yield Quantity(Jet.of(1.0 * np.logical_not(scenario.status.unknown)))
+
+    shares = iter(average(Quantities((), [], compute)).reshape(-1, 2) if doubtful else ())
+    found = {}
+    for change in doubtful:
+        levels = {state.label: next(shares) for state in (*change.states, *change.spare)}
+        found[change.variable] = _rebased(change, levels, partial(_has_coefficient, fit, predictor))
+    return [found.get(change.variable, change) for change in changes]
+
+
+def _rebased(change: Change, shares: Mapping[str, Array], has_coefficient: Callable[[State], bool]) -> Change:
+    """`shares` are those of the rows that are not certain, and that are identified, at each level."""
+    states = (*change.states, *change.spare)
+    closed = {label for label, (uncertain, _) in shares.items() if uncertain == 0}
+    if len(closed) == len(states):  # these rows stay where they are at any level
+        closed = set()
+
+    def rank(state: State) -> tuple[bool, ...]:
+        identified = shares[state.label][1]
+        return state.label in closed, identified == 0, identified < 1 - 1e-12, has_coefficient(state)
+
+    base = min(states, key=rank) if change.any_base else states[0]
+    asked = [state for state in states if state.label in change.asked and state != base]
+    others = [state for state in asked if not closed & {base.label, state.label}]
+    return change._replace(states=(base, *others))
+
+
+def _has_coefficient(fit: Fit, predictor: Predictor, state: State) -> bool:
+    """Whether a level has a main effect of its own, in the first equation that its variable enters."""
+    role = next((role for role in predictor.designs if fit.recipe.designs[role].touched(state.values)), None)
+    if role is None:
+        return False
+    design = fit.recipe.designs[role]
+
+    def is_on(position: int, reduced: bool, column: int) -> bool:
+        factor = design.factors[position]
+        value = state.values.get(factor.expression.bare or "", 0)
+        return bool(
+            factor.coding(reduced)[1][column, factor.levels.index(value)]
+            if factor.levels and value in factor.levels
+            else value
+        )
+
+    kept = set(design.touched(state.values)) - fit.left_out_columns.get(role, set())
+    return any(len(product := design.products[column]) == 1 and is_on(*product[0]) for column in kept)

@@ -19,7 +19,7 @@ from cornerfit.inference.hypotheses import critical
 from cornerfit.models.base import Target
 from cornerfit.numerics import Array, Value
 from cornerfit.numerics.jet import Jet
-from cornerfit.results import absorbed, targets
+from cornerfit.results import absorbed, estimable, targets
 from cornerfit.results.rows import Predictor, Rows
 
 if TYPE_CHECKING:
@@ -87,33 +87,45 @@ def bounds_of(predictor: Predictor, columns: Columns) -> list[Value]:
     return [np.exp(bound * target.levels.unit) - target.levels.shift for bound in bounds]
 
 
+def _identified(rows: Rows, columns: Sequence[Value]) -> list[Value]:
+    """NaN in the rows for which the fit has no estimate, such as those of an empty cell."""
+    unknown = rows.status.unknown
+    if not np.any(unknown):
+        return list(columns)
+    if not np.any(rows.without_amount):
+        warn(
+            "Some rows are NaN, since the fit had no row like them (as in an empty cell) and left out a coefficient "
+            "that they need. Its summary names the columns."
+        )
+    return [np.where(unknown, np.nan, column) for column in columns]
+
+
 def predictions(
     fit: Fit, data: Any, target: Target, interval: float | None
 ) -> tuple[Table, Iterator[Array], list[str]]:
     if interval is not None and not (isinstance(interval, float) and 0 < interval < 1):
         raise CornerfitError(f"interval={interval!r} must be a level between 0 and 1, as in interval=0.95.")
-    predictor, row_errors = fit.predictor(target), None if interval is None else absorbed.row_errors(fit)
+    predictor, row_errors = estimable.predictor(fit, target), None if interval is None else absorbed.row_errors(fit)
     width = None if interval is None else critical(1 - interval, fit.df_resid)
 
     def errors(rows: Rows, value: Jet) -> Array:
         assert row_errors is not None
         return row_errors(rows.block, value.first)
 
-    needed = set(predictor.variables)
-    links = (
-        {} if data is None else {n: link for n, link in fit.catalogue.links.items() if {n, link.a, link.b} <= needed}
-    )
+    links = {} if data is None else fit.catalogue.among(predictor.variables).links
+    links = {name: link for name, link in links.items() if not fit.catalogue.cell(name)}  # those are set on purpose
 
     def compute(frame: Frame) -> list[Value]:
         for name, link in links.items():
-            if not np.allclose(
-                frame.numbers(name), link.multiple * frame.numbers(link.a) * frame.numbers(link.b), 1e-4, 0
-            ):
+            if not link.holds(frame.numbers(name), frame.numbers):
                 warn(
                     f"{name} was {link} in the fit's rows, but is not in these. It is used as given; recompute it if "
                     "it is stale."
                 )
         rows = Rows(predictor, frame)
+        return _identified(rows, of_rows(rows))
+
+    def of_rows(rows: Rows) -> list[Value]:
         value = rows.target(target, order=0 if width is None else 1)
         estimate = value.value
         if np.any(rows.infinite):
@@ -148,11 +160,14 @@ def residuals(fit: Fit, kind: str, data: Any, seed: int | None) -> pd.Series:
         raise CornerfitError(
             f"{model.title} has no single observed outcome to subtract from. Use residuals('generalized')."
         )
-    predictor = fit.predictor(fitted if fitted and kind == "response" else model.law_target())
+    predictor = estimable.predictor(fit, fitted if fitted and kind == "response" else model.law_target())
     responses = [name for response in fit.recipe.responses.values() for name in response.variables]
 
     def compute(frame: Frame) -> list[Value]:
         rows = Rows(predictor, frame)
+        return _identified(rows, of_rows(rows, frame))
+
+    def of_rows(rows: Rows, frame: Frame) -> list[Value]:
         columns, kinds = observed(predictor, rows)
         if kind == "response":
             return [columns["y"] - rows.target(predictor.target, 0).value]
@@ -184,14 +199,16 @@ def residuals(fit: Fit, kind: str, data: Any, seed: int | None) -> pd.Series:
 
 
 def simulate(fit: Fit, data: Any, seed: int | None) -> pd.Series:
-    predictor = fit.predictor(fit.model.law_target())
+    predictor = estimable.predictor(fit, fit.model.law_target())
     needed = {group.index for group in predictor.layout if group.design is None or group.design in predictor.designs}
     names, roles = sorted(needed), list(fit.recipe.values)
 
     def compute(frame: Frame) -> list[Value]:
         rows = Rows(predictor, frame)
         index = rows.indices(0)
-        return [*(index[name].value for name in names), *(rows.block.columns[role] for role in roles)]
+        return _identified(
+            rows, [*(index[name].value for name in names), *(rows.block.columns[role] for role in roles)]
+        )
 
     # One generator runs through the rows in order, so the draws do not depend on blocks or threads.
     values = aligned(*by_row(fit, data, predictor.variables, compute, len(names) + len(roles)), [*names, *roles])

@@ -3,28 +3,44 @@
 from __future__ import annotations
 
 import numbers
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from cornerfit.data.frame import Column, Text, plain
+from cornerfit.data.stored_dummies import DummySet
 from cornerfit.data.variables import Catalogue, Variable
 from cornerfit.errors import CornerfitError, listing, suggestion
 from cornerfit.models.base import Target
 from cornerfit.numerics.jet import Jet
-from cornerfit.results.rows import Rows
+from cornerfit.results.rows import Rows, Scenario
 
 PARTS = ("participation", "amount", "total")
 
 
+class State(NamedTuple):
+    """One end of a discrete change: the label of the row that goes to it, its name in a note, and what it sets."""
+
+    label: str
+    words: str
+    values: Mapping[str, Any]
+
+
 class Change(NamedTuple):
-    """A variable's slope if `values` is empty; otherwise its change from the first value to each of the others."""
+    """A variable's slope if it has no `states`; otherwise its change from the first of them to each of the others."""
 
     variable: str
-    labels: tuple[str, ...]
-    values: tuple[Any, ...] = ()
+    states: tuple[State, ...] = ()
+    asked: tuple[str, ...] = ()  # the labels of the states that the user wants to hear of
+    any_base: bool = False  # whether another state, or a `spare` one, may take the first's place
+    spare: tuple[State, ...] = ()
+    where_on: bool = False  # whether only the rows count in which the variable is at the last state
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        return tuple(state.label for state in self.states[1:]) if self.states else (self.variable,)
 
 
 def constant(name: str, value: Any, variable: Variable | None) -> Column:
@@ -48,9 +64,10 @@ def constant(name: str, value: Any, variable: Variable | None) -> Column:
 
 def require_variable(name: str, catalogue: Catalogue, option: str, others: Sequence[str] = ()) -> None:
     if name in catalogue.links:
-        link = catalogue.links[name]
+        roots = catalogue.roots(name)
         raise CornerfitError(
-            f"{name} is {link} and moves with {link.a}. Name {link.a!r} in {option}=, or pass linked=False."
+            f"{name} is {catalogue.links[name]} and moves with {listing(roots)}. Name "
+            f"{listing(map(repr, roots), last='or')} in {option}=, or pass linked=False."
         )
     if name not in catalogue.variables and name not in others:
         raise CornerfitError(
@@ -58,32 +75,69 @@ def require_variable(name: str, catalogue: Catalogue, option: str, others: Seque
         )
 
 
-def changes_asked(variables: Any, catalogue: Catalogue) -> list[Change]:
-    """The changes that `variables=` asks for: by default one for each free variable."""
+def variables_asked(variables: Any, catalogue: Catalogue) -> dict[str, Any]:
+    """What `variables=` names, each with its finite change or None. By default all that have an effect of their own."""
     if variables is None:
-        variables = [name for name in catalogue.variables if name not in catalogue.links]
+        return {name: None for name in catalogue.variables if name not in catalogue.links or catalogue.cell(name)}
     if not isinstance(variables, str | Iterable):
         raise CornerfitError(f"variables={variables!r} must be a list of names, or a dict of finite changes.")
-    asked = (
-        variables
-        if isinstance(variables, Mapping)
-        else dict.fromkeys([variables] if isinstance(variables, str) else variables)
-    )
-    changes = []
+    names = [variables] if isinstance(variables, str) else list(variables)
+    for name in names:
+        if not isinstance(name, str):
+            raise CornerfitError(f"variables= takes names, or a dict of finite changes, not {name!r}.")
+        if not catalogue.cell(name):
+            require_variable(name, catalogue, "variables")
+    asked = dict(variables) if isinstance(variables, Mapping) else dict.fromkeys(names)
     for name, values in asked.items():
-        require_variable(name, catalogue, "variables")
-        variable = catalogue.variables[name]
-        if values is not None:
-            if isinstance(values, str) or np.ndim(values) != 1 or len(values) != 2:
-                raise CornerfitError(
-                    f"A finite change needs two values, as in variables={{{name!r}: (0, 1)}}; got {values!r}."
-                )
-            changes.append(Change(name, (name,), tuple(values)))
-        elif variable.kind == "category":
-            changes.append(Change(name, tuple(f"{name}[{level}]" for level in variable.levels[1:]), variable.levels))
+        if values is not None and (isinstance(values, str) or np.ndim(values) != 1 or len(values) != 2):
+            raise CornerfitError(
+                f"A finite change needs two values, as in variables={{{name!r}: (0, 1)}}; got {values!r}."
+            )
+    # A dummy's change from 0 to 1 is its usual effect.
+    usual = [
+        name
+        for name, values in asked.items()
+        if name in catalogue.set_of and values is not None and tuple(values) == (0, 1)
+    ]
+    return asked | dict.fromkeys(usual)
+
+
+def changes_asked(asked: Mapping[str, Any], catalogue: Catalogue) -> list[Change]:
+    changes, sets = [], set()
+    for name, values in asked.items():
+        variable, dummies = catalogue.variables[name], catalogue.set_of.get(name)
+        if values is None and dummies is not None:
+            if dummies.members[0] not in sets:
+                sets.add(dummies.members[0])
+                changes.append(_of_dummies(name, dummies, {n for n, finite in asked.items() if finite is None}))
+        elif values is None and variable.kind == "category":
+            states = tuple(State(f"{name}[{level}]", str(level), {name: level}) for level in variable.levels)
+            changes.append(Change(name, states, tuple(state.label for state in states), any_base=True))
+        elif values is not None or variable.kind == "binary":
+            start, end = variable.levels if values is None else values
+            cell = catalogue.cell(name) or {}
+            states = State("", str(start), cell | {name: start}), State(name, str(end), cell | {name: end})
+            changes.append(Change(name, states, (name,), where_on=bool(cell)))
         else:
-            changes.append(Change(name, (name,), (0, 1) if variable.kind == "binary" else ()))
+            changes.append(Change(name))
     return changes
+
+
+def _of_dummies(name: str, dummies: DummySet, asked: Collection[str]) -> Change:
+    members = [State(member, member, {member: 1}) for member in dummies.members]
+    base = members[0] if dummies.full else State("", "the rows where all are 0", dict.fromkeys(dummies.members, 0))
+    wanted = [state for state in members if state.label in asked]
+    spare = tuple(state for state in members if state.label not in asked and state is not base)
+    states = (base, *(state for state in wanted if state is not base))
+    return Change(name, states, tuple(state.label for state in wanted), any_base=True, spare=spare)
+
+
+class Quantity(NamedTuple):
+    """A value in each row, the rows in which it is not identified, and those that are no part of its average."""
+
+    value: Jet
+    unknown: Any = np.False_
+    skipped: Any = np.False_
 
 
 @dataclass(frozen=True)
@@ -92,42 +146,58 @@ class Quantities:
 
     names: tuple[str, ...]
     labels: list[tuple[str, ...]]
-    compute: Callable[[Rows], Iterator[Jet]]
+    compute: Callable[[Rows], Iterator[Quantity]]
 
 
 def prediction(target: Target, label: str) -> Quantities:
-    def compute(rows: Rows) -> Iterator[Jet]:
+    def compute(rows: Rows) -> Iterator[Quantity]:
         if np.any(rows.infinite):
             raise CornerfitError(
                 "This average is infinite, since the rows that are predicted perfectly have no bound on this target. "
-                "Average over the others, by passing them as data=."
+                "Ask for a target that has one, or say with subset= which rows the average is about."
             )
-        yield rows.target(target, 1)
+        yield Quantity(rows.target(target, 1), rows.status.unknown, rows.without_amount)
 
     return Quantities(("target",), [(label,)], compute)
 
 
-def _scenarios(rows: Rows, change: Change, catalogue: Catalogue) -> Iterator[dict[str, Jet]]:
-    """The indices at each of a change's values."""
-    name, rest = change.variable, rows.without(catalogue.moving_with(change.variable))
-    for position, value in enumerate(change.values):
-        columns = catalogue.follow(rows.frame, {name: constant(name, value, catalogue.variables[name])})
-        yield rows.moved(columns, rest, "to" if position else "from")
+def scenarios(rows: Rows, change: Change, states: Sequence[State], catalogue: Catalogue) -> Iterator[Scenario]:
+    moving = [moved for name in states[-1].values for moved in catalogue.moving_with(name)]
+    rest = rows.without(moving)
+    for position, state in enumerate(states):
+        columns = {name: constant(name, value, catalogue.variables[name]) for name, value in state.values.items()}
+        unmoved = {name: rows.frame.columns[name] for name in moving if name in rows.frame.columns}
+        yield rows.moved(unmoved | catalogue.follow(rows.frame, columns), rest, "to" if position else "from")
+
+
+def _outside(rows: Rows, change: Change, catalogue: Catalogue) -> Any:
+    """The rows in which a product of dummies is off. At the mean, its factors are set so that it is on."""
+    if not (change.where_on and rows.pinned):
+        return np.False_
+    low, high = catalogue.variables[change.variable].levels
+    return rows.frame.numbers(change.variable) < (low + high) / 2
 
 
 def effects(target: Target, changes: Sequence[Change], catalogue: Catalogue, kind: str) -> Quantities:
     """Slopes and differences; or, for the elasticities, those of the target's log."""
     target = replace(target, logged=kind != "slope")
 
-    def compute(rows: Rows) -> Iterator[Jet]:
+    def compute(rows: Rows) -> Iterator[Quantity]:
         for change in changes:
-            if change.values:
-                levels = (rows.at(target, index) for index in _scenarios(rows, change, catalogue))
-                below = -next(levels)
-                yield from (level + below for level in levels)
+            if change.states:
+                ends, outside = scenarios(rows, change, change.states, catalogue), _outside(rows, change, catalogue)
+                start = next(ends)
+                below = -rows.at(target, start)
+                for end in ends:
+                    skipped = outside | rows.without_amount & start.status.unknown & end.status.unknown
+                    yield Quantity(
+                        rows.at(target, end) + below, rows.unknown_change(target, start.status, end.status), skipped
+                    )
                 continue
-            slope = rows.slope(target, rows.directions(change.variable, catalogue))
-            yield slope * rows.frame.numbers(change.variable) if kind == "elasticity" else slope
+            directions = rows.directions(change.variable, catalogue)
+            slope = rows.slope(target, directions)
+            value = slope * rows.frame.numbers(change.variable) if kind == "elasticity" else slope
+            yield Quantity(value, rows.unknown_slope(target, directions), rows.without_amount)
 
     return Quantities(("variable",), [(label,) for change in changes for label in change.labels], compute)
 
@@ -139,18 +209,30 @@ def decomposition(mean: Target, changes: Sequence[Change], catalogue: Catalogue)
     """
     three = [mean, replace(mean, name="probability"), replace(mean, name="conditional")]
 
-    def compute(rows: Rows) -> Iterator[Jet]:
+    def discrete(rows: Rows, change: Change) -> Iterator[tuple[Jet, Jet, Any, Any]]:
+        ends = scenarios(rows, change, change.states, catalogue)
+        start = next(ends)
+        base = [rows.at(target, start) for target in three]
+        for end in ends:
+            to, unknown = (
+                [rows.at(target, end) for target in three],
+                rows.unknown_change(mean, start.status, end.status),
+            )
+            # Rows that stay out at one end alone may have no amount there to change from.
+            open_amount = (start.status.stays != end.status.stays) & (start.status.lacking | end.status.lacking)
+            yield to[0] - base[0], (to[1] + base[1]) * 0.5 * (to[2] - base[2]), unknown, unknown | open_amount
+
+    def smooth(rows: Rows, change: Change) -> Iterator[tuple[Jet, Jet, Any, Any]]:
+        directions = rows.directions(change.variable, catalogue)
+        inside, unknown = rows.target(three[1], 2).first_order(), rows.unknown_slope(mean, directions)
+        yield rows.slope(mean, directions), inside * rows.slope(three[2], directions), unknown, unknown
+
+    def compute(rows: Rows) -> Iterator[Quantity]:
         for change in changes:
-            if change.values:
-                levels = ([rows.at(target, index) for target in three] for index in _scenarios(rows, change, catalogue))
-                base = next(levels)
-                pairs = ((to[0] - base[0], (to[1] + base[1]) * 0.5 * (to[2] - base[2])) for to in levels)
-            else:
-                directions = rows.directions(change.variable, catalogue)
-                inside = rows.target(three[1], 2).first_order()
-                pairs = (pair for pair in [(rows.slope(mean, directions), inside * rows.slope(three[2], directions))])
-            for total, amount in pairs:
-                yield from (total - amount, amount, total)
+            outside = _outside(rows, change, catalogue)
+            for total, amount, unknown, unknown_split in (discrete if change.states else smooth)(rows, change):
+                yield from (Quantity(part, unknown_split, outside) for part in (total - amount, amount))
+                yield Quantity(total, unknown, outside)
 
     labels: list[tuple[str, ...]] = [(label, part) for change in changes for label in change.labels for part in PARTS]
     return Quantities(("variable", "part"), labels, compute)

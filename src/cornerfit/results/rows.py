@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+import functools
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,13 +14,14 @@ from cornerfit.data.frame import Column, Frame
 from cornerfit.data.recipe import Recipe
 from cornerfit.data.variables import Catalogue
 from cornerfit.engine import indices
-from cornerfit.engine.basis import Separation
+from cornerfit.engine.basis import Relations, Separation
 from cornerfit.engine.blocks import INSIDE, Block
 from cornerfit.engine.indices import Indices
 from cornerfit.engine.layout import Group, Layout
 from cornerfit.models.base import Model, Target
 from cornerfit.numerics import Array, Value, jet
 from cornerfit.numerics.jet import Jet
+from cornerfit.results.row_space import Loads, RowSpace, Standing
 
 _MOVING = "moving"
 
@@ -33,6 +36,8 @@ class Predictor:
     values: Array
     separations: Mapping[str, Separation]
     target: Target
+    relations: Mapping[str, Relations] = field(default_factory=dict)
+    redundant: Mapping[str, Collection[int]] = field(default_factory=dict)  # columns that follow the others
 
     @property
     def designs(self) -> Sequence[str]:
@@ -42,6 +47,22 @@ class Predictor:
     @property
     def variables(self) -> list[str]:
         return self.recipe.variables(self.designs)
+
+    @cached_property
+    def spaces(self) -> dict[str, RowSpace]:
+        """Those of the designs that lost a column."""
+        designs = {role: self.recipe.designs[role] for role in self.designs}
+        return {
+            role: RowSpace(
+                design.width, self.relations.get(role), self.separations.get(role), self.redundant.get(role, ())
+            )
+            for role, design in designs.items()
+            if design.dense_width and (role in self.relations or role in self.separations)
+        }
+
+    def is_linear(self, target: Target) -> bool:
+        """Whether a change in the target is the change in the index, wherever the index stands."""
+        return self.model.linear_in(target) and not target.logged and target.levels is None
 
 
 class _Columns:
@@ -62,6 +83,14 @@ class _Columns:
             sums[i] = block.total(slope * column)
         return sums
 
+    def loads(self, combinations: Array) -> Loads:
+        own = combinations[:, self.positions]
+        loads = Loads((own @ self.constants)[:, None], (np.abs(own) @ np.abs(self.constants))[:, None])
+        if used := [i for i in self.varying if own[:, i].any()]:
+            columns = np.array([self.varying[i] for i in used])
+            loads += Loads(own[:, used] @ columns, np.abs(own[:, used]) @ np.abs(columns))
+        return loads
+
 
 @dataclass(frozen=True)
 class _Source:
@@ -72,65 +101,156 @@ class _Source:
     derivative: bool
 
 
-class Rows:
-    """Rows that are predicted perfectly stay so: their index is far out, and nothing moves it."""
+class Status(NamedTuple):
+    """What the fit says of some rows. Each entry holds for all of them, or has a value for each."""
 
-    def __init__(self, predictor: Predictor, frame: Frame, pinned: bool = True) -> None:
-        self.predictor, self.frame = predictor, frame
-        recipe, layout = predictor.recipe, predictor.layout
+    standings: Mapping[str, Standing]  # by design
+    sides: Mapping[str, Array]  # by index: −1 or +1 where it is certain to be infinite
+    infinite: Value  # that side where the target has no bound on it, as the latent outcome has none; else 0
+    stays: Any  # where the target is at a bound, whatever the other equations say
+    unknown: Any  # where the target is not identified
+
+    @property
+    def lacking(self) -> Any:
+        """Where some equation is not identified, even if the target does not need it."""
+        return _any([standing.unknown for standing in self.standings.values()])
+
+    @property
+    def certain(self) -> Any:
+        return _any([sides != 0 for sides in self.sides.values()])
+
+    def certain_in(self, designs: Collection[str]) -> Any:
+        return _any([self.standings[role].sides != 0 for role in designs])
+
+
+class Scenario(NamedTuple):
+    """The rows with some variables set to other values."""
+
+    indices: dict[str, Jet]
+    status: Status
+
+
+class Rest(NamedTuple):
+    """The indices and the loads, less the part that comes through some variables."""
+
+    values: Mapping[str, Value]
+    loads: Mapping[str, Loads]
+
+
+def _any(masks: Sequence[Any]) -> Any:
+    return functools.reduce(np.logical_or, masks, np.False_)
+
+
+class Rows:
+    """A row that is predicted perfectly has its index far out, for as long as the variables that make it so stay.
+
+    `recorded` is the frame before `at=` set some of its variables. A row of means is not `pinned`: it is never certain.
+    """
+
+    def __init__(self, predictor: Predictor, frame: Frame, pinned: bool = True, recorded: Frame | None = None) -> None:
+        self.predictor, self.frame, self.pinned = predictor, frame, pinned
+        recipe, layout, spaces = predictor.recipe, predictor.layout, predictor.spaces
         built = {design: design.matrix(frame) for design in {recipe.designs[role] for role in predictor.designs}}
         designs = {role: built[recipe.designs[role]] for role in predictor.designs}
         self.block = Block(frame.size, INSIDE, designs, recipe.columns(frame))
         self.groups = [group for group in layout if group.design is None or group.design in designs]
         plain = Indices(layout, predictor.values, self.block)
-        self._values = {group.index: plain[group.index].value for group in self.groups}
-        self.sides: dict[str, Array] = {}
-        reaches = {}
-        for group in self.groups:
-            if pinned and group.design is not None and (separation := predictor.separations.get(group.design)):
-                self.sides[group.index] = self.sides.get(group.index, 0.0) + separation.sides(designs[group.design])
-                reaches[group.index] = separation.reach
-        for index, reach in reaches.items():
-            self.sides[index] = np.sign(self.sides[index])
-            self._values[index] = self._values[index] + reach * self.sides[index]
-        self._sources = {index: _Source(index, {}, False) for index in self._values}
+        self._finite = {group.index: plain[group.index].value for group in self.groups}
+        self._separated = [g for g in self.groups if pinned and g.design in predictor.separations]
+        loads = {role: space.loads(designs[role]) for role, space in spaces.items()}
+        self._recorded = (
+            loads
+            if recorded is None
+            else {role: space.loads(recipe.designs[role].matrix(recorded)) for role, space in spaces.items()}
+        )
+        self.status = self._status(loads)
+        self._sources = {index: _Source(index, {}, False) for index in self._finite}
         self._targets: dict[tuple[Target, int], Jet] = {}
 
-    @cached_property
+    @property
     def infinite(self) -> Value:
-        """−1 or +1 for a certain row whose target has no bound on its side, as the latent outcome has none; else 0."""
-        if "location" not in self.sides:
-            return 0.0
-        target, sides = self.predictor.target, self.sides["location"]
-        low, high = self.predictor.model.bounds(target, self.block.columns)
-        return sides * np.where(sides < 0, np.isinf(low) & (target.levels is None), np.isinf(high))
+        return self.status.infinite
 
-    def _variable(self, key: str, index: str, value: Value, order: int) -> Jet:
-        variable = Jet.variable(key, value, order)
-        if order and index in self.sides:
-            variable.first[key] = ((self.sides[index] == 0) | (index == "location") & (self.infinite != 0)).astype(
-                float
+    def _status(self, loads: Mapping[str, Loads]) -> Status:
+        predictor, target = self.predictor, self.predictor.target
+        standings = {
+            role: space.standing(loads[role], self._recorded[role], self.pinned)
+            for role, space in predictor.spaces.items()
+        }
+        sides: dict[str, Array] = {}
+        for group in self._separated:
+            role = str(group.design)
+            own = (
+                standings[role].sides
+                if role in standings
+                else predictor.separations[role].sides(self.block.designs[role])
             )
+            sides[group.index] = sides.get(group.index, 0.0) + own
+        sides = {index: np.sign(side) for index, side in sides.items()}
+        location, infinite = sides.get("location", 0.0), 0.0
+        if "location" in sides:
+            low, high = predictor.model.bounds(target, self.block.columns)
+            infinite = location * np.where(location < 0, np.isinf(low) & (target.levels is None), np.isinf(high))
+        stays_out = np.less(sides.get("select", 0.0), 0) & (target.name != "conditional")
+        stays = np.not_equal(location, 0) & np.equal(infinite, 0) | stays_out
+        unknown = _any([standing.unknown for standing in standings.values()]) & ~stays & np.equal(location, 0)
+        return Status(standings, sides, infinite, stays, unknown)
+
+    def _variable(self, key: str, index: str, value: Value, order: int, status: Status) -> Jet:
+        if index not in status.sides:
+            return Jet.variable(key, value, order)
+        reach = next(self.predictor.separations[str(g.design)].reach for g in self._separated[::-1] if g.index == index)
+        variable = Jet.variable(key, value + reach * status.sides[index], order)
+        if order:
+            variable.first[key] = 1.0 * ((status.sides[index] == 0) | (index == "location") & (status.infinite != 0))
         return variable
 
     def indices(self, order: int) -> dict[str, Jet]:
-        return {index: self._variable(index, index, value, order) for index, value in self._values.items()}
+        return {index: self._variable(index, index, value, order, self.status) for index, value in self._finite.items()}
 
     def target(self, target: Target, order: int) -> Jet:
         if (target, order) not in self._targets:
-            self._targets[target, order] = self.at(target, self.indices(order))
+            self._targets[target, order] = self.at(target, Scenario(self.indices(order), self.status))
         return self._targets[target, order]
 
-    def at(self, target: Target, index: Mapping[str, Jet]) -> Jet:
-        model, columns = self.predictor.model, self.block.columns
+    def at(self, target: Target, scenario: Scenario) -> Jet:
+        model, columns, (index, status) = self.predictor.model, self.block.columns, scenario
         if not target.logged:
             return model.target(target, index, columns)
         logged = model.log_target(target, index, columns)
-        if not self.sides:
+        if not status.sides:
             return logged
-        certain = np.any([sides != 0 for sides in self.sides.values()], axis=0)
-        stays = (self.sides.get("location", 0.0) != 0) & (self.infinite == 0)
-        return jet.where(stays | certain & ~np.isfinite(logged.value), 0.0, logged)
+        stays = (status.sides.get("location", 0.0) != 0) & (status.infinite == 0)
+        return jet.where(stays | status.certain & ~np.isfinite(logged.value), 0.0, logged)
+
+    def unknown_change(self, target: Target, start: Status, end: Status) -> Any:
+        """The rows in which the target's change from one scenario to another is not identified."""
+        leaves: Any = np.False_
+        if space := self.predictor.spaces.get("location"):
+            leaves = space.leaves(end.standings["location"].loads - start.standings["location"].loads)
+        if self.predictor.is_linear(target):
+            return leaves
+        unbounded = np.not_equal(start.infinite, 0) | np.not_equal(end.infinite, 0)
+        log_of_zero = target.logged & (start.stays != end.stays)
+        return start.unknown | end.unknown | unbounded & leaves | log_of_zero
+
+    def unknown_slope(self, target: Target, directions: Mapping[str, Jet]) -> Any:
+        """The rows in which the target's slope along `directions` is not identified."""
+        status, linear = self.status, self.predictor.is_linear(target)
+        replaced = next((self._sources[f"{index}@slope"].replaced for index in directions), {})
+        unknown = np.False_ if linear else status.unknown
+        for role, space in self.predictor.spaces.items():
+            if role in replaced and (role == "location" or not linear):
+                moves = (status.standings[role].sides == 0) | (role == "location") & np.not_equal(status.infinite, 0)
+                unknown = unknown | space.leaves(replaced[role].loads(space.combinations)) & moves & ~status.stays
+        return unknown
+
+    @property
+    def without_amount(self) -> Any:
+        """The rows that have no mean among those who take part, because nobody like them does."""
+        predictor = self.predictor
+        amount = predictor.target.name == "conditional" and predictor.model.kinds_in("location") is not None
+        return self.status.unknown if amount else np.False_
 
     def _replaced(self, changes: Mapping[str, Column]) -> dict[str, tuple[list[int], list[Jet]]]:
         frame, replaced = self.frame.assign(changes), {}
@@ -154,29 +274,35 @@ class Rows:
     def _coefficients(self, group: Group) -> Array:
         return self.predictor.values[self.predictor.layout[group.name]]
 
-    def without(self, variables: Sequence[str]) -> dict[str, Value]:
-        """Each index less the part that comes through these variables."""
-        values = dict(self._values)
+    def without(self, variables: Sequence[str]) -> Rest:
+        values, designs = dict(self._finite), self.predictor.recipe.designs
         for group in self.groups:
-            if group.design is not None and (touched := self.predictor.recipe.designs[group.design].touched(variables)):
+            if group.design is not None and (touched := designs[group.design].touched(variables)):
                 part = self._coefficients(group)[touched] @ self.block.designs[group.design][touched]
                 values[group.index] = values[group.index] - part
-        return values
+        spaces = self.predictor.spaces.items()
+        return Rest(
+            values, {r: space.loads(self.block.designs[r], designs[r].touched(variables)) for r, space in spaces}
+        )
 
-    def moved(self, changes: Mapping[str, Column], rest: Mapping[str, Value], tag: str) -> dict[str, Jet]:
-        """The indices with some variables set to other values. `rest` is `without` those variables."""
+    def moved(self, changes: Mapping[str, Column], rest: Rest, tag: str) -> Scenario:
+        """The rows with some variables set to other values. `rest` is `without` those variables."""
         replaced = {
             role: _Columns(touched, [c.value for c in columns])
             for role, (touched, columns) in self._replaced(changes).items()
         }
-        values, index = dict(rest), self.indices(1)
+        loads, spaces = dict(rest.loads), self.predictor.spaces
+        for role in spaces.keys() & replaced.keys():
+            loads[role] += replaced[role].loads(spaces[role].combinations)
+        status = self._status(loads) if spaces else self.status
+        values, index = dict(rest.values), self.indices(1)
         for group in self.groups:
             if group.design in replaced:
                 values[group.index] = values[group.index] + replaced[group.design].combined(self._coefficients(group))
                 key = f"{group.index}@{tag}"
                 self._sources[key] = _Source(group.index, replaced, False)
-                index[group.index] = self._variable(key, group.index, values[group.index], 1)
-        return index
+                index[group.index] = self._variable(key, group.index, values[group.index], 1, status)
+        return Scenario(index, status)
 
     def directions(self, variable: str, catalogue: Catalogue) -> dict[str, Jet]:
         """The derivative of each index by a variable, through every column that it enters."""

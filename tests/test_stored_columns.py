@@ -1,0 +1,202 @@
+"""No way of storing a term changes an effect, and nothing is linked that the data do not prove."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import cornerfit as cf
+from tests.helpers import refuses
+
+CURVES = {
+    "I(age**2)": lambda d: d.age**2.0,
+    "I(age**3)": lambda d: d.age**3.0,
+    "I((age - 40)**2)": lambda d: (d.age - 40.0) ** 2,
+    "I((age - 37.25)**3)": lambda d: (d.age - 37.25) ** 3,
+    "sqrt(age)": lambda d: np.sqrt(d.age),
+    "log(age)": lambda d: np.log(d.age),
+    "I(1 / age)": lambda d: 1 / d.age,
+    "I(pay**2)": lambda d: d.pay**2,
+    "sqrt(pay)": lambda d: np.sqrt(d.pay),
+    "log10(pay)": lambda d: np.log10(d.pay),
+    "log(pay + 1)": lambda d: np.log1p(d.pay),
+    "log(pay + 0.35)": lambda d: np.log(d.pay + 0.35),
+    "I(1 / pay)": lambda d: 1 / d.pay,
+    "I(x**2)": lambda d: d.x**2,
+    "arcsinh(x)": lambda d: np.arcsinh(d.x),
+    "x:age": lambda d: d.x * d.age,
+    "x:d": lambda d: d.x * d.d,
+    "I(pay * (1 - d))": lambda d: d.pay * (1 - d.d),
+    "I((age - 40) * (pay - 3))": lambda d: (d.age - 40) * (d.pay - 3),
+    "I(pay / age)": lambda d: d.pay / d.age,
+}
+STORAGE = {
+    "as computed": (lambda column: column, 1e-6),
+    "scaled": (lambda column: column / 100, 1e-6),
+    "standardised": (lambda column: (column - column.mean()) / column.std(), 1e-6),
+    "float32": (lambda column: column.astype("float32"), 1e-3),
+    "rounded": (lambda column: column.round(3 - int(np.floor(np.log10(column.std())))), 0.05),
+    "six digits": (lambda column: column.map(lambda value: float(f"{value:g}")), 0.01),
+}
+
+
+def people(rng, n=500):
+    table = pd.DataFrame({"age": rng.integers(18, 66, n), "pay": rng.lognormal(1, 0.6, n), "x": rng.normal(size=n)})
+    table = table.assign(d=rng.integers(0, 2, n), e=rng.integers(0, 2, n), g=rng.choice(list("abcd"), n))
+    index = 0.03 * table.age - 0.002 * (table.age - 40) ** 2 + np.log(table.pay) + table.x * (0.5 + table.d) - 1.5
+    return table.assign(y=np.maximum(index + 0.4 * table.e + table.g.map(ord) % 4 / 3 + rng.normal(size=n), 0))
+
+
+def assert_same_effects(got, want, tolerance=1e-6):
+    """Within `tolerance` standard errors."""
+    assert sorted(got.index) == sorted(want.index)
+    assert_allclose(((got - want)[["estimate", "se"]].T / want["se"]), 0, atol=tolerance, equal_nan=False)
+
+
+@pytest.mark.parametrize("term", CURVES)
+def test_no_way_of_storing_a_term_changes_an_effect(term):
+    rng = np.random.default_rng(list(term.encode()))
+    table, plain = people(rng), ["age", "pay", "x", "d"]
+    want = cf.tobit(f"y ~ {' + '.join(plain)} + {term}", table)
+    for name, (store, tolerance) in STORAGE.items():
+        stored = table.assign(stored=store(CURVES[term](table))).sample(frac=1, random_state=rng)
+        got = cf.tobit(f"y ~ {' + '.join(rng.permutation([*plain, 'stored']))}", stored)
+        assert list(got.catalogue.links) == ["stored"], name
+        for asked in ({}, {"at": "mean"}, {"variables": {"age": (25, 50), "pay": (2, 4), "x": (0, 1)}}):
+            assert_same_effects(got.effects(**asked), want.effects(**asked), tolerance)
+
+
+@pytest.mark.parametrize("unit", [1e-7, 1, 1e6])
+def test_a_family_of_functions_in_any_unit_moves_with_one_variable(rng, unit):
+    table = people(rng).assign(pay=lambda d: d.pay * unit)
+    stored = table.assign(a=table.pay**2, b=np.log(table.pay), c=np.sqrt(table.pay), f=table.pay**3)
+    want = cf.tobit("y ~ pay + I(pay**2) + log(pay) + sqrt(pay) + I(pay**3)", table).effects()
+    assert_same_effects(cf.tobit("y ~ f + c + b + a + pay", stored).effects(), want, 1e-5)
+
+
+def test_columns_that_were_all_rounded_after_the_computing(rng):
+    table = people(rng).assign(lpay=lambda d: np.log(d.pay), xx=lambda d: d.x**2, xpay=lambda d: d.x * d.pay).round(3)
+    want = cf.tobit("y ~ x * pay + log(pay) + I(x**2)", table).effects()
+    assert_same_effects(cf.tobit("y ~ xx + lpay + xpay + x + pay", table).effects(), want, 0.05)
+
+
+def test_the_order_of_the_rows_does_not_change_a_link(rng):
+    table = people(rng, 3000).assign(stored=lambda d: (np.log(d.pay) / 0.73).round(3))
+    one, other = (cf.tobit("y ~ pay + stored", rows).catalogue.links for rows in (table, table.sort_values("pay")))
+    assert one == other != {}
+
+
+LOOKALIKES = {
+    "a close correlate": lambda d, rng: d.pay + 1e-3 * rng.normal(size=len(d)),
+    "a noisy square": lambda d, rng: d.pay**2 * (1 + 1e-3 * rng.normal(size=len(d))),
+    "a rounded noisy square": lambda d, rng: (d.pay**2 + 0.1 * rng.normal(size=len(d))).round(1),
+    "a square but for one row": lambda d, rng: d.pay**2 + (d.index == 77),
+    "a value for each of three groups": lambda d, rng: d.kids.map({0: 1.3, 1: 2.9, 2: 7.1}),
+    "a dummy for one of three values": lambda d, rng: 1 * (d.kids == 2),
+    "decades": lambda d, rng: d.age // 10,
+    "a smooth series": lambda d, rng: (250 + 2.5 * d.age + np.sin(d.age / 9)).round(),
+    "a sum": lambda d, rng: d.pay + d.age + 1e-2 * rng.normal(size=len(d)),
+}
+
+
+@pytest.mark.parametrize("name", LOOKALIKES)
+def test_a_lookalike_is_not_linked(rng, name):
+    table = people(rng, 2000).assign(kids=rng.integers(0, 3, 2000))
+    fit = cf.tobit("y ~ age + pay + kids + other", table.assign(other=LOOKALIKES[name](table, rng)))
+    assert list(fit.effects().index) == ["age", "pay", "kids", "other"]
+
+
+def test_small_tables_of_small_counts_have_no_links():
+    rng = np.random.default_rng(3)
+    for _ in range(30):
+        table = pd.DataFrame(rng.poisson([0.3, 0.5, 1, 1, 2, 3], (25, 6)), columns=list("abcdef"))
+        catalogue = cf.ols("y ~ a + b + c + d + e + f", table.assign(y=rng.normal(size=25))).catalogue
+        assert not catalogue.links
+        assert not catalogue.dummy_sets
+
+
+def test_links_are_found_among_many_columns(rng):
+    table = pd.DataFrame(rng.normal(size=(400, 120))).add_prefix("v").assign(d=rng.integers(0, 2, 400))
+    table = table.assign(p=table.v3 * table.v90, q=(table.v7 - 1) ** 2, r=(table.v11 - 0.2) * (table.d - 0.5))
+    links = cf.ols("y ~ .", table.assign(y=rng.normal(size=400))).catalogue.links
+    assert {name: set(link.sources) for name, link in links.items()} == {
+        "p": {"v3", "v90"},
+        "q": {"v7"},
+        "r": {"v11", "d"},
+    }
+
+
+@pytest.mark.filterwarnings("ignore:Left out as collinear")
+@pytest.mark.parametrize(
+    ("terms", "base"), [("b + x + c + f", "a"), ("a + b + f + c + x", "c"), ("0 + b + a + c + f + x", "b")]
+)
+@pytest.mark.parametrize("asked", [{}, {"at": "mean"}, {"by": "d"}, {"kind": "semielasticity"}])
+def test_stored_dummies_change_from_their_base(rng, terms, base, asked):
+    table = people(rng).replace({"g": {"d": "f"}})
+    table = table.join(pd.get_dummies(table.g, dtype=int)).assign(bx=lambda d: d.b * d.x)
+    got = cf.tobit(f"y ~ {terms} + bx", table).effects(**asked)
+    want = cf.tobit(f"y ~ C(g, Treatment('{base}')) + x + I(g == 'b'):x", table).effects(**asked)
+    if asked.get("at"):  # there the typed comparison holds its own share
+        got, want = got.drop("x"), want.drop("x")
+    assert_same_effects(got, want.rename(lambda label: label[2] if "[" in str(label) else label))
+
+
+def test_setting_one_dummy_clears_the_others(rng):
+    table = people(rng).pipe(lambda d: d.join(pd.get_dummies(d.g).add_prefix("g_")))
+    got, want = cf.tobit("y ~ g_b + x + g_c + g_d", table), cf.tobit("y ~ x + g", table)
+    assert_allclose(got.means(at={"g_c": 1}), want.means(at={"g": "c"}), rtol=1e-7)
+    assert list(got.effects().index) == ["g_b", "x", "g_c", "g_d"]
+    assert_allclose(got.effects(variables="g_c"), want.effects().loc[["g[c]"]], rtol=1e-7)
+    alone = (got.predict(table.assign(g_c=True)) - got.predict(table.assign(g_c=False))).mean()
+    assert got.effects(linked=False).loc["g_c", "estimate"] == pytest.approx(alone)
+
+
+def test_two_rare_dummies_that_happen_not_to_meet_are_no_category(rng):
+    table = people(rng).assign(ill=lambda d: 1 * (d.index < 12), moved=lambda d: 1 * (d.index > 485))
+    assert cf.tobit("y ~ x + ill + moved", table).catalogue.dummy_sets == ()
+
+
+@pytest.mark.parametrize("values", [(1, 2), (-1, 1), (0, 100), (0.25, 7.5)])
+def test_any_two_values_get_the_discrete_change(rng, values):
+    table = people(rng)
+    coded = table.assign(d=np.array(values)[table.d], dx=lambda d: d.d * d.x)
+    for asked in ({}, {"at": "mean"}):
+        got = cf.tobit("y ~ x + d + dx", coded).effects(**asked)
+        assert_same_effects(got, cf.tobit("y ~ x * d", table).effects(**asked))
+    assert f"d from {values[0]} to {values[1]}" in repr(got)
+
+
+def test_a_product_of_dummies_keeps_its_effect_where_it_is_1(rng):
+    table = people(rng).assign(both=lambda d: d.d * d.e)
+    fit, treated = cf.tobit("y ~ both + x + d + e", table, weights="pay"), table[table.both == 1]
+    changes = fit.predict(treated) - fit.predict(treated.assign(both=0))
+    found = fit.effects()
+    assert found.loc["both", "estimate"] == pytest.approx(np.average(changes, weights=treated.pay))
+    assert_same_effects(found.drop("both"), cf.tobit("y ~ x + d * e", table, weights="pay").effects())
+    by_group = fit.effects(variables="both", by="d", population=True)
+    assert by_group["estimate"].isna().tolist() == [True, False]
+    assert_allclose(by_group.iloc[1], fit.effects(variables="both", subset="both", population=True).iloc[0])
+
+
+@pytest.mark.parametrize("term", ["log(w)", "I(1 / w)", "sqrt(w)", "I((w - 5)**2)", "w:x"])
+def test_a_stored_function_of_an_endogenous_regressor_is_endogenous(rng, term):
+    x, z, v, e = rng.normal(size=(4, 800))
+    w = 7 + z + v
+    made = {"log(w)": np.log(w), "I(1 / w)": 1 / w, "sqrt(w)": w**0.5, "I((w - 5)**2)": (w - 5) ** 2, "w:x": w * x}
+    table = pd.DataFrame(
+        {"x": x, "z": z, "w": w, "y": np.maximum(0.5 * w - 3 + x + v + e, 0), "s": made[term].round(6)}
+    )
+    got, want = (cf.ivtobit(f"y ~ {each} + x + [w ~ z]", table) for each in ("s", term))
+    assert_same_effects(got.effects(), want.effects(), 0.01)
+    with refuses("computed from an endogenous"):
+        cf.ivtobit("y ~ x + [w ~ z + s]", table)
+
+
+def test_links_and_dummies_survive_saving(rng, tmp_path):
+    table = people(rng).assign(lpay=lambda d: np.log(d.pay).round(2), b=lambda d: d.g == "b", c=lambda d: d.g == "c")
+    fit = cf.tobit("y ~ pay + lpay + b + c", table)
+    fit.save(tmp_path / "fit.json")
+    loaded = cf.load(tmp_path / "fit.json")
+    assert loaded.effects(data=table).equals(fit.effects())
+    assert "lpay = log(pay), so" in repr(fit.effects())
+    assert loaded.predict(table).equals(fit.predict())
