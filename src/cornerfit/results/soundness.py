@@ -54,6 +54,13 @@ _FORMAT_1 = {
 }
 _LEARNT = {"bs": "knots lower_bound upper_bound", "poly": "alpha norms2", "cr": "knots lower_bound upper_bound"}
 _LEARNT |= dict.fromkeys(("scale", "center"), "ddof center scale")
+_REMEMBERED: dict[str, Any] = {
+    "agreement": Mapping[str, float],
+    "collinearity": Mapping[str, np.ndarray],
+    "fingerprints": Mapping[str, int],
+    "strength": {"F": list[float], "conditional": list[float], "partial": list[float], "df": tuple[float, float]},
+    "panel": {"needed": list[str], "regressors": list[str]},
+}
 
 
 def require(condition: object, fault: str) -> None:
@@ -112,12 +119,22 @@ def require_agreement(parts: Mapping[str, Any]) -> None:
         wide = role in recipe.designs and separation.directions.shape[1:] == (recipe.designs[role].width,)
         require(wide, "a separation does not fit its equation")
     require_fields("its memory", memory, ("agreement", "catalogue", "collinearity", "fingerprints"))
-    require(all(isinstance(null, np.ndarray) for null in memory["collinearity"].values()), "its memory is damaged")
+    for name, value in (*memory.items(), *record.statistics.items()):
+        _remembered(name, value)
     _catalogue(memory["catalogue"], recipe.designs.values(), record.constructed)
     options = parts["specification"].options
     require(recipe.weights == options.get("weights", options.get("freq_weights")), "its weights disagree")
     for side in record.limit_options:
         require(side in recipe.values or not record.censoring.get(side), f"its {side} limit is lost")
+
+
+def _remembered(name: str, value: Any) -> None:
+    kind = _REMEMBERED.get(name.partition(",")[0], Any)  # after a comma comes the kind of errors
+    try:
+        for item, wanted in [(value[key], kind[key]) for key in kind] if isinstance(kind, dict) else [(value, kind)]:
+            conformed(item, wanted)
+    except (KeyError, MismatchError):
+        raise ValueError(f"its record of {name!r} is not what it should be") from None
 
 
 def _design(design: Design) -> None:
