@@ -74,6 +74,21 @@ def test_a_family_of_functions_in_any_unit_moves_with_one_variable(rng, unit):
     assert_same_effects(cf.tobit("y ~ f + c + b + a + pay", stored).effects(), want, 1e-5)
 
 
+@pytest.mark.parametrize(
+    ("typed", "term", "stored"),
+    [
+        ("age + I(age**2) + d", "I(age**2):d", lambda d: d.age**2 * d.d / 100),
+        ("log(pay) + x", "log(pay):x", lambda d: (np.log(d.pay) * d.x).round(6)),
+        ("x * d + e", "x:d:e", lambda d: d.x * d.d * d.e),
+    ],
+)
+def test_a_stored_product_may_have_a_typed_factor(rng, typed, term, stored):
+    table = people(rng).assign(stored=stored)
+    got, want = (cf.tobit(f"y ~ {typed} + {last}", table) for last in ("stored", term))
+    for asked in ({}, {"at": "mean"}):
+        assert_same_effects(got.effects(**asked), want.effects(**asked), 1e-3)
+
+
 def test_columns_that_were_all_rounded_after_the_computing(rng):
     table = people(rng).assign(lpay=lambda d: np.log(d.pay), xx=lambda d: d.x**2, xpay=lambda d: d.x * d.pay).round(3)
     want = cf.tobit("y ~ x * pay + log(pay) + I(x**2)", table).effects()
@@ -149,6 +164,16 @@ def test_setting_one_dummy_clears_the_others(rng):
     assert_allclose(got.effects(variables="g_c"), want.effects().loc[["g[c]"]], rtol=1e-7)
     alone = (got.predict(table.assign(g_c=True)) - got.predict(table.assign(g_c=False))).mean()
     assert got.effects(linked=False).loc["g_c", "estimate"] == pytest.approx(alone)
+
+
+@pytest.mark.filterwarnings("ignore:Left out as collinear")
+def test_the_dummy_left_out_of_a_full_set_is_the_base(rng):
+    table = people(rng).pipe(lambda d: d.join(pd.get_dummies(d.g).add_prefix("g_")))
+    fit = cf.tobit("y ~ g_a + g_b + g_c + g_d", table)
+    assert fit.effects("latent", variables="g_b")["estimate"].item() == pytest.approx(fit.params["g_b"])
+    assert list(fit.effects(variables=["g_d", "g_a"]).index) == ["g_a"]
+    with refuses("g_d is the base"):
+        fit.effects(variables="g_d")
 
 
 def test_two_rare_dummies_that_happen_not_to_meet_are_no_category(rng):

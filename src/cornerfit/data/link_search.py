@@ -12,7 +12,7 @@ import numpy as np
 from cornerfit.data import link_screen
 from cornerfit.data.links import Curve, Link, Lookup, Product, product_at
 from cornerfit.data.probe import FLOAT32, Precision
-from cornerfit.numerics import Array
+from cornerfit.numerics import Array, Mask
 
 _POWERS = (2.0, 3.0, 4.0, 5.0, 6.0, 0.5, 1.5, 0.25, -1.0, -2.0, -0.5)
 _DOUBLE = 1e-11
@@ -291,9 +291,16 @@ def _shortened(shift: float) -> list[float]:
 
 
 def candidates(
-    names: Sequence[str], values: Array, linkable: Collection[str], two_valued: Collection[str]
+    names: Sequence[str],
+    values: Array,
+    linkable: Collection[str],
+    two_valued: Collection[str],
+    typed: Sequence[Product],
 ) -> list[Candidate]:
-    """The links that hold in a probe's rows. Dummies as functions of dummies are left to `stored_dummies`."""
+    """The links that hold in a probe's rows. Dummies as functions of dummies are left to `stored_dummies`.
+
+    `typed` are terms that the formula may compute, and that a stored product may therefore have as a factor.
+    """
     varies = np.ptp(values, axis=1) > 0 if values.shape[1] > 2 else np.zeros(len(names), bool)
     names, values = [name for name, kept in zip(names, varies, strict=True) if kept], values[varies]
     dummy = np.array([name in two_valued for name in names], bool)
@@ -311,7 +318,27 @@ def candidates(
             found.append(search.best(name, search.product_forms(name, a, b)))
             for ratio, below in ((a, b), (b, a)):
                 found.append(None if ratio in two_valued else search.best(ratio, _ratio_forms(name, below)))
+        found += _with_typed_factor(search, targets, own, passed_on, typed)
     return [candidate for candidate in found if candidate and candidate.name in linkable]
+
+
+def _with_typed_factor(
+    search: _Search, targets: Mask, own: Array, passed_on: Array, typed: Sequence[Product]
+) -> Iterator[Candidate | None]:
+    known = (product for product in typed if all(curve.variable in search.columns for curve in product))
+    computed = {product: product_at(product, search.values).value for product in known}
+    computed = {product: column for product, column in computed.items() if np.isfinite(column).all() and np.ptp(column)}
+    if not computed:
+        return
+    names, more = list(search.columns), len(computed)
+    factors = [*((Curve(name),) for name in names), *computed]
+    values = np.array([*search.columns.values(), *computed.values()])
+    widened = np.pad(targets, (0, more)), np.pad(own, (0, more)), np.pad(passed_on, (0, more), "maximum")
+    for column, a, b in sorted(link_screen.products(values, *widened)):
+        product = (*factors[a], *factors[b])
+        sources = [curve.variable for curve in product]
+        if b >= len(names) and len({names[column], *sources}) == len(sources) + 1:
+            yield search.best(names[column], iter([Form((product,), 1, ((factors[a],), (factors[b],)))]))
 
 
 def choose(ranked: Sequence[tuple[str, Link]]) -> dict[str, Link]:

@@ -10,9 +10,10 @@ from typing import Any, Literal
 import numpy as np
 
 from cornerfit.data import link_search, syntax
+from cornerfit.data.design import Design
 from cornerfit.data.frame import Column, Frame, Text, plain
 from cornerfit.data.levels import Seen
-from cornerfit.data.links import Curve, Link
+from cornerfit.data.links import Curve, Link, Product
 from cornerfit.data.probe import Probe
 from cornerfit.data.sample import Sample
 from cornerfit.data.stored_dummies import DummySet, Meetings, meetings
@@ -21,6 +22,7 @@ from cornerfit.numerics import Array
 from cornerfit.numerics.jet import Jet
 
 _ZERO = np.zeros(1)
+_MOST_TYPED = 500  # terms tried as factors of stored products
 
 
 @dataclass(frozen=True)
@@ -176,8 +178,24 @@ def catalogue(sample: Sample, designs: Sequence[str], fixed: Collection[str] = (
     if probe is None:
         return Catalogue(variables)
     linkable = {name for name in few if name in smooth and variables[name].kind != "category"}
-    candidates = link_search.candidates(list(few), probe.values, linkable, two_valued)
+    candidates = link_search.candidates(
+        list(few), probe.values, linkable, two_valued, _typed([sample.recipe.designs[role] for role in designs])
+    )
     return _connected(variables, frames, candidates, two_valued, linkable)
+
+
+def _typed(designs: Sequence[Design]) -> list[Product]:
+    """The formula's interactions of plain columns, and the usual curves of the variables that it transforms."""
+    found: list[Product] = []
+    for design in designs:
+        for term in design.terms:
+            expressions = [design.factors[i].expression for i in term]
+            if len(term) > 1 and all(expression.bare for expression in expressions):
+                found.append(tuple(Curve(str(expression.bare)) for expression in expressions))
+            for x in (name for expression in expressions if not expression.bare for name in expression.variables):
+                found += [(Curve(x, power),) for power in (2.0, 3.0, 0.5, -1.0)]
+                found += [(Curve(x, 1.0, shift, "log"),) for shift in (0.0, 1.0)]
+    return list(dict.fromkeys(found))[:_MOST_TYPED]
 
 
 def _connected(

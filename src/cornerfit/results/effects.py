@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, TypedDict
 
@@ -14,7 +14,6 @@ from cornerfit.data.frame import Frame, plain
 from cornerfit.data.request import Request
 from cornerfit.data.sample import Sample, settle
 from cornerfit.data.sources import open_table
-from cornerfit.data.variables import Catalogue
 from cornerfit.engine import indices, workers
 from cornerfit.engine.levels import dense_part
 from cornerfit.errors import CornerfitError, choose, count, listing, suggestion
@@ -24,6 +23,7 @@ from cornerfit.results import absorbed, estimable, predictions, quantities, targ
 from cornerfit.results.answers import Answer, inference_table
 from cornerfit.results.averages import Averages, Averaging, grid
 from cornerfit.results.cells import Cells
+from cornerfit.results.effect_rows import EffectRows
 from cornerfit.results.quantities import Change, Quantities, constant
 from cornerfit.results.rows import Rows
 from cornerfit.results.standard_errors import column_names
@@ -105,10 +105,6 @@ class _Asked:
         self.notes = [
             f"{name} = {link}, so it moves with {listing(link.sources)}." for name, link in self.catalogue.links.items()
         ]
-        self.lost: list[str] = []  # the labels that have no estimate
-        self.wanted: dict[str, Any] = {}  # the variables asked about, with their finite changes
-        self.owners: dict[str, str] = {}  # each label's variable
-        self.named = False  # whether the user named them, so that each must have an estimate
 
     def _population(self) -> Sample:
         fit, data = self.fit, self.question.data
@@ -138,48 +134,17 @@ class _Asked:
             raise CornerfitError(f"subset={subset.text!r} is true in none of {among}. Check the condition.")
         return int(rows)
 
-    def changes(self, variables: Any, kind: str) -> list[Change]:
-        """The changes that `variables=` asks for, but for those that can have no estimate in any rows."""
-        catalogue = self.catalogue
-        self.wanted = quantities.variables_asked(variables, catalogue)
-        changes, steps = [], []
-        for change in quantities.changes_asked(self.wanted, catalogue):
-            if not change.states and catalogue.variables[change.variable].kind == "step":
-                steps.append(
-                    f"{change.variable} enters only through steps, so it has no slope. Ask for a change, as in "
-                    f"variables={{{change.variable!r}: (a, b)}}."
-                )
-            elif change.variable in self.redundant:
-                self.lost += change.labels
-            elif any(
-                self.fit.recipe.designs[role].touched(catalogue.moving_with(change.variable))
-                for role in self.predictor.designs
-            ):
-                changes.append(change)
-
+    def effect_rows(self, variables: Any, kind: str) -> EffectRows:
         def average(asked: Quantities) -> Array:
             averaging = replace(self._averaging(asked), by=(), at_mean=False)
             return np.asarray(averaging.over(self.sample).estimates.reshape(len(self.settings), -1).mean(axis=0))
 
-        changes = estimable.settled(self.fit, self.predictor, catalogue, changes, average)
-        self.lost += [label for c in changes for label in c.asked if label not in (state.label for state in c.states)]
-        changes = [change for change in changes if change.labels]
-        self.named = variables is not None
-        if (steps and self.named) or not changes:
-            raise CornerfitError(
-                " ".join([*steps, *self._unidentified()]) or "The model has no variable with an effect."
-            )
-        self.owners = {label: label if label in self.wanted else c.variable for c in changes for label in c.labels}
-        self.notes += [*steps, *_change_notes(changes, catalogue, self.wanted, kind)]
-        return changes
+        def settle_bases(changes: list[Change]) -> list[Change]:
+            return estimable.settled(self.fit, self.predictor, self.catalogue, changes, average)
 
-    def _unidentified(self) -> list[str]:
-        if not self.lost:
-            return []
-        return [
-            f"{listing(self.lost)}: no effect can be estimated, since a coefficient that it needs was left out. Where "
-            "only some rows need it, as beside an empty cell, subset= asks about the others."
-        ]
+        rows = EffectRows(variables, self.catalogue, self.redundant, settle_bases)
+        self.notes += rows.notes(kind)
+        return rows
 
     def _averaging(self, asked: Quantities) -> Averaging:
         variables, weights = self.catalogue.variables, self.fit.recipe.weights
@@ -208,7 +173,7 @@ class _Asked:
         found = self.sample.frames([*predictor.variables, *filter(None, [fit.recipe.weights])]).sum(squares)
         return target if found is None else replace(target, blur=float(np.sqrt(found[0] / found[1])))
 
-    def answer(self, asked: Quantities, title: str) -> Answer:
+    def answer(self, asked: Quantities, title: str, effect_rows: EffectRows | None = None) -> Answer:
         fit, question = self.fit, self.question
         averaging = self._averaging(asked)
         averages = averaging.over(self.sample)
@@ -244,32 +209,23 @@ class _Asked:
             )
             ends = [question.alpha / 2, 1 - question.alpha / 2]
             table[["lower", "upper"]] = np.quantile(np.array(list(again)), ends, axis=0).T
-        table = self._shown(table, asked, known)
+        table = self._shown(table, asked, known, effect_rows)
         return Answer.of(table, title, [*self.notes, *cells.notes(), *self._closing_notes(averages)])
 
-    def _shown(self, table: pd.DataFrame, asked: Quantities, known: Mask) -> pd.DataFrame:
-        """The table in the order asked for, without the labels that have no estimate, and NaN in other such cells."""
+    def _shown(
+        self, table: pd.DataFrame, asked: Quantities, known: Mask, effect_rows: EffectRows | None
+    ) -> pd.DataFrame:
+        """The table without the effects that have no estimate at all, and with NaN in other cells that have none."""
         table.loc[~known] = np.nan
-        labels = np.repeat([label[0] for label in asked.labels], len(table) // len(asked.labels)).tolist()
-        given = {label for label, has in zip(labels, known, strict=True) if has}
-        if asked.names == ("target",):
-            if not given:
-                raise CornerfitError(
-                    "This average is not identified, since some of its rows need a coefficient that was left out, as "
-                    "those of an empty cell do. Say with subset= which rows it is about, or group them with by=."
-                )
-            rows = list(range(len(table)))
-        else:
-            self.lost += [label for label in dict.fromkeys(labels) if label not in given]
-            silent = self.wanted.keys() - {self.owners[label] for label in given}
-            if not given or (
-                self.named and (silent & {*self.lost, *self.owners.values()} or silent & self.redundant.keys())
-            ):
-                raise CornerfitError(" ".join(self._unidentified()))
-            self.notes += self._unidentified()
-            position = {name: i for i, name in enumerate(self.wanted)}
-            rows = sorted(
-                (i for i, label in enumerate(labels) if label in given), key=lambda i: position[self.owners[labels[i]]]
+        rows = list(range(len(table)))
+        if effect_rows is not None:
+            cells = len(table) // len(asked.labels)
+            rows, notes = effect_rows.shown([label[0] for label in asked.labels for _ in range(cells)], known)
+            self.notes += notes
+        elif not known.any():
+            raise CornerfitError(
+                "This average is not identified, since some of its rows need a coefficient that was left out, as "
+                "those of an empty cell do. Say with subset= which rows it is about, or group them with by=."
             )
         if not known[rows].all():
             self.notes.append(
@@ -303,30 +259,13 @@ class _Asked:
         return f"{words[0].upper()}{words[1:]}, at the mean" if self.at_mean else f"Average {words}"
 
 
-def _change_notes(changes: Sequence[Change], catalogue: Catalogue, wanted: Mapping[str, Any], kind: str) -> list[str]:
-    dummies, phrases = [], []
-    for change in (change for change in changes if change.states):
-        name, start, end = change.variable, change.states[0].words, change.states[-1].words
-        if change.any_base:
-            phrases.append(f"{listing(change.labels) if name in catalogue.set_of else name} from {start}")
-        elif change.where_on:
-            phrases.append(
-                f"{name} from {start} to {end}, in the rows where it is {catalogue.variables[name].levels[1]}"
-            )
-        elif wanted[name] is None and catalogue.variables[name].levels == (0, 1):
-            dummies.append(name)
-        else:
-            phrases.append(f"{name} from {start} to {end}")
-    phrases = [f"{listing(dummies)} from 0 to 1", *phrases] if dummies else phrases
-    what = "Discrete changes" if kind == "slope" else "Discrete changes in the target's log"
-    return [f"{what}: {'; '.join(phrases)}."] if phrases else []
-
-
 def effects(fit: Fit, target: Target, question: Question, variables: Any, kind: str) -> Answer:
     choose("kind", kind, _KINDS)
     asked = _Asked(fit, target, question)
-    changes = asked.changes(variables, kind)
-    return asked.answer(quantities.effects(asked.blurred(), changes, asked.catalogue, kind), asked.title(_KINDS[kind]))
+    rows = asked.effect_rows(variables, kind)
+    return asked.answer(
+        quantities.effects(asked.blurred(), rows.changes, asked.catalogue, kind), asked.title(_KINDS[kind]), rows
+    )
 
 
 def means(fit: Fit, target: Target, question: Question) -> Answer:
@@ -343,8 +282,10 @@ def decompose(fit: Fit, target: Target, question: Question, variables: Any) -> A
                 f"{fit.model.title} has no participation and amount to split an effect into. Use effects()."
             )
     asked = _Asked(fit, target, question)
-    changes = asked.changes(variables, "slope")
+    rows = asked.effect_rows(variables, "slope")
     asked.notes.append(
         "Amount is the change among rows between the limits; participation comes from rows crossing one."
     )
-    return asked.answer(quantities.decomposition(target, changes, asked.catalogue), asked.title("effects on"))
+    return asked.answer(
+        quantities.decomposition(target, rows.changes, asked.catalogue), asked.title("effects on"), rows
+    )
