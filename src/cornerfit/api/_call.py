@@ -14,9 +14,12 @@ from cornerfit.api import _start
 from cornerfit.api._notes import few_rows_notes, identification_notes
 from cornerfit.api._options import Options
 from cornerfit.data import limits
+from cornerfit.data.censoring import Limit
+from cornerfit.data.conditions import parse_condition
 from cornerfit.data.dot import parse_with_dot
 from cornerfit.data.expression import Expression
 from cornerfit.data.formula import Formula, Term, has_dot, parse_formula, parse_terms
+from cornerfit.data.limits import Stated
 from cornerfit.data.recipe import LIMITS
 from cornerfit.data.request import Request
 from cornerfit.data.sample import Sample, settle
@@ -66,6 +69,12 @@ def estimating(estimator: str, arguments: Mapping[str, Any]) -> Iterator[Call]:
     options = {name: value for name, default in own.items() if not _same(value := arguments[name], default)}
     options |= {name: value for name, value in shared.items() if value is not None}
     threads = whole_number("threads", options["threads"], 1) if "threads" in options else None
+    for side in LIMITS:
+        if f"{side}_censored" in options and side not in own:
+            raise CornerfitError(
+                f"{side}_censored= has no meaning for cf.{estimator}, which has no {side} limit on its outcome. Use "
+                "cf.tobit."
+            )
     with workers.working(threads, options.get("progress")):
         call = Call(Specification(estimator, arguments["formula"], options), arguments["data"])
         try:
@@ -78,6 +87,13 @@ def estimating(estimator: str, arguments: Mapping[str, Any]) -> Iterator[Call]:
 
 def _same(value: Any, default: Any) -> bool:
     return type(value) is type(default) and bool(value == default)
+
+
+def _censoring(model: Model, sample: Sample, data: Dataset) -> dict[str, int]:
+    counts = {name: data.count([kind]) for kind, name in model.kind_names.items()}
+    if "select" in data.widths and "right" not in sample.recipe.limits:  # a hurdle lists an upper limit if it has one
+        counts.pop("right", None)
+    return counts
 
 
 class Call:
@@ -96,10 +112,37 @@ class Call:
         if not has_dot(text):
             return parse_formula(text)
         self.data = open_table(self.data)
-        taken = [
-            name for value in self.options.values() for name in (value if isinstance(value, list | tuple) else [value])
-        ]
+        given = [value for option, value in self.options.items() if option != "subset"]
+        taken = [name for value in given for name in (value if isinstance(value, list | tuple) else [value])]
         return parse_with_dot(text, self.data, [name for name in taken if isinstance(name, str)])
+
+    def expression(self, option: str) -> Expression | None:
+        """An option that names a column or holds an expression. Any name of a column wins, such as "cap-2020"."""
+        if (text := self.options.get(option)) is None:
+            return None
+        if isinstance(text, str) and text.isidentifier():
+            return Expression.column(text)
+        if isinstance(text, str) and open_table(self.data, [*self.formula.variables, text]).has(text):
+            return Expression.column(text)
+        return parse_condition(option, text)
+
+    @cached_property
+    def stated(self) -> Stated:
+        """What the options say of the outcome's limits."""
+        own, found, automatic, waived = own_options(self.specification.estimator), {}, [], []
+        for side in (side for side in LIMITS if side in own):
+            given, flag = self.options.get(side, own[side]), self.expression(f"{side}_censored")
+            if isinstance(given, str) and given == limits.AUTO:
+                at = None
+                automatic.append(side)
+            elif (at := limits.limit_value(side, self.expression(side) if isinstance(given, str) else given)) is None:
+                waived.append(side)
+            if at is not None or flag is not None:
+                found[side] = Limit(at, flag)
+        low, high = (found[side].at if side in found else None for side in LIMITS)
+        if isinstance(low, float) and isinstance(high, float) and low >= high:
+            raise CornerfitError(f"left={low:g} must lie below right={high:g}. Swap or mend them.")
+        return Stated(found, automatic, waived)
 
     def equations(self, **others: Any) -> dict[str, tuple[Term, ...]]:
         """The formula's terms as `location`, and those of each option that was passed, under its name."""
@@ -131,7 +174,16 @@ class Call:
                 )
             terms = equations["location"]
             equations, parts["absorb"] = {**equations, "location": ((), *filter(None, terms))}, absorb
-        return Request(responses, equations, values, keys, column_name(option, options.get(option)), frequency, **parts)
+        if any(side in own_options(self.specification.estimator) for side in LIMITS):
+            parts |= {"limits": self.stated.limits, "censored": True}
+            parts["exclusions"] = (
+                *limits.missing_outcome(responses["y"], self.stated.limits),
+                *parts.get("exclusions", ()),
+            )
+        weights = column_name(option, options.get(option))
+        return Request(
+            responses, equations, values, keys, weights, frequency, subset=self.expression("subset"), **parts
+        )
 
     def table(self, names: Sequence[str], labels: Sequence[str]) -> Table:
         """The data, of which a request needs these columns."""
@@ -141,12 +193,12 @@ class Call:
     def sample(self, model: Model, **parts: Any) -> Sample:
         request = self.request(model, **parts)
         sample = settle(self.table(request.variables(), request.labels), request)
-        self.losses = "; ".join(sample.left_out) * (sample.lost > 0.1 * sample.rows)
+        self.losses = "; ".join(sample.left_out) if sample.lost > 0.1 * sample.rows else ""
         return sample
 
-    def censored_sample(self, model: Model, left: limits.Limit, right: limits.Limit, **parts: Any) -> Sample:
+    def censored_sample(self, model: Model, **parts: Any) -> Sample:
         """The sample of a model with limits, with `"auto"` resolved."""
-        return limits.settle_limits(self.sample(model, values=limits.requested(left, right), **parts), left, right)
+        return limits.settle_limits(self.sample(model, **parts), self.stated)
 
     def fit(
         self,
@@ -157,7 +209,7 @@ class Call:
         finish: Callable[[Dataset, Estimate], tuple[Model, Estimate]] | None = None,
     ) -> F:
         """Estimate, and wrap up the result. `finish` lets a model keep what it learnt from the data."""
-        targets.resolve(model, sample.recipe, self.options.get("target"))
+        targets.resolve(model, sample.recipe, targets.own(model, sample.recipe, self.options))
         maxiter = whole_number("maxiter", self.options.get("maxiter", MAX_ITERATIONS), 1)
         data, absorbed = replace(sample.dataset(model.arrange), maxiter=maxiter).kept(), sample.request.absorb
         outcome = "y" if model.outcome_in_index_units else None
@@ -179,9 +231,12 @@ class Call:
             nobs=data.count(),
             llf=estimate.llf,
             free_parameters=estimate.layout.size + estimate.statistics.get("unlisted_parameters", 0),
-            censoring=estimate.statistics.get("censoring")
-            or {name: data.count([kind]) for kind, name in model.kind_names.items()},
-            notes=(*(f"{phrase}." for phrase in (*sample.source.origin.left_out, *sample.left_out)), *warnings),
+            censoring=estimate.statistics.get("censoring") or _censoring(model, sample, data),
+            notes=(
+                *(f"{phrase}." for phrase in (*sample.source.origin.left_out, *sample.left_out)),
+                *targets.beyond_limits(sample.recipe),
+                *warnings,
+            ),
             statistics=estimate.statistics,
             labels={name: label for name in sample.request.variables() if (label := sample.source.label(name))},
             constructed=(*constructed, *absorbed),

@@ -11,24 +11,28 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cornerfit.api._call import Call, run
+from cornerfit.api._call import Call, own_options, run
 from cornerfit.api._folds import Folds
 from cornerfit.data.formula import has_dot
+from cornerfit.data.limits import settle_limits
 from cornerfit.data.outcomes import require_corner
 from cornerfit.data.sample import Sample
 from cornerfit.engine import workers
 from cornerfit.errors import CornerfitError, choose, count, quietly
+from cornerfit.models.base import Target
 from cornerfit.models.tobit import Tobit
 from cornerfit.results import measures
 from cornerfit.results.answers import Answer, number
+from cornerfit.results.diagnosis import believable
 from cornerfit.results.fit import Fit
+from cornerfit.results.plausibility import absurdity
 from cornerfit.results.record import Specification
 from cornerfit.results.standard_errors import column_name, whole_number
 
 _MODELS: dict[str, tuple[str, dict[str, Any]]] = {
     "ols": ("ols", {}),
     "exponential": ("exponential", {}),
-    "tobit": ("tobit", {"right": None}),
+    "tobit": ("tobit", {}),
     "lognormal": ("hurdle", {}),
     "truncnormal": ("hurdle", {"amount": "truncnormal"}),
     "gamma": ("hurdle", {"amount": "gamma"}),
@@ -45,6 +49,8 @@ def compare(
     select: str | None = None,
     models: str | Sequence[str] | None = None,
     folds: int | None = 5,
+    right: float | str | None = "auto",
+    subset: str | None = None,
     cluster: str | None = None,
     weights: str | None = None,
     freq_weights: str | None = None,
@@ -65,6 +71,11 @@ def compare(
         By default all but the last.
     folds
         The number of cross-validation folds, or None for no cross-validation.
+    right
+        An upper limit for the Tobit and the hurdles. By default there is none, and a pile-up at the maximum asks for
+        one.
+    subset
+        Use only the rows that meet a condition, such as "age >= 25".
     cluster
         A column whose groups stay whole within a fold.
     weights
@@ -88,14 +99,23 @@ def compare(
     given = {"cluster": column_name("cluster", cluster), "weights": weights, "freq_weights": freq_weights}
     shared = {option: value for option, value in given.items() if value is not None}
     with workers.working(None if threads is None else whole_number("threads", threads, 1), progress), quietly():
-        call = Call(Specification("compare", formula, shared), data)
+        # The Tobit's call settles the rows and the limits for all.
+        call = Call(Specification("tobit", formula, shared | {"left": 0.0, "right": right, "subset": subset}), data)
         sample = call.sample(Tobit(), equations=call.equations(select=select))
         require_corner(sample, "cf.compare", "For a corner at another value c, write the outcome as I(y - c).")
+        sample = settle_limits(sample, call.stated)
+        if (cap := sample.recipe.limits.get("right")) and cap.beyond:
+            raise CornerfitError(
+                f"{count(cap.beyond, 'row')} lie above right={cap.text}, so the models would not be of one outcome. "
+                f"Write it as minimum({sample.recipe.responses['y'].typed}, {cap.text})."
+            )
         dealt = None if folds is None else Folds.of(sample, whole_number("folds", folds, 2))
         columns, notes, fits = {}, [f"{phrase}." for phrase in sample.left_out], []
         for name in names:
             estimator, own = _MODELS[name]
             options = shared | own | ({"select": select} if select is not None and "hurdle" in estimator else {})
+            if "right" in own_options(estimator):
+                options["right"] = cap.option if cap else None
             try:
                 fit = run(Specification(estimator, _spelt_out(formula, sample), options), sample.table)
                 columns[name] = _column(fit)
@@ -104,8 +124,10 @@ def compare(
                 continue
             fits.append(fit)
             notes += fit.record.notes
+            if absurd := absurdity(fit, Target("mean")):
+                notes.append(f"{name} has no means or effects. {absurd}")
             try:
-                columns[name][ERROR] = np.nan if dealt is None else dealt.error(fit.specification)
+                columns[name][ERROR] = np.nan if dealt is None or absurd else dealt.error(fit.specification)
             except CornerfitError as error:
                 notes.append(f"{name} has no fit in one of the folds. {error}")
         if not fits:
@@ -121,14 +143,14 @@ def _spelt_out(formula: str, sample: Sample) -> str:
     if not has_dot(formula):
         return formula
     design = sample.recipe.designs["location"]
-    return f"{formula.partition('~')[0]}~ {design.text}{' - 1' * (() not in design.terms)}"
+    return f"{formula.partition('~')[0]}~ {design.text}{'' if () in design.terms else ' - 1'}"
 
 
 def _column(fit: Fit) -> dict[str, float]:
-    column = {MEAN: fit.means()["estimate"].iloc[0]}
+    column = {MEAN: fit.means()["estimate"].iloc[0]} if believable(fit) else {}
     if "left" in fit.model.targets:
         column |= {LLF: fit.llf, BIC: fit.bic, ZEROS: fit.means("left")["estimate"].iloc[0]}
-    if fit.catalogue.variables:
+    if fit.catalogue.variables and believable(fit):
         column |= {f"effect of {name}": value for name, value in fit.effects()["estimate"].items()}
     return column
 
@@ -148,9 +170,8 @@ def _legend(fit: Fit, sample: Sample, dealt: Folds | None) -> list[str]:
         notes.append("Under sampling weights the log-likelihood is a pseudo-likelihood, and has no BIC.")
     if dealt is not None:
         whole = f", each {cluster} within one" if (cluster := sample.request.keys.get("cluster")) else ""
-        lost = f" It omits {count(dealt.unscored, 'row')} of categories that one fold holds alone." * bool(
-            dealt.unscored
-        )
+        alone = f" It omits {count(dealt.unscored, 'row')} of categories that one fold holds alone."
+        lost = alone if dealt.unscored else ""
         notes.append(
             f"CV RMSE is the error of the predicted mean out of sample ({len(dealt.scored)} folds{whole}).{lost}"
         )

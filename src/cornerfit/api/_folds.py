@@ -69,7 +69,7 @@ class Folds:
         for trained, scored in zip(self.trained, self.scored, strict=True):
             table = self.table if self.copies is None else self.table.assign(**{self.copies: trained})
             fit, rows = run(replace(specification, options=options), table[trained > 0]), scored > 0
-            squares += np.dot(scored[rows], (self.y[rows] - fit.predict(self.table[rows]).to_numpy()) ** 2)
+            squares += np.dot(scored[rows], (self.y[rows] - fit.predict(self.table[rows], check=False).to_numpy()) ** 2)
         return float(np.sqrt(squares / self.scored.sum()))
 
 

@@ -11,6 +11,13 @@ class Options(TypedDict, total=False):
 
     Parameters
     ----------
+    subset
+        Fit only the rows that meet a condition, such as "age >= 25".
+    left_censored
+        A true/false column, or a condition such as "code == 1". Its rows are censored from the left at their own
+        values, and no others are.
+    right_censored
+        The same on the right, as for top-coded rows.
     vcov
         Standard errors: "oim" (observed information), "eim" (expected), "opg", "robust" or "bootstrap".
     cluster
@@ -41,6 +48,9 @@ class Options(TypedDict, total=False):
         Whether long work shows a bar (on a terminal or in a notebook).
     """
 
+    subset: str | None
+    left_censored: str | None
+    right_censored: str | None
     vcov: str | None
     cluster: str | Sequence[str] | None
     weights: str | None

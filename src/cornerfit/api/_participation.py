@@ -10,6 +10,7 @@ import numpy as np
 
 from cornerfit.api._call import Call
 from cornerfit.data import limits
+from cornerfit.data.censoring import Limit, recorded
 from cornerfit.data.formula import Term
 from cornerfit.data.frame import Frame
 from cornerfit.data.request import Partial
@@ -35,24 +36,33 @@ def two_equations(call: Call, select: str | None, scale: str | None = None) -> E
     return {"location": equations["location"], "select": equations["location"]} | equations
 
 
-def require_limit(estimator: str, left: limits.Limit) -> None:
-    if left != limits.AUTO and not limits.requested(left, None):
-        raise CornerfitError(
-            f"cf.{estimator} needs a lower limit, and left={left!r} is none. Pass one, or leave it out."
-        )
+def corner_sample(call: Call, model: Model, equations: Equations, amount_apart: bool) -> Sample:
+    """The sample of a hurdle. If its `amount_apart`, rows at the corner may lack what only the amount needs."""
+    stated, estimator = call.stated, call.specification.estimator
+    if "left" in stated.waived and "left" not in stated.limits:
+        raise CornerfitError(f"cf.{estimator} needs a lower limit, and left= gives none. Pass one, or leave it out.")
+    partial = amount_rows(call, equations, above(call, stated.limits.get("left", Limit(0.0)))) if amount_apart else None
+    sample = limits.settle_limits(call.sample(model, equations=equations, partial=partial), stated, needs_left=True)
+    return limits.for_every_row(sample, f"cf.{estimator}", ["left"])
 
 
 def amount_rows(call: Call, equations: Equations, enters: Callable[[Frame], Mask], *responses: str) -> Partial | None:
     """Rows that stay out may lack whatever only the amount needs."""
     shared = {tuple(factor.text for factor in term) for term in equations["select"]}
     own = [role for role, terms in equations.items() if {tuple(f.text for f in term) for term in terms} - shared]
-    own += ["location.offset"] * ("offset" in call.options)
+    if "offset" in call.options:
+        own.append("location.offset")
     return Partial((*responses, *own), enters) if own or responses else None
 
 
-def above(call: Call, limit: float) -> Callable[[Frame], Mask]:
+def above(call: Call, limit: Limit) -> Callable[[Frame], Mask]:
     outcome = call.formula.outcome
-    return lambda frame: outcome.numbers(frame) > limit
+
+    def test(frame: Frame) -> Mask:
+        y, cells = recorded(outcome, frame)
+        return ~limit.marks("left", frame, cells) & ((limit.flag is not None) | (y > limit.values(frame)))
+
+    return test
 
 
 def with_exclusion_checked(model: Model, sample: Sample) -> Callable[[Dataset, Estimate], tuple[Model, Estimate]]:

@@ -14,6 +14,7 @@ import numpy as np
 from cornerfit.api._call import estimating
 from cornerfit.api._options import Options
 from cornerfit.api._powell import fit_powell
+from cornerfit.data.limits import for_every_row
 from cornerfit.errors import CornerfitError
 from cornerfit.models.clad import CensoredQuantile
 from cornerfit.results.powell import QuantileFit
@@ -57,7 +58,7 @@ def clad(
     """
     with estimating("clad", locals()) as call:
         quantiles = _quantiles(quantile)
-        sample = call.censored_sample(CensoredQuantile(quantiles[0]), left, right)
+        sample = for_every_row(call.censored_sample(CensoredQuantile(quantiles[0])), "cf.clad")
         fits: dict[float, QuantileFit] = {}
         neighbour: tuple[float, ...] = ()
         # From the quantile that is censored least, whose fit is the firmest start for the next.

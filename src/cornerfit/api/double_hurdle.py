@@ -9,7 +9,7 @@ from typing import Any, Unpack
 
 from cornerfit.api._call import estimating
 from cornerfit.api._options import Options
-from cornerfit.api._participation import flag, require_limit, two_equations, with_exclusion_checked
+from cornerfit.api._participation import corner_sample, flag, two_equations, with_exclusion_checked
 from cornerfit.models.double_hurdle import DoubleHurdle
 from cornerfit.results.fit import Fit
 
@@ -21,6 +21,7 @@ def double_hurdle(
     select: str | None = None,
     correlated: bool = False,
     left: float | str = "auto",
+    right: float | str | None = "auto",
     **options: Unpack[Options],
 ) -> Fit:
     """Fit y = max(left, x'β + σ·ε) if z'γ + v > 0, and y = left otherwise, by maximum likelihood (Cragg 1971).
@@ -36,6 +37,9 @@ def double_hurdle(
         Estimate the correlation `rho` of ε and v. By default they are independent.
     left
         The limit: a number or a column. By default 0, which must then be the smallest outcome.
+    right
+        An upper limit, at which the amount is censored: a number, a column or None. By default there is none, and a
+        pile-up at the maximum asks for one.
 
     Examples
     --------
@@ -46,6 +50,5 @@ def double_hurdle(
     """
     with estimating("double_hurdle", locals()) as call:
         model = DoubleHurdle(flag("correlated", correlated))
-        sample = call.censored_sample(model, left, None, equations=two_equations(call, select))
-        require_limit("double_hurdle", left)
+        sample = corner_sample(call, model, two_equations(call, select), amount_apart=False)
         return call.fit(model, sample, finish=with_exclusion_checked(model, sample) if correlated else None)

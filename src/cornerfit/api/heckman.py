@@ -7,19 +7,23 @@ from __future__ import annotations
 
 from typing import Any, Unpack
 
+import numpy as np
+
 from cornerfit.api._call import Call, estimating
 from cornerfit.api._options import Options
 from cornerfit.api._participation import above, amount_rows, flag, two_equations, with_exclusion_checked
+from cornerfit.data.censoring import Limit
 from cornerfit.data.formula import parse_formula
-from cornerfit.data.limits import require_binary
+from cornerfit.data.limits import Stated, require_binary, settle_limits
 from cornerfit.data.outcomes import require_corner
 from cornerfit.data.sample import Sample
-from cornerfit.errors import CornerfitError, choose
+from cornerfit.errors import CornerfitError, choose, count
 from cornerfit.models.heckman import Heckman
 from cornerfit.models.heckman_two_step import HeckmanTwoStep
 from cornerfit.models.selection import Selection
 from cornerfit.results.selection_fit import SelectionFit
 
+_FEW_MISSING = 0.05
 _METHODS: dict[str, type[Heckman | HeckmanTwoStep]] = {"ml": Heckman, "twostep": HeckmanTwoStep}
 
 
@@ -62,14 +66,29 @@ def heckman(
 
 def _corner_sample(call: Call, model: Selection, select: str | None) -> Sample:
     equations = two_equations(call, select)
-    partial = amount_rows(call, equations, above(call, 0.0))
-    sample = call.sample(model, equations=equations, values={"left": 0.0}, partial=partial)
+    corner = Stated({"left": Limit(0.0)})
+    sample = call.sample(model, equations=equations, partial=amount_rows(call, equations, above(call, Limit(0.0))))
+    _refuse_missing_as_unselected(call, sample)
     require_corner(
         sample,
         "Without an indicator in select=, a row is selected if its outcome is positive. That",
         "Name the 0/1 column that marks the selected rows, as in select='d ~ z1 + z2'.",
     )
-    return sample
+    return settle_limits(sample, corner)
+
+
+def _refuse_missing_as_unselected(call: Call, sample: Sample) -> None:
+    """In Stata a missing outcome marks the unselected rows. Leaving those out would hide the selection."""
+    outcome = call.formula.outcome
+    missing = max(sample.gaps.get(name, 0) for name in outcome.variables) if outcome.variables else 0
+    zeros = sample.frames(outcome.variables).sum(lambda frame: np.count_nonzero(outcome.numbers(frame) == 0))
+    if missing and missing >= min(zeros, _FEW_MISSING * sample.rows):
+        name = outcome.variables[0]
+        raise CornerfitError(
+            f"{outcome.text} is missing in {count(missing, 'row')} and 0 in {zeros:,}, so it is not clear which rows "
+            f"are unselected. If the missing ones are, add seen=data[{name!r}].notna() to the data and pass "
+            f'select="seen ~ ...". If the zeros are, pass subset="{outcome.typed} >= 0".'
+        )
 
 
 def _selected_sample(call: Call, model: Selection, select: str) -> Sample:

@@ -5,12 +5,12 @@ cornerfit hurdle mroz "hours ~ educ + exper + age + kidslt6" --amount truncnorma
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any, Unpack
 
 from cornerfit.api._call import estimating
 from cornerfit.api._options import Options
-from cornerfit.api._participation import above, amount_rows, flag, require_limit, two_equations
-from cornerfit.data import limits
+from cornerfit.api._participation import corner_sample, flag, two_equations
 from cornerfit.errors import CornerfitError
 from cornerfit.models.hurdle import Hurdle, SmearedHurdle
 from cornerfit.results.hurdle_fit import HurdleFit
@@ -25,6 +25,7 @@ def hurdle(
     link: str = "probit",
     scale: str | None = None,
     left: float | str = "auto",
+    right: float | str | None = "auto",
     smearing: bool = False,
     **options: Unpack[Options],
 ) -> HurdleFit:
@@ -46,6 +47,9 @@ def hurdle(
     left
         The limit: a number or a column. By default 0, which must then be the smallest outcome. Lognormal and gamma
         amounts are measured from it.
+    right
+        An upper limit, at which the amount is censored: a number, a column or None. By default there is none, and a
+        pile-up at the maximum asks for one.
     smearing
         Take the lognormal's mean from its residuals (Duan 1983), not from normality. Errors are then robust.
 
@@ -65,9 +69,7 @@ def hurdle(
                 "smearing= needs errors that are independent of the regressors, so it clashes with scale=. Pass one "
                 "of them, or amount='gamma'."
             )
-        limit = limits.requested(left, None).get("left", 0.0)
-        require_limit("hurdle", left)
-        equations = two_equations(call, select, scale)
-        partial = amount_rows(call, equations, above(call, limit)) if isinstance(limit, float) else None
-        sample = call.censored_sample(model, left, None, equations=equations, partial=partial)
-        return call.fit(model, sample, HurdleFit)
+        sample = corner_sample(call, model, two_equations(call, select, scale), amount_apart=True)
+        if smearing and "right" in sample.recipe.limits:
+            raise CornerfitError("Smearing needs every amount's residual, and censored ones have none. Leave it out.")
+        return call.fit(replace(model, capped="right" in sample.recipe.limits), sample, HurdleFit)

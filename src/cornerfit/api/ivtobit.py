@@ -74,7 +74,7 @@ def ivtobit(
     """
     with estimating("ivtobit", locals()) as call:
         _check_choices(method, first, asf)
-        sample, roles = _sample(call, _METHODS[method](), left, right)
+        sample, roles = _sample(call, _METHODS[method]())
         model, cautions = _model(sample, roles, method, first)
         if isinstance(model, TreatmentTobit):
             designs = {**sample.recipe.designs, model.linear_design: sample.recipe.designs["first"]}
@@ -106,7 +106,7 @@ def _check_choices(method: str, first: str, asf: str) -> None:
         raise CornerfitError("asf='empirical' averages over the control function's residuals. Pass method='control'.")
 
 
-def _sample(call: Call, model: Model, left: limits.Limit, right: limits.Limit) -> tuple[Sample, Roles]:
+def _sample(call: Call, model: Model) -> tuple[Sample, Roles]:
     text, bracketed, excluded = instruments.split(call.specification.formula)
     outer = Call(call.specification.changed(formula=text), call.data)
     call.formula, call.data = outer.formula, outer.data
@@ -116,7 +116,7 @@ def _sample(call: Call, model: Model, left: limits.Limit, right: limits.Limit) -
         regressors = tuple(term for term in regressors if instruments.text_of(term) not in spoken)
 
     def settled(roles: Roles) -> Sample:
-        sample = call.sample(model, equations=roles.equations, values=limits.requested(left, right))
+        sample = call.sample(model, equations=roles.equations)
         return sample.without_intercept("endogenous")
 
     # Only the rows can show that a column is a stored square or product, and then the terms are sorted again.
@@ -124,7 +124,7 @@ def _sample(call: Call, model: Model, left: limits.Limit, right: limits.Limit) -
     sample = settled(typed)
     links = catalogue(sample, ["location", "first"]).links
     roles = instruments.assign(call.formula.outcome, regressors, bracketed, excluded, links)
-    return limits.settle_limits(sample if roles == typed else settled(roles), left, right), roles
+    return limits.settle_limits(sample if roles == typed else settled(roles), call.stated), roles
 
 
 def _model(sample: Sample, roles: Roles, method: str, first: str) -> tuple[Instrumented, tuple[str, ...]]:

@@ -92,9 +92,9 @@ def panel_tobit(
         if entity is None:
             raise CornerfitError("cf.panel_tobit needs entity=, the column that says whose row it is.")
         estimator = _estimator(choose("model", model, MODELS), entity, loss, means, nodes)
-        request = call.request(estimator, entity, values=limits.requested(left, right))
+        request = call.request(estimator, entity)
         check_frequencies(estimator, call.options)
-        sample, facts = _sample(call, request, model, time, left, right, means)
+        sample, facts = _sample(call, request, model, time, means)
         if isinstance(estimator, Honore):
             return _fixed(call, estimator, sample, facts)
         held = [MEAN + name for name in facts["means"]] + [INITIAL + call.formula.outcome.text] * (model == "dynamic")
@@ -134,9 +134,7 @@ def _lagged_outcomes(request: Request, model: str) -> list[str]:
     return found
 
 
-def _sample(
-    call: Call, request: Request, model: str, time: str | None, left: limits.Limit, right: limits.Limit, means: bool
-) -> tuple[Sample, dict[str, Any]]:
+def _sample(call: Call, request: Request, model: str, time: str | None, means: bool) -> tuple[Sample, dict[str, Any]]:
     """The sample with its constructed columns, and what a fit must remember to construct them for new data."""
     entity, outcome, dynamic = request.keys["entity"], request.responses["y"], model == "dynamic"
     if dynamic and time is None:
@@ -152,8 +150,13 @@ def _sample(
             calendar, request = table.calendar, replace(request, also=(time,))
     table.require(request.variables())
     skipped = _lagged_outcomes(request, model)
-    rows = Panel(entity, request.variables(), variables_of(request.equations["location"]), request.weights)
-    sample = limits.settle_limits(settle(table, request), left, right)
+    needed = [name for name in request.variables() if name not in request.optional]
+    rows = Panel(
+        entity, needed, variables_of(request.equations["location"]), request.weights, request.subset, request.exclusions
+    )
+    sample = limits.settle_limits(settle(table, request), call.stated)
+    if model == "fixed":
+        sample = limits.for_every_row(sample, "model='fixed'")
     if dynamic:
         assert isinstance(table, Lagged)
         skipped = [LAG + outcome.text, INITIAL + outcome.text]
@@ -171,6 +174,7 @@ def _sample(
     return sample, facts | {
         "calendar": calendar and list(calendar),
         "needed": list(rows.needed),
+        "subset": request.subset,
         "regressors": list(rows.regressors),
         "means": averaged,
     }
@@ -180,8 +184,10 @@ def _with_history(table: Lagged, request: Request, static: Sample, rows: Panel, 
     """The dynamic model's sample, with the limits that were settled on the `static` one."""
     panel.refuse_clashes(names, rows.needed)
     terms = (*request.equations["location"], *((Expression.column(name),) for name in names))
-    request = replace(request, equations={"location": terms}, exclusions=panel.DYNAMIC_EXCLUSIONS)
-    history = panel.with_history(table, rows, table.calendar, static.recipe.responses["y"], static.recipe.values)
+    request = replace(
+        request, equations={"location": terms}, exclusions=(*request.exclusions, *panel.DYNAMIC_EXCLUSIONS)
+    )
+    history = panel.with_history(table, rows, table.calendar, static.recipe)
     try:
         sample = settle(history, request)
     except CornerfitError as error:
@@ -189,7 +195,7 @@ def _with_history(table: Lagged, request: Request, static: Sample, rows: Panel, 
             f"{error} One period is a step of {table.calendar}. If waves lie further apart, pass a time= that numbers "
             "them."
         ) from None
-    return replace(sample, recipe=replace(sample.recipe, values=static.recipe.values))
+    return sample.with_limits(static.recipe.limits)
 
 
 def _require_repeats(shape: dict[str, Any], model: str, entity: str) -> None:

@@ -10,6 +10,7 @@ from typing import Any, Unpack
 from cornerfit.api._call import estimating
 from cornerfit.api._options import Options
 from cornerfit.api._powell import fit_powell
+from cornerfit.data.limits import for_every_row
 from cornerfit.errors import CornerfitError
 from cornerfit.models.scls import SymmetricallyCensored
 from cornerfit.results.powell import PowellFit
@@ -48,7 +49,7 @@ def scls(
     """
     with estimating("scls", locals()) as call:
         model = SymmetricallyCensored()
-        sample = call.censored_sample(model, left, right)
+        sample = for_every_row(call.censored_sample(model), "cf.scls")
         if {"left", "right"} <= set(sample.recipe.values):
             raise CornerfitError(
                 "cf.scls takes one limit, and here are two. Use cf.clad, or pass left=None or right=None if that is "

@@ -36,10 +36,10 @@ def tobit(
     data
         A pandas, Polars or PyArrow table, a dict of columns, or a file's path.
     left
-        The lower limit: a number, a column, or None. By default 0, if that is the smallest outcome. A row beyond a
-        limit counts as censored at it.
+        The lower limit: a number, a column, an expression such as "log(lod)", or None. By default 0, if rows pile up
+        there and none lies below. A row beyond a limit counts as censored at it.
     right
-        The upper limit, likewise. By default there is none.
+        The upper limit, likewise. By default there is none, and a pile-up at the maximum asks for one.
     scale
         The regressors of log σ, such as "educ + age", for a heteroskedastic Tobit.
     dist
@@ -56,4 +56,4 @@ def tobit(
     """
     with estimating("tobit", locals()) as call:
         model = Tobit(dist, df)
-        return call.fit(model, call.censored_sample(model, left, right, equations=call.equations(scale=scale)))
+        return call.fit(model, call.censored_sample(model, equations=call.equations(scale=scale)))

@@ -5,14 +5,12 @@ cornerfit truncated mroz "hours ~ educ + exper + age + kidslt6" --effects
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from typing import Any, Unpack
-
-import numpy as np
 
 from cornerfit.api._call import estimating
 from cornerfit.api._options import Options
 from cornerfit.data import limits
+from cornerfit.data.censoring import censored_on, observe
 from cornerfit.data.expression import Expression
 from cornerfit.data.frame import Frame
 from cornerfit.data.recipe import Recipe
@@ -28,7 +26,7 @@ def truncated(
     data: Any,
     *,
     left: float | str | None = 0,
-    right: float | str | None = None,
+    right: float | str | None = "auto",
     scale: str | None = None,
     **options: Unpack[Options],
 ) -> Fit:
@@ -42,7 +40,7 @@ def truncated(
     left
         The lower limit: a number, a column, or None. By default 0.
     right
-        The upper limit, likewise. By default there is none.
+        The upper limit, likewise. By default there is none, and a pile-up at the maximum asks for one.
     scale
         The regressors of log σ, such as "educ + age".
 
@@ -53,29 +51,23 @@ def truncated(
     428
     """
     with estimating("truncated", locals()) as call:
-        model, given = Truncated(), limits.requested(left, right)
-        if not given or limits.AUTO in (left, right):
+        if "left" in call.stated.automatic or not call.stated.limits:
             raise CornerfitError(
                 "A truncated sample does not show its limits. Pass left= or right= as a number or a column, or use "
                 "cf.ols if there is none."
             )
-        rule = _outside(call.formula.outcome, given)
-        return call.fit(
-            model, call.sample(model, equations=call.equations(scale=scale), values=given, exclusions=(rule,))
-        )
+        model, outcome = Truncated(), call.formula.outcome
+        # The limits are settled on all rows, and the design on those between them.
+        everyone = limits.settle_limits(call.sample(model, equations={"location": ((),)}), call.stated, truncates=True)
+        settled, call.data = limits.for_every_row(everyone, "cf.truncated").recipe, everyone.source
+        sample = call.sample(model, equations=call.equations(scale=scale), exclusions=(_outside(outcome, settled),))
+        return call.fit(model, sample.with_limits(settled.limits))
 
 
-def _outside(outcome: Expression, given: Mapping[str, Expression | float]) -> Rule:
-    recipe = Recipe({"y": outcome}, {}, given)
-    names = tuple(recipe.variables(responses=True))
-
+def _outside(outcome: Expression, recipe: Recipe) -> Rule:
     def test(frame: Frame) -> Mask:
-        y, columns = outcome.numbers(frame), recipe.columns(frame)
-        outside = (y <= columns.get("left", -np.inf)) | (y >= columns.get("right", np.inf))
-        if any(getattr(frame.columns[name], "dtype", None) == np.float32 for name in names):
-            for limit in columns.values():  # a float32 0.1 lies above a float64 0.1, yet the row is at its limit
-                outside |= y.astype(np.float32) == np.float32(limit)
-        return outside & np.isfinite(y)  # an infinite outcome is a mistake, and is refused as one
+        columns = observe(outcome, recipe.limits, frame)
+        return censored_on("left", columns) | censored_on("right", columns)
 
-    words = (f"{side}={at.text if isinstance(at, Expression) else f'{at:.10g}'}" for side, at in given.items())
-    return Rule(f"{outcome.text} is at or beyond {listing(words, last='or')}", names, test)
+    words = listing((f"{side}={limit.text}" for side, limit in recipe.limits.items()), last="or")
+    return Rule(f"{outcome.text} is at or beyond {words}", tuple(recipe.outcome_variables), test)

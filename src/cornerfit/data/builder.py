@@ -10,9 +10,8 @@ import numpy as np
 
 from cornerfit.data.absorbed import Absorbed
 from cornerfit.data.design import Design
-from cornerfit.data.expression import Expression
 from cornerfit.data.frame import Frame
-from cornerfit.data.recipe import LIMITS, Recipe
+from cornerfit.data.recipe import Recipe
 from cornerfit.data.request import Request
 from cornerfit.engine.blocks import Block, Columns, rows_by_kind, take_columns
 from cornerfit.numerics import Array, Integers, Mask
@@ -44,9 +43,11 @@ class Builder:
             return [_spread(column, enters) for column in compute(entering)]
 
         columns = self.recipe.columns(frame)
+        if self.recipe.limits:
+            columns |= self.recipe.observed(frame)
         for role, response in self.recipe.responses.items():
-            (columns[role],) = values(role, lambda rows: [response.numbers(rows, role not in request.open_ended)])  # noqa: B023
-        self._match_narrow_limits(frame, columns)
+            if role not in columns:
+                (columns[role],) = values(role, lambda rows: [response.numbers(rows, role not in request.open_ended)])  # noqa: B023
         columns |= {role: frame.keys(name) for role, name in request.keys.items()}
         if request.weights:
             columns["weight"] = frame.numbers(request.weights) * self.weight_unit
@@ -67,16 +68,6 @@ class Builder:
             (rows, Block(len(rows), kind, own, take_columns(columns if own else weights, rows)))
             for (kind, rows), own in zip(groups + spared, designs + [{}] * len(spared), strict=True)
         ]
-
-    def _match_narrow_limits(self, frame: Frame, columns: Columns) -> None:
-        """A float32 0.1 lies above a float64 0.1, yet the row is at its limit."""
-        for side in LIMITS:
-            limit = self.recipe.values.get(side)
-            if isinstance(limit, Expression) and "y" in columns:
-                names = (*limit.variables, *self.recipe.responses["y"].variables)
-                if any(getattr(frame.columns[name], "dtype", None) == np.float32 for name in names):
-                    same = columns[side].astype(np.float32) == columns["y"].astype(np.float32)
-                    columns[side] = np.where(same, columns["y"], columns[side])
 
 
 def _spread(values: Any, where: Mask) -> Array:

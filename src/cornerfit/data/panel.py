@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from cornerfit.data.conditions import truth
 from cornerfit.data.design import Design, Factor
 from cornerfit.data.expression import Expression
 from cornerfit.data.frame import Frame
 from cornerfit.data.periods import Calendar, Timeline, label_at, shifted
-from cornerfit.data.recipe import LIMITS
+from cornerfit.data.recipe import Recipe
 from cornerfit.data.request import Rule
 from cornerfit.data.sample import Sample
 from cornerfit.data.syntax import lag_of
@@ -100,7 +101,7 @@ def plain_table(table: Table) -> Table:
 
 @dataclass(frozen=True)
 class Panel:
-    """Which rows the constructed columns come from: those with all of `needed` and a positive weight.
+    """Which rows the constructed columns come from: those of the subset with all of `needed` and a positive weight.
 
     New data may lack some of those, as rows to be forecast lack the outcome. Unless `fitting`, an entity with no such
     row falls back on its rows that have the `regressors`.
@@ -110,18 +111,28 @@ class Panel:
     needed: Sequence[str]
     regressors: Sequence[str]
     weights: str | None
+    subset: Expression | None = None
+    exclusions: Sequence[Rule] = ()
     fitting: bool = True
 
     def for_new(self, table: Table) -> Panel:
         needed = [name for name in self.needed if table.has(name)]
-        return replace(self, needed=needed, weights=self.weights if self.weights in needed else None, fitting=False)
+        subset = self.subset if self.subset and all(map(table.has, self.subset.variables)) else None
+        exclusions = [rule for rule in self.exclusions if all(map(table.has, rule.variables))]
+        weights = self.weights if self.weights in needed else None
+        return replace(self, needed=needed, weights=weights, subset=subset, exclusions=exclusions, fitting=False)
 
     @property
     def reads(self) -> list[str]:
-        return [self.entity, *self.needed, *self.regressors]
+        tested = [name for test in (self.subset, *self.exclusions) if test is not None for name in test.variables]
+        return [self.entity, *self.needed, *self.regressors, *tested]
 
     def usable(self, frame: Frame, lags: bool = True) -> Mask:
         usable = _complete(frame, [name for name in self.needed if lags or not lag_of(name)])
+        if self.subset is not None:
+            usable = usable & (truth(self.subset, frame, "subset") == 1)
+        for rule in self.exclusions:
+            usable = usable & ~rule.test(frame)
         return usable & (frame.numbers(self.weights) != 0) if self.weights else usable
 
     def chosen(self, runs: Runs, usable: Mask, fallback: Mask) -> Mask:
@@ -137,22 +148,18 @@ def with_history(
     table: Table,
     panel: Panel,
     calendar: Calendar,
-    outcome: Expression,
-    limits: Mapping[str, Expression | float],
+    recipe: Recipe,
 ) -> Table:
     """With the lagged and the initial outcome. An entity enters with its first unbroken stretch of periods: after a
     gap the lagged outcome would be a second initial condition. Rows without a lag are marked for
     `DYNAMIC_EXCLUSIONS` in a fit, and are missing otherwise."""
+    outcome = recipe.responses["y"]
     names = [LAG + outcome.text, INITIAL + outcome.text, _STATUS, PERIOD]
 
     def add(frame: Frame) -> Frame:
         timeline, supplies = Timeline(frame, panel.entity, calendar), panel.usable(frame, lags=False)
-        y, rows = np.full(frame.size, np.nan), frame.where(supplies)
-        low, high = (
-            limit.numbers(rows, finite=False) if isinstance(limit := limits.get(side), Expression) else limit
-            for side in LIMITS
-        )
-        y[supplies] = np.clip(outcome.numbers(rows), -np.inf if low is None else low, np.inf if high is None else high)
+        y, seen = np.full(frame.size, np.nan), recipe.observed(frame.where(supplies))
+        y[supplies] = np.clip(seen["y"], seen.get("left", -np.inf), seen.get("right", np.inf))
         lag, order, runs = shifted(y, timeline.earlier()), timeline.rows, timeline.runs
         initial, period = np.full((2, frame.size), np.nan)
         status = np.full(frame.size, _FIRST)
@@ -169,8 +176,7 @@ def with_history(
             lag, initial = np.nan_to_num(lag), np.nan_to_num(initial)
         return frame.assign(dict(zip(names, (lag, initial, status, period), strict=True)))
 
-    bounds = [name for limit in limits.values() if isinstance(limit, Expression) for name in limit.variables]
-    reads = [*panel.reads, calendar.time, *outcome.variables, *bounds]
+    reads = [*panel.reads, calendar.time, *recipe.outcome_variables]
     table.require(reads, ", which the lagged outcome needs")
     return Constructed(table, add, reads, names)
 

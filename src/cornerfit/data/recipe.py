@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from cornerfit.data.censoring import Limit, observe
 from cornerfit.data.design import Design
 from cornerfit.data.expression import Expression
 from cornerfit.data.frame import Frame
@@ -22,16 +23,44 @@ _FRAME_VALUES = 1_400_000  # numbers in a frame's designs: enough to make Python
 class Recipe:
     responses: Mapping[str, Expression]
     designs: Mapping[str, Design]
-    values: Mapping[str, Expression | float] = field(default_factory=dict)
+    values: Mapping[str, Expression | float] = field(default_factory=dict)  # offsets, and limits that every row has
     weights: str | None = None
+    limits: Mapping[str, Limit] = field(default_factory=dict)  # by side: how the outcome `y` is censored
+
+    def with_limits(self, limits: Mapping[str, Limit]) -> Recipe:
+        limits = {side: limits[side] for side in LIMITS if side in limits}
+        known = {side: limit.at for side, limit in limits.items() if limit.complete and limit.at is not None}
+        return replace(self, values={**self.latent.values, **known}, limits=limits)
+
+    @property
+    def latent(self) -> Recipe:
+        """For answers about the latent outcome, which need no limit."""
+        return replace(self, values={role: value for role, value in self.values.items() if role not in LIMITS})
+
+    @property
+    def partial_limits(self) -> list[str]:
+        """The sides on which the limit is known only for the censored rows."""
+        return [side for side, limit in self.limits.items() if not limit.complete]
+
+    @property
+    def outcome_variables(self) -> list[str]:
+        """The columns that say what was seen of the outcome."""
+        parts: tuple[Expression | Limit, ...] = (*self.responses.values(), *self.limits.values())
+        return list(dict.fromkeys(name for part in parts for name in part.variables))
+
+    def observed(self, frame: Frame) -> Columns:
+        """The responses of these rows, with the limits at which they are censored."""
+        seen = observe(self.responses["y"], self.limits, frame) if self.limits else {}
+        others = {role: response for role, response in self.responses.items() if role not in seen}
+        return seen | {role: response.numbers(frame, finite=False) for role, response in others.items()}
 
     def variables(self, designs: Iterable[str] | None = None, responses: bool = False) -> list[str]:
         """The columns that some designs need, or all of them, with the limits and offsets."""
-        expressions = [*(self.responses.values() if responses else ()), *self.values.values()]
         names = [
             name for role in (self.designs if designs is None else designs) for name in self.designs[role].variables
         ]
-        names += [name for value in expressions if isinstance(value, Expression) for name in value.variables]
+        names += self.outcome_variables if responses else []
+        names += [name for value in self.values.values() if isinstance(value, Expression) for name in value.variables]
         return list(dict.fromkeys(names))
 
     @property

@@ -11,6 +11,7 @@ import numpy as np
 from cornerfit.data import screening
 from cornerfit.data.absorbed import Absorbed
 from cornerfit.data.builder import Arrange, Builder
+from cornerfit.data.censoring import Limit
 from cornerfit.data.design import MAX_COLUMNS, Design, Factor
 from cornerfit.data.expression import Expression
 from cornerfit.data.formula import Term, variables_of
@@ -42,7 +43,13 @@ class Sample:
     weight: float
     left_out: list[str]
     texts: frozenset[str]  # the columns that hold categories
-    lost: int = 0  # rows left out for missing values
+    reasons: Mapping[str, int]  # the rows left out for each reason
+    gaps: Mapping[str, int]  # the rows that lack each column
+
+    @property
+    def lost(self) -> int:
+        """The rows left out for missing values."""
+        return self.reasons.get(screening.MISSING, 0)
 
     @property
     def table(self) -> Table:
@@ -52,8 +59,8 @@ class Sample:
     def frames(self, names: Sequence[str]) -> Parts[Frame]:
         return self.table.frames(list(dict.fromkeys(names)), self.recipe.frame_rows)
 
-    def with_values(self, **values: float) -> Sample:
-        return replace(self, recipe=replace(self.recipe, values={**self.recipe.values, **values}))
+    def with_limits(self, limits: Mapping[str, Limit]) -> Sample:
+        return replace(self, recipe=self.recipe.with_limits(limits))
 
     def without_intercept(self, role: str) -> Sample:
         """An equation whose level is not identified. Its categories still lose their base levels."""
@@ -111,7 +118,7 @@ def settle(table: Table, request: Request) -> Sample:
     names = request.variables()
     table.require(names)
     screen = Screen(request, tuple(names))
-    may_be_infinite = request.only_in((*request.open_ended, *LIMITS))
+    may_be_infinite = request.optional | request.only_in((*LIMITS, *(["y"] if request.censored else [])))
 
     def look(frame: Frame) -> tuple[Any, ...]:
         keep, reasons, gaps, unusual = screen.look(frame)
@@ -137,7 +144,8 @@ def settle(table: Table, request: Request) -> Sample:
         float(weight),
         left_out,
         frozenset(texts),
-        sum(n for reason, n in reasons.items() if reason == screening.MISSING),
+        reasons,
+        gaps,
     )
     sample.check_ids([*request.keys.values(), *request.absorb])
     responses = {role: _Learner(sample, role).expression(response) for role, response in request.responses.items()}

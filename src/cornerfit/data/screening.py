@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cornerfit.data.conditions import truth
 from cornerfit.data.frame import Frame
 from cornerfit.data.request import Request
 from cornerfit.errors import CornerfitError, count, listing
@@ -35,8 +36,10 @@ class Screen:
         request = self.request
         reads = [*self.suspects, *filter(None, [request.weights])]
         reads += [name for rule in request.exclusions for name in rule.variables]
+        reads += request.subset.variables if request.subset else ()
         if request.partial is not None:
-            reads += request.variables(role for role in request.responses if role not in request.partial.roles)
+            deciding = (role for role in (*request.responses, *request.limits) if role not in request.partial.roles)
+            reads += request.variables(deciding)
         return reads
 
     def __call__(self, frame: Frame) -> Frame:
@@ -45,10 +48,14 @@ class Screen:
     def look(self, frame: Frame) -> Screened:
         request = self.request
         unusual = [name for name in self.suspects if frame.unusual(name)]
-        if not (unusual or request.weights or request.exclusions):
+        if not (unusual or request.weights or request.exclusions or request.subset):
             return Screened(None, {}, {}, [])
-        keep, gaps = self._complete(frame, unusual)
-        reasons = {MISSING: frame.size - int(keep.sum())}
+        chosen, reasons = np.ones(frame.size, bool), {}
+        if request.subset is not None:
+            chosen = truth(request.subset, frame, "subset") == 1
+            reasons[f"not in the subset {request.subset.text}"] = frame.size - int(chosen.sum())
+        keep, gaps = self._complete(frame, unusual, chosen)
+        reasons[MISSING] = int(chosen.sum() - keep.sum())
         tests = [(rule.reason, rule.variables, rule.test) for rule in request.exclusions]
         if request.weights:
             tests.insert(0, ("zero weight", (request.weights,), self._weightless))
@@ -59,17 +66,17 @@ class Screen:
             keep &= ~out
         return Screened(keep, reasons, gaps, unusual)
 
-    def _complete(self, frame: Frame, unusual: list[str]) -> tuple[Mask, dict[str, int]]:
+    def _complete(self, frame: Frame, unusual: list[str], chosen: Mask) -> tuple[Mask, dict[str, int]]:
         request = self.request
-        open_ended = request.only_in(request.open_ended) if unusual else set()
+        optional = request.optional if unusual else set()
         partial = request.only_in(request.partial.roles) if request.partial and unusual else set()
-        lacking = {name: frame.missing(name) for name in unusual if name not in open_ended}
-        keep = ~_any(frame, (mask for name, mask in lacking.items() if name not in partial))
+        lacking = {name: frame.missing(name) & chosen for name in unusual if name not in optional}
+        keep = chosen & ~_any(frame, (mask for name, mask in lacking.items() if name not in partial))
         if request.partial is not None and partial & set(lacking):
             enters = np.zeros(frame.size, bool)
             enters[keep] = request.partial.enters(frame.where(keep))
             lacking |= {name: mask & enters for name, mask in lacking.items() if name in partial}
-            keep = ~_any(frame, lacking.values())
+            keep = chosen & ~_any(frame, lacking.values())
         return keep, {name: int(mask.sum()) for name, mask in lacking.items()}
 
     def _weightless(self, frame: Frame) -> Mask:
@@ -103,8 +110,8 @@ def refuse_infinities(counts: dict[str, int]) -> None:
     for name, rows in counts.items():
         if rows:
             raise CornerfitError(
-                f"Column {name!r} is infinite in {count(rows, 'row')}. Mend those values, or mark them as missing "
-                "with data.replace([np.inf, -np.inf], np.nan)."
+                f"Column {name!r} is infinite in {count(rows, 'row')}. Mend those values. If it is the outcome and "
+                "they are the log of 0, model the unlogged outcome, or pass cf.tobit the limit as left=."
             )
 
 
@@ -114,6 +121,8 @@ def describe(reasons: dict[str, int], gaps: dict[str, int], weights: str | None)
     for reason, rows in reasons.items():
         if reason == MISSING:
             reason = f"missing {listing(f'{name} ({lost:,})' for name, lost in gaps.items() if lost)}"
+        if reason == "zero weight":
+            reason = f"zero weight in {weights}"
         if rows:
-            phrases.append(f"{count(rows, 'row')} left out: {reason}{f' in {weights}' * (reason == 'zero weight')}")
+            phrases.append(f"{count(rows, 'row')} left out: {reason}")
     return phrases

@@ -15,6 +15,7 @@ from cornerfit.numerics import Array, Integers, Value
 # The kinds of row in a censored model. The sign says on which side of y the latent outcome lies.
 LEFT, INSIDE, RIGHT = -1, 0, 1
 Columns = dict[str, Value]
+PARTIAL_LIMITS = "partial limits"  # a column that is present if the limits of uncensored rows are not known
 
 
 class Block(NamedTuple):

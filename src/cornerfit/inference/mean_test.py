@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from cornerfit.engine import indices
-from cornerfit.engine.blocks import INSIDE, Block
+from cornerfit.engine.blocks import INSIDE, LEFT, Block
 from cornerfit.engine.dataset import Dataset
 from cornerfit.engine.estimate import Estimate, Scores
 from cornerfit.engine.indices import Indices
@@ -24,7 +24,7 @@ _NOTHING_LEFT = 1e-12  # the share of the moment's variance that fitting leaves
 
 def mean_statistic(model: TwoPart, data: Dataset, estimate: Estimate, keys: Keys) -> Statistic:
     def gaps(block: Block) -> Jet:
-        if block.kind != INSIDE:
+        if block.kind == LEFT:
             return Jet.of(np.zeros(block.size))
         index = Indices(estimate.layout, estimate.params, block, order=1)
         return block.columns["y"] - model.amount_mean(index, block.columns)
@@ -42,7 +42,7 @@ def mean_statistic(model: TwoPart, data: Dataset, estimate: Estimate, keys: Keys
     variance = meat(data, influence, keys or frozenset()).matrix.item()
     if variance < _NOTHING_LEFT * outer_product(data, lambda block: Scores(gaps(block).value[None]))[0].item():
         raise CornerfitError("This model's predicted amounts add up to those observed by construction.")
-    if not (isinstance(model, Hurdle) and isinstance(law := model.law, Lognormal)):
+    if not (isinstance(model, Hurdle) and not model.capped and isinstance(law := model.law, Lognormal)):
         return total**2 / variance, 1
 
     # Lognormal gaps are so skewed that their own variance would reject far too often. The model gives it exactly.
@@ -54,7 +54,7 @@ def mean_statistic(model: TwoPart, data: Dataset, estimate: Estimate, keys: Keys
 
     def totals(block: Block) -> tuple[Array, Array]:
         index = Indices(estimate.layout, estimate.params, block)
-        second = dict(model.expected(block, index))
+        second = dict(model.expected(block, index) or {})
         if block.kind == INSIDE:
             second |= {pair(name, _GAP): -slope for name, slope in gaps(block).first.items()}
             second[_GAP, _GAP] = law.variance(index)

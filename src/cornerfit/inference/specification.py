@@ -127,14 +127,25 @@ def non_normal(model: Likelihood, estimate: Estimate) -> Larger:
     return Larger(2, lambda block: Scores(indices.row_gradients(layout, block, rows(block)[0])), totals, expected=True)
 
 
+def _efficient(information: Array, tested: int) -> Array:
+    """The map from all scores to the new ones, less what the old ones explain of them."""
+    old, new = slice(None, -tested), slice(-tested, None)
+    return np.hstack([-information[new, old] @ newton.pseudo_invert(information[old, old]), np.eye(tested)])
+
+
+def efficient_scores(larger: Larger, data: Dataset) -> tuple[Array, Array]:
+    """The new parameters' gradient and information, with the old ones taken out."""
+    gradient, information = data.sum(larger.totals)
+    efficient = _efficient(information, larger.tested)
+    return efficient @ gradient, efficient @ information @ efficient.T
+
+
 def lagrange(larger: Larger, data: Dataset, keys: Keys, outer: bool = False) -> Statistic:
     """The score test. With `outer`, the information is the scores' outer product: the textbook's N − SSR."""
     gradient, information = data.sum(larger.totals)
     if keys is None and (outer or not newton.ascent(information, gradient)[1]):
         information = outer_product(data, larger.scores)[0]
-    old, new = slice(None, -larger.tested), slice(-larger.tested, None)
-    # The new scores, less what the old ones explain of them.
-    efficient = np.hstack([-information[new, old] @ newton.pseudo_invert(information[old, old]), np.eye(larger.tested)])
+    efficient = _efficient(information, larger.tested)
     variance = efficient @ information @ efficient.T
 
     def projected(block: Block) -> Scores:

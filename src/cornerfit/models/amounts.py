@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
@@ -12,7 +12,7 @@ from scipy import special
 
 from cornerfit.engine import layout as groups
 from cornerfit.engine import rank
-from cornerfit.engine.blocks import INSIDE, Block, Columns
+from cornerfit.engine.blocks import INSIDE, RIGHT, Block, Columns
 from cornerfit.engine.dataset import Dataset
 from cornerfit.engine.layout import Group
 from cornerfit.errors import count
@@ -21,12 +21,13 @@ from cornerfit.models.base import Index, Start, Target
 from cornerfit.models.fenced import Fenced
 from cornerfit.models.likelihood import Moments
 from cornerfit.models.location_scale import censored_loglik, constant_in, least_squares
-from cornerfit.numerics import Array, Value, hermite, jet
+from cornerfit.numerics import Array, Value, gamma, hermite, jet
+from cornerfit.numerics.clipped import Clipped, finite_limit
 from cornerfit.numerics.jet import Jet, Pair, pair
 from cornerfit.numerics.laws import NORMAL
 
 LOG_AMOUNT = "log_amount"  # the role of log(y − left) in a block
-_LOG_SHAPE_STEP = 3e-4  # balances truncation against rounding in the second difference
+_CAPPED = 200.0  # a log amount this far above the upper limit is certain to be censored there
 
 
 def condition_amount(data: Dataset, outcome: str) -> Dataset:
@@ -38,14 +39,25 @@ def condition_amount(data: Dataset, outcome: str) -> Dataset:
             "its spread shrinks to 0 and the likelihood has no maximum. Use fewer regressors, and none computed from "
             "the outcome; for an outcome of 0 or 1, use cf.probit."
         )
-    data = data.rebased("location", factor.basis(with_outcome=True))
-    return conditioning.independent(data, "scale", [INSIDE]) if "scale" in data.widths else data
+    basis = factor.basis(with_outcome=True)
+    if not factor.full and data.count([RIGHT]):  # a level may have amounts at the upper limit alone
+        reach = _CAPPED if outcome == LOG_AMOUNT else 1e6 * factor.triangle[-1, -1] / np.sqrt(data.weight([INSIDE]))
+        amounts = replace(data.only([INSIDE, RIGHT]), borrowed=True)
+        basis = conditioning.one_sided(amounts, "location", lambda block: block.kind, reach, False, outcome).bases[
+            "location"
+        ]
+    data = data.rebased("location", basis)
+    return conditioning.independent(data, "scale", [INSIDE, RIGHT]) if "scale" in data.widths else data
 
 
 def regression(data: Dataset, outcome: str) -> tuple[Array, float]:
     """Least squares over the rows off the limit: the coefficients, and the log of the residuals' spread."""
     coefficients, squares = least_squares(data.gram("location", [INSIDE], outcome))
     return coefficients, float(0.5 * np.log(squares / data.weight([INSIDE])))
+
+
+def _log_amount(y: Value, columns: Columns) -> Value:
+    return np.log(finite_limit(y) - columns["left"])
 
 
 def scale_start(data: Dataset, log_sigma: float) -> Value:
@@ -68,6 +80,14 @@ class Amount(Fenced):
 
     @abstractmethod
     def cdf(self, y: Value, index: Index, columns: Columns) -> Value: ...
+
+    @abstractmethod
+    def log_above(self, y: Value, index: Index, columns: Columns) -> Jet:
+        """The log of the probability that the outcome exceeds y."""
+
+    @abstractmethod
+    def mean_below(self, y: Value, index: Index, columns: Columns) -> Jet:
+        """The mean of the outcomes that lie below y."""
 
     @property
     def shifts_with_y(self) -> bool:
@@ -122,6 +142,13 @@ class Lognormal(Amount):
     def mean(self, index: Index, columns: Columns) -> Jet:
         return jet.exp(index["location"] + jet.exp(index["scale"] * 2.0) * 0.5) + columns["left"]
 
+    def log_above(self, y: Value, index: Index, columns: Columns) -> Jet:
+        return censored_loglik(NORMAL, RIGHT, _log_amount(y, columns), index["location"], index["scale"])
+
+    def mean_below(self, y: Value, index: Index, columns: Columns) -> Jet:
+        logged = Clipped(NORMAL, index["location"], index["scale"], right=_log_amount(y, columns))
+        return logged.exp_conditional() + columns["left"]
+
     def variance(self, index: Index) -> Value:
         spread = np.exp(2 * index["scale"].value)
         return np.exp(2 * index["location"].value + spread) * np.expm1(spread)
@@ -174,8 +201,16 @@ class Gamma(Amount):
     def mean(self, index: Index, columns: Columns) -> Jet:
         return jet.exp(index["location"]) + columns["left"]
 
+    def log_above(self, y: Value, index: Index, columns: Columns) -> Jet:
+        return gamma.log_tail(_log_amount(y, columns) - index["location"], self._log_shape(index), upper=True)
+
+    def mean_below(self, y: Value, index: Index, columns: Columns) -> Jet:
+        relative, log_shape = _log_amount(y, columns) - index["location"], self._log_shape(index)
+        part, share = (gamma.log_tail(relative, log_shape, upper=False, tilted=tilted) for tilted in (True, False))
+        return jet.exp(index["location"] + part - share) + columns["left"]
+
     def quantile(self, p: Jet, index: Index, columns: Columns) -> Jet:
-        return jet.exp(index["location"] + _log_gamma_quantile(p, self._log_shape(index))) + columns["left"]
+        return jet.exp(index["location"] + gamma.log_quantile(p, self._log_shape(index))) + columns["left"]
 
     def cdf(self, y: Value, index: Index, columns: Columns) -> Value:
         shape = np.exp(self._log_shape(index).value)
@@ -183,20 +218,3 @@ class Gamma(Amount):
 
     def generalized_residual(self, block: Block, index: Index) -> Array:
         return np.expm1(super().generalized_residual(block, index))
-
-
-def _log_gamma_quantile(p: Jet, log_shape: Jet) -> Jet:
-    """For a gamma law of mean 1. Derivatives by the shape are central differences: it has no closed ones."""
-
-    def curve(log_shape: Value) -> tuple[Value, Value, Value]:
-        shape = np.exp(log_shape)
-        x = np.maximum(special.gammaincinv(shape, p.value), 1e-300)
-        slope = np.exp(x + special.gammaln(shape) - shape * np.log(x))
-        return np.log(x) - log_shape, slope, slope**2 * (x - shape)
-
-    here, step = curve(log_shape.value), _LOG_SHAPE_STEP
-    if not log_shape.first:
-        return p.chain(*here)
-    down, up = curve(log_shape.value - step), curve(log_shape.value + step)
-    bends = {(0, 0): here[2], (0, 1): (up[1] - down[1]) / (2 * step), (1, 1): (up[0] - 2 * here[0] + down[0]) / step**2}
-    return jet.combine(here[0], [p, log_shape], [here[1], (up[0] - down[0]) / (2 * step)], bends)

@@ -40,6 +40,11 @@ class Target:
     levels: Logged | None = None
     logged: bool = False  # its log is wanted
     blur: float = 0.0  # a quantile's typical standard error, for the errors of its effects
+    latent: bool = False  # the quantile is that of the latent outcome
+
+    @property
+    def about_latent(self) -> bool:
+        return self.name == "latent" or self.latent
 
 
 @dataclass(frozen=True)
@@ -63,6 +68,11 @@ class Model(ABC):
     @property
     @abstractmethod
     def title(self) -> str: ...
+
+    @property
+    def exponentiates(self) -> bool:
+        """Whether the mean is the exponential of an index that was fitted to the log of the outcome."""
+        return False
 
     def arrange(self, columns: Columns) -> Integers | None:
         """Each row's kind, or None if all are alike. May replace entries of `columns`, as clipping y does."""
@@ -123,7 +133,7 @@ class Model(ABC):
         """The range in which a target lies."""
         if target.name in PROBABILITIES:
             return 0.0, 1.0
-        if target.name == "latent":
+        if target.about_latent:
             return -np.inf, np.inf
         return columns.get("left", -np.inf), columns.get("right", np.inf)
 

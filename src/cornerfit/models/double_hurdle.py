@@ -12,7 +12,7 @@ from scipy import linalg
 
 from cornerfit.engine import layout as groups
 from cornerfit.engine import newton
-from cornerfit.engine.blocks import INSIDE, LEFT, Block, Columns
+from cornerfit.engine.blocks import INSIDE, LEFT, RIGHT, Block, Columns
 from cornerfit.engine.dataset import Dataset
 from cornerfit.engine.indices import Indices
 from cornerfit.engine.layout import Group, Layout
@@ -22,21 +22,23 @@ from cornerfit.models import correlated, olsen
 from cornerfit.models.amounts import regression
 from cornerfit.models.base import Index, Model, Start, Target
 from cornerfit.models.correlated import Correlated, log_both
-from cornerfit.models.location_scale import censor, constant_in
+from cornerfit.models.location_scale import CENSORED_TARGETS, censor, censored_target, constant_in
 from cornerfit.models.participation import (
-    CORNER_TARGETS,
     TwoEquations,
     condition_participation,
+    corner_distribution,
     fit_participation,
     with_select,
 )
 from cornerfit.models.tobit import Tobit
 from cornerfit.numerics import Array, Integers, Value, jet
+from cornerfit.numerics.clipped import finite_limit
 from cornerfit.numerics.jet import Jet
 from cornerfit.numerics.laws import NORMAL
 
 _SURE = 4.0  # a select index beyond which the first hurdle leaves nothing to chance
 _FLAT = 1e3  # a standard error of the select index that only a level likelihood gives
+_NO_CAP = 30.0
 _SAME = 1e-3  # a difference in log-likelihood
 _RESTARTS, _AMPLE_ROWS = 14, 10_000  # with so many rows, maxima that nearly tie are rare and restarts are dear
 _ONLY_A_TOBIT = (
@@ -81,11 +83,18 @@ def _mean_excess(index: Index, columns: Columns) -> Jet:
     return jet.where(log_probability.value < -1e9, 0.0, excess)
 
 
+def _above(index: Index, limit: Value, with_excess: bool) -> tuple[Jet, Jet]:
+    """The log of the probability of taking part with a latent outcome above `limit`, and the mean excess over it."""
+    columns = {"left": limit}
+    excess = _mean_excess(index, columns) * jet.exp(index["scale"]) if with_excess else Jet.of(0.0)
+    return log_both(_inside(index, columns), index), excess
+
+
 @dataclass(frozen=True)
 class DoubleHurdle(Correlated):
     correlated: bool = False
 
-    targets: ClassVar[tuple[str, ...]] = CORNER_TARGETS
+    targets: ClassVar[tuple[str, ...]] = CENSORED_TARGETS
     kind_names: ClassVar[Mapping[int, str]] = TwoEquations.kind_names
     without_rho: ClassVar[str] = "Pass correlated=False, or add to select= a variable that the formula lacks."
 
@@ -104,11 +113,16 @@ class DoubleHurdle(Correlated):
         return condition_participation(Tobit().condition(data))
 
     def groups(self, widths: Mapping[str, int]) -> list[Group]:
-        return [*with_select(Tobit().groups(widths), widths), *[groups.scalar("rho", link="atanh")] * self.correlated]
+        return [
+            *with_select(Tobit().groups(widths), widths),
+            *([groups.scalar("rho", link="atanh")] if self.correlated else []),
+        ]
 
     def loglik(self, block: Block, index: Index) -> Jet:
         if block.kind == INSIDE:
             return correlated.selected_loglik(block.columns["y"], index)
+        if block.kind == RIGHT:
+            return log_both(_inside(index, {"left": block.columns["y"]}), index)
         return _log_at_limit(index, block.columns)
 
     def starts(self, data: Dataset) -> list[Start]:
@@ -170,30 +184,38 @@ class DoubleHurdle(Correlated):
         return super().explain(error, layout, data)
 
     def target(self, target: Target, index: Index, columns: Columns) -> Jet:
-        left = columns["left"]
-        if target.name == "latent":
-            return index["location"]
+        if target.about_latent:
+            return censored_target(target, NORMAL, index["location"], index["scale"], {})
+        left, right = columns["left"], finite_limit(columns.get("right", np.inf))
         if target.name == "left":
             return jet.exp(_log_at_limit(index, columns))
         if target.name == "quantile":
             reached, value = correlated.quantile(target.quantile, index)
-            return jet.where(reached & (value.value > left), value, left)
-        probability = jet.exp(log_both(_inside(index, columns), index))
-        if target.name == "probability":
-            return probability
-        excess = _mean_excess(index, columns) * jet.exp(index["scale"])
-        return (excess if target.name == "conditional" else probability * excess) + left
+            return jet.where(reached & (value.value > left), jet.where(value.value < right, value, right), left)
+        log_above, excess = _above(index, left, target.name in ("mean", "conditional"))
+        if "right" not in columns:
+            if target.name == "conditional":
+                return excess + left
+            return jet.exp(log_above) * excess + left if target.name == "mean" else jet.exp(log_above)
+        # Beyond some tens of σ an upper limit is as good as none, and its terms would only cancel.
+        right = np.minimum(right, np.maximum(index["location"].value, left) + _NO_CAP * np.exp(index["scale"].value))
+        log_capped, lost = _above(index, right, target.name in ("mean", "conditional"))
+        capped = jet.exp(log_capped - log_above)  # among the rows above the lower limit
+        if target.name == "conditional":
+            return (excess - capped * (lost + (right - left))) / (1.0 - capped) + left
+        if target.name == "mean":
+            return jet.exp(log_above) * (excess - capped * lost) + left
+        return jet.exp(log_above) * (capped if target.name == "right" else 1.0 - capped)
 
     def needs(self, target: Target) -> tuple[str, ...] | None:
-        return ("location",) if target.name == "latent" else None
+        return ("location",) if target.about_latent else None
 
     def simulate(self, index: Index, columns: Columns, rng: np.random.Generator, size: int) -> Array:
         selected, latent = correlated.draw(index, rng, size)
-        return np.where(selected, np.maximum(latent, columns["left"]), columns["left"])
+        return np.where(selected, np.clip(latent, columns["left"], columns.get("right", np.inf)), columns["left"])
 
     def distribution(self, y: Value, index: Index, columns: Columns) -> tuple[Value, Value]:
-        below = 1 - correlated.exceeds(y, index)
-        return np.where(y > columns["left"], below, 0.0), np.where(y >= columns["left"], below, 0.0)
+        return corner_distribution(y, 1 - correlated.exceeds(y, index), columns)
 
     def generalized_residual(self, block: Block, index: Index) -> Array:
         if block.kind == INSIDE:

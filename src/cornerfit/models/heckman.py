@@ -17,7 +17,7 @@ from cornerfit.models import correlated
 from cornerfit.models.base import Index, Model, Start, Target
 from cornerfit.models.correlated import Correlated
 from cornerfit.models.hurdle import Hurdle
-from cornerfit.models.location_scale import least_squares
+from cornerfit.models.location_scale import censored_target, least_squares
 from cornerfit.models.participation import fit_participation, with_select
 from cornerfit.models.selection import Selection, mills_ratio, with_mills
 from cornerfit.models.tobit import Tobit
@@ -71,6 +71,8 @@ class Heckman(Selection, Correlated):
         return jet.tanh(index["rho"]) * jet.exp(index["scale"])
 
     def target(self, target: Target, index: Index, columns: Columns) -> Jet:
+        if target.latent:
+            return censored_target(target, NORMAL, index["location"], index["scale"], {})
         if target.name != "quantile" or target.levels is not None:
             return super().target(target, index, columns)
         reached, value = correlated.quantile(target.quantile, index)

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import linalg
 
 from cornerfit.engine import layout as groups
-from cornerfit.engine.blocks import INSIDE, Block, Columns
+from cornerfit.engine.blocks import INSIDE, LEFT, RIGHT, Block, Columns
 from cornerfit.engine.dataset import Dataset
 from cornerfit.engine.estimate import Estimate, Scores
 from cornerfit.engine.layout import Group, Layout
@@ -21,20 +21,28 @@ from cornerfit.models.base import Index, Model, Start, Target
 from cornerfit.models.binary import LINKS
 from cornerfit.models.fenced import Fence, Fenced
 from cornerfit.models.likelihood import Moments
+from cornerfit.models.location_scale import CENSORED_TARGETS
 from cornerfit.models.participation import (
     CORNER_TARGETS,
     TwoEquations,
     arrange_corner,
     condition_participation,
+    corner_distribution,
     side,
     with_select,
 )
 from cornerfit.models.tobit import Tobit
 from cornerfit.models.truncated import Truncated
 from cornerfit.numerics import Array, Integers, Value, jet
+from cornerfit.numerics.clipped import finite_limit
 from cornerfit.numerics.jet import Jet, Pair
 
 AMOUNTS: dict[str, Amount] = {"lognormal": Lognormal(), "truncnormal": Truncated(), "gamma": Gamma()}
+
+
+def _uncapped(columns: Columns) -> Columns:
+    """An upper limit censors the amount, so the amount's own law must not take it for a truncation."""
+    return {role: values for role, values in columns.items() if role != "right"}
 
 
 @dataclass(frozen=True)
@@ -43,6 +51,9 @@ class TwoPart(TwoEquations):
 
     amount: str = "lognormal"
     link: str = "probit"
+    capped: bool = False  # whether there is an upper limit
+
+    targets: ClassVar[tuple[str, ...]] = CENSORED_TARGETS
 
     def __post_init__(self) -> None:
         choose("amount", self.amount, AMOUNTS)
@@ -55,7 +66,7 @@ class TwoPart(TwoEquations):
     @property
     def title(self) -> str:
         name = "Cragg" if self.amount == "truncnormal" else self.amount.capitalize()
-        return f"{name} hurdle{' with logit participation' * (self.link == 'logit')}"
+        return f"{name} hurdle{' with logit participation' if self.link == 'logit' else ''}"
 
     def arrange(self, columns: Columns) -> Integers:
         return arrange_corner(columns, self.law.outcome == LOG_AMOUNT)
@@ -64,30 +75,59 @@ class TwoPart(TwoEquations):
         return self.law.condition(condition_participation(data))
 
     def amount_mean(self, index: Index, columns: Columns) -> Jet:
-        return self.law.mean(index, columns)
+        """The mean of y among the rows that take part, with those above an upper limit counted at it."""
+        if "right" not in columns:
+            return self.law.mean(index, columns)
+        capped = jet.exp(self.law.log_above(columns["right"], index, _uncapped(columns)))
+        return (1.0 - capped) * self._between(index, columns) + capped * finite_limit(columns["right"])
+
+    def _between(self, index: Index, columns: Columns) -> Jet:
+        if "right" not in columns:
+            return self.amount_mean(index, columns)
+        return self.law.mean_below(columns["right"], index, _uncapped(columns))
 
     def target(self, target: Target, index: Index, columns: Columns) -> Jet:
         if target.name == "latent":
             return index["location"]
         if target.name == "conditional":
-            return self.amount_mean(index, columns)
-        probability = LINKS[self.link].cdf(-index["select"] if target.name == "left" else index["select"])
+            return self._between(index, columns)
+        takes_part = LINKS[self.link].cdf(-index["select"] if target.name == "left" else index["select"])
         if target.name == "mean":
-            return probability * (self.amount_mean(index, columns) - columns["left"]) + columns["left"]
+            return takes_part * (self.amount_mean(index, columns) - columns["left"]) + columns["left"]
         if target.name == "quantile":
-            return self._quantile(target.quantile, probability, index, columns)
-        return probability
+            return self._quantile(target.quantile, takes_part, index, columns)
+        if target.name == "left" or "right" not in columns:
+            return takes_part
+        capped = jet.exp(self.law.log_above(columns["right"], index, _uncapped(columns)))
+        return takes_part * (capped if target.name == "right" else 1.0 - capped)
 
     def _quantile(self, p: Value, probability: Jet, index: Index, columns: Columns) -> Jet:
-        off = probability.value > 1 - p
-        within = jet.where(off, 1.0 - (1 - p) / probability, 0.5)
-        return jet.where(off, self.law.quantile(within, index, columns), columns["left"])
+        off, right = probability.value > 1 - p, columns.get("right", np.inf)
+        amount = self.law.quantile(jet.where(off, 1.0 - (1 - p) / probability, 0.5), index, _uncapped(columns))
+        return jet.where(off, jet.where(amount.value < right, amount, right), columns["left"])
+
+    def refusal(self, target: Target) -> str | None:
+        if target.latent:
+            return "a hurdle has no latent outcome. For a quantile of y itself, pass target='median' with quantile=."
+        return super().refusal(target)
+
+    def kinds_in(self, equation: str) -> tuple[int, ...] | None:
+        return None if equation == "select" else (INSIDE, RIGHT)
+
+    @property
+    def exponentiates(self) -> bool:
+        return self.law.outcome == LOG_AMOUNT
 
     def needs(self, target: Target) -> tuple[str, ...] | None:
+        if target.name == "probability" and self.capped:
+            return None
         return ("location", "scale") if target.name == "conditional" else super().needs(target)
 
     def generalized_residual(self, block: Block, index: Index) -> Array:
         """The amount's. A row at the limit says nothing about that error."""
+        if block.kind == RIGHT:
+            raise CornerfitError("A hurdle with right= has no generalized residual. Use residuals('quantile').")
+        block = block._replace(columns=_uncapped(block.columns))
         return self.law.generalized_residual(block, index) if block.kind == INSIDE else np.zeros(block.size)
 
     def latent_in_words(self, outcome: str) -> str:
@@ -117,10 +157,17 @@ class Hurdle(TwoPart, Fenced):
 
     def loglik(self, block: Block, index: Index) -> Jet:
         participation = LINKS[self.link].log_cdf(index["select"] * float(side(block)))
-        return participation + self.law.loglik(block, index) if block.kind == INSIDE else participation
+        if block.kind == LEFT:
+            return participation
+        uncapped = block._replace(columns=_uncapped(block.columns))
+        if block.kind == RIGHT:
+            return participation + self.law.log_above(block.columns["y"], index, uncapped.columns)
+        return participation + self.law.loglik(uncapped, index)
 
     def starts(self, data: Dataset) -> list[Start]:
-        return self.law.starts(data)
+        return self.law.starts(
+            data.map(lambda block: block._replace(columns=_uncapped(block.columns))) if self.capped else data
+        )
 
     def fence(self, data: Dataset, layout: Layout) -> Fence:
         return self.law.fence(data, layout)
@@ -129,12 +176,14 @@ class Hurdle(TwoPart, Fenced):
         return self.law.explain(error, layout, data)
 
     def hermite(self, block: Block, index: Index, order: int) -> Moments | None:
-        if self.amount == "gamma":
+        if self.amount == "gamma" or self.capped:
             return None
         return self.law.hermite(block, index, order) if block.kind == INSIDE else ([0.0] * order, {})
 
-    def expected(self, block: Block, index: Index) -> Mapping[Pair, Value]:
+    def expected(self, block: Block, index: Index) -> Mapping[Pair, Value] | None:
         """The amount's is given who takes part, as when the two parts are fitted apart."""
+        if self.capped:
+            return None
         law, select = LINKS[self.link], Jet.of(index["select"].value)
         logged = 2 * law.log_pdf(select).value - law.log_cdf(select).value - law.log_cdf(-select).value
         amount = self.law.expected(block, index) if block.kind == INSIDE else None
@@ -145,11 +194,11 @@ class Hurdle(TwoPart, Fenced):
 
     def distribution(self, y: Value, index: Index, columns: Columns) -> tuple[Value, Value]:
         out = LINKS[self.link].cdf(-index["select"]).value
-        below = out + (1 - out) * self.law.cdf(y, index, columns)
-        return np.where(y > columns["left"], below, 0.0), np.where(y >= columns["left"], below, 0.0)
+        below = out + (1 - out) * self.law.cdf(np.minimum(y, columns.get("right", np.inf)), index, _uncapped(columns))
+        return corner_distribution(y, below, columns)
 
     def restrictions(self, restricted: Model) -> str | None:
-        if restricted == Tobit() and self == Hurdle("truncnormal"):
+        if restricted == Tobit() and (self.amount, self.link) == ("truncnormal", "probit"):
             return "inside"
         return super().restrictions(restricted)
 

@@ -1,4 +1,4 @@
-"""What the models with a `select` equation share. Rows that take part are INSIDE, and the others LEFT."""
+"""What the models with a `select` equation share. Rows that stay out are LEFT, and the others take part."""
 
 from __future__ import annotations
 
@@ -18,20 +18,22 @@ from cornerfit.models.amounts import LOG_AMOUNT
 from cornerfit.models.base import Model, Target
 from cornerfit.models.binary import Binary, as_binary, condition_sides
 from cornerfit.models.location_scale import CENSORED_KINDS, censor
-from cornerfit.numerics import Integers
+from cornerfit.numerics import Integers, Value
 
 CORNER_TARGETS = ("mean", "conditional", "probability", "left", "latent", "quantile")
 
 
 def side(block: Block) -> int:
-    return 1 if block.kind == INSIDE else -1
+    return -1 if block.kind == LEFT else 1
 
 
 def condition_participation(data: Dataset) -> Dataset:
     """A row whose participation is certain stays, since it may still tell about the amount."""
     data.gram("select")  # the pass that conditioning needs also counts the rows
-    if len(data.tally) < 2:
-        what, remedy = ("takes part", "cf.ols or cf.truncated") if INSIDE in data.tally else ("stays out", "other rows")
+    if LEFT not in data.tally or len(data.tally) < 2:
+        what, remedy = (
+            ("takes part", "cf.ols or cf.truncated") if LEFT not in data.tally else ("stays out", "other rows")
+        )
         raise CornerfitError(
             f"Every one of the {count(data.count(), 'row')} {what}, so participation cannot be modelled. Check the "
             f"outcome and its limit, or use {remedy}."
@@ -57,15 +59,21 @@ def arrange_corner(columns: Columns, logged: bool) -> Integers:
     return kinds
 
 
+def corner_distribution(y: Value, below: Value, columns: Columns) -> tuple[Value, Value]:
+    """P(Y < y) and P(Y ≤ y), given the probability `below` of the corner and the amounts under y."""
+    left, right = columns["left"], columns.get("right", np.inf)
+    return np.where(y > left, below, 0.0), np.where(y >= right, 1.0, np.where(y >= left, below, 0.0))
+
+
 @dataclass(frozen=True)
 class TwoEquations(Model):
     """A model whose participation depends on the `select` equation alone."""
 
     targets: ClassVar[tuple[str, ...]] = CORNER_TARGETS
-    kind_names: ClassVar[Mapping[int, str]] = {LEFT: CENSORED_KINDS[LEFT], INSIDE: CENSORED_KINDS[INSIDE]}
+    kind_names: ClassVar[Mapping[int, str]] = CENSORED_KINDS
 
     def needs(self, target: Target) -> tuple[str, ...] | None:
-        if target.name == "latent":
+        if target.about_latent:
             return ("location",)
         return ("select",) if target.name in ("probability", "left") else None
 

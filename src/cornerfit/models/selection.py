@@ -59,6 +59,10 @@ class Selection(TwoEquations):
         return "Exponential Type II Tobit" if self.log else "Heckman selection model"
 
     @property
+    def exponentiates(self) -> bool:
+        return self.log
+
+    @property
     def outcome(self) -> str:
         return LOG_AMOUNT if self.log else "y"
 
@@ -82,7 +86,7 @@ class Selection(TwoEquations):
         return Target("mean" if self.corner else "conditional")
 
     def refusal(self, target: Target) -> str | None:
-        if self.corner or target.name in OWN_TARGETS:
+        if self.corner or target.latent or target.name in OWN_TARGETS:
             return super().refusal(target)
         return (
             "unselected rows have no outcome. Use 'latent' for all rows, 'conditional' for the selected ones, or "

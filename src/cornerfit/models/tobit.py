@@ -8,7 +8,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from cornerfit.engine.blocks import INSIDE, Block, Columns
+from cornerfit.engine.blocks import INSIDE, PARTIAL_LIMITS, Block, Columns
 from cornerfit.engine.dataset import Dataset
 from cornerfit.engine.layout import Layout
 from cornerfit.engine.newton import Maximum
@@ -64,7 +64,7 @@ class Tobit(LocationScale):
         return olsen.maximize(data, start) if self._concave(layout) else super().climb(data, layout, start)
 
     def hermite(self, block: Block, index: Index, order: int) -> Moments | None:
-        if self.dist != "normal":
+        if self.dist != "normal" or PARTIAL_LIMITS in block.columns:
             return None
         location, inverse = index["location"].value, np.exp(-index["scale"].value)
         y, low, high = (

@@ -88,6 +88,13 @@ class Truncated(Amount):
     def mean(self, index: Index, columns: Columns) -> Jet:
         return _latent(index, columns).conditional()
 
+    def log_above(self, y: Value, index: Index, columns: Columns) -> Jet:
+        latent = _latent(index, columns)
+        return replace(latent, left=y).log_probability() - latent.log_probability()
+
+    def mean_below(self, y: Value, index: Index, columns: Columns) -> Jet:
+        return replace(_latent(index, columns), right=y).conditional()
+
     def quantile(self, p: Jet, index: Index, columns: Columns) -> Jet:
         return index["location"] + jet.exp(index["scale"]) * truncated.quantile(p, *_limits(index, columns))
 

@@ -6,7 +6,7 @@ A derivative that is zero is absent, and one that is the same in all rows stays 
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TypeVar
 
 import numpy as np
@@ -17,6 +17,7 @@ from cornerfit.numerics import Value
 Pair = tuple[str, str]
 Key = TypeVar("Key", str, Pair)
 _ONE = 1.0
+_DIFFERENCE_STEP = 3e-4  # balances truncation against rounding in a second difference
 
 
 def pair(a: str, b: str) -> Pair:
@@ -149,6 +150,16 @@ def combine(
             if i != j:
                 total.second = _merged(total.second, _outer(_scaled(arguments[i].first, bend), arguments[j].first))
     return total
+
+
+def with_differences(curve: Callable[[Value], tuple[Value, Value, Value]], x: Jet, shape: Jet) -> Jet:
+    """f(x, shape), given f and its two derivatives by x as `curve(shape)`. Those by the shape are differences."""
+    here, step = curve(shape.value), _DIFFERENCE_STEP
+    if not shape.first:
+        return x.chain(*here)
+    down, up = curve(shape.value - step), curve(shape.value + step)
+    bends = {(0, 0): here[2], (0, 1): (up[1] - down[1]) / (2 * step), (1, 1): (up[0] - 2 * here[0] + down[0]) / step**2}
+    return combine(here[0], [x, shape], [here[1], (up[0] - down[0]) / (2 * step)], bends)
 
 
 def where(condition: Value, if_true: Jet | Value, if_false: Jet | Value) -> Jet:

@@ -14,7 +14,6 @@ from cornerfit.numerics import Array, Value, jet, normal
 from cornerfit.numerics.jet import Jet
 
 Curve = tuple[Value, Value, Value]  # a function's value, slope and second derivative
-_LOG_DF_STEP = 3e-4  # balances truncation against rounding in the second difference
 
 
 class Law(ABC):
@@ -149,17 +148,7 @@ class StudentT(Law):
         return float(np.exp(self.log_df.value).item())
 
     def _lift(self, curve: Callable[[Any, Value], Curve], z: Jet) -> Jet:
-        if not self.log_df.first:
-            return super()._lift(curve, z)
-        step = _LOG_DF_STEP
-        down, here, up = (curve(StudentT(self.log_df + shift), z.value) for shift in (-step, 0.0, step))
-        slopes = [here[1], (up[0] - down[0]) / (2 * step)]
-        bends = {
-            (0, 0): here[2],
-            (0, 1): (up[1] - down[1]) / (2 * step),
-            (1, 1): (up[0] - 2 * here[0] + down[0]) / step**2,
-        }
-        return jet.combine(here[0], [z, self.log_df], slopes, bends)
+        return jet.with_differences(lambda log_df: curve(StudentT(Jet.of(log_df)), z.value), z, self.log_df)
 
     def _log_pdf(self, z: Value) -> Curve:
         df, square = self.df, z * z

@@ -12,13 +12,17 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 import pandas as pd
 
-from cornerfit.data.formula import quoted
-from cornerfit.errors import CornerfitError
+from cornerfit.data.censoring import censored_on
+from cornerfit.data.frame import Frame
+from cornerfit.data.pileups import Extreme
+from cornerfit.errors import CornerfitError, listing
 from cornerfit.inference.hypotheses import TestResult, format_pvalue
 from cornerfit.models.likelihood import Likelihood
 from cornerfit.models.location_scale import LocationScale
 from cornerfit.models.tobit import Tobit
-from cornerfit.results.diagnosis import PLAIN_ERRORS, Diagnosis, available, conclude, tabulate, try_refit
+from cornerfit.results.diagnosis import PLAIN_ERRORS, Diagnosis, available, believable, conclude, tabulate, try_refit
+from cornerfit.results.missing_terms import with_missing_terms
+from cornerfit.results.record import Specification
 from cornerfit.results.two_part import has_two_processes, hurdles
 
 if TYPE_CHECKING:
@@ -33,6 +37,7 @@ _ONE_PROCESS = (
     "The best hurdle fails tests of its own, and its two equations have proportional slopes. So it only mimics one "
     "process with another error law."
 )
+_FOR_ANY_MODEL = ("subset", "cluster", "weights", "freq_weights", "strata", "absorb")
 _STILL_FAILS = 0.01  # stricter than alpha, as a second look at the same data
 
 
@@ -49,31 +54,19 @@ def _change(fit: Fit, other: Fit) -> float:
 
 
 def best_of(fit: Fit, candidates: Iterable[Candidate]) -> Candidate | None:
-    """The candidate with the lowest BIC, among those that gain more than their parameters would by chance."""
-    gaining = (c for c in candidates if c.fit.llf - fit.llf > c.fit.record.free_parameters - fit.record.free_parameters)
-    return min(gaining, key=lambda candidate: _change(fit, candidate.fit), default=None)
+    """The candidate with the lowest BIC, among those that have a lower one than the fit and a believable mean."""
+    gaining = sorted((c for c in candidates if _change(fit, c.fit) < 0), key=lambda c: _change(fit, c.fit))
+    return next((candidate for candidate in gaining if believable(candidate.fit)), None)
 
 
 def ranking(fit: Fit, candidates: Iterable[Candidate]) -> str:
-    own = fit.specification.estimator
-    changes = "; ".join(
-        f"{c.fit.title if c.verdict != own else 'squares added'} {_change(fit, c.fit):+.1f}"
-        for c in sorted(candidates, key=lambda candidate: _change(fit, candidate.fit))
-    )
+    def entry(candidate: Candidate) -> str:
+        name = "terms added" if candidate.verdict == fit.specification.estimator else candidate.fit.title
+        flaw = "" if believable(candidate.fit) else " (set aside, as its mean is far from the sample's)"
+        return f"{name} {_change(fit, candidate.fit):+.1f}{flaw}"
+
+    changes = "; ".join(map(entry, sorted(candidates, key=lambda candidate: _change(fit, candidate.fit))))
     return f"Each test reacts to the others' failures, so the remedies were fitted. Change in BIC: {changes}."
-
-
-def _squared(fit: Fit) -> str | None:
-    """The formula with the square of each number that so far enters only linearly."""
-    catalogue, design = fit.catalogue, fit.recipe.designs["location"]
-    linear = [
-        name
-        for name, variable in catalogue.variables.items()
-        if variable.kind == "number"
-        and name not in catalogue.links
-        and [design.names[i] for i in design.touched(catalogue.moving_with(name))] == [name]
-    ]
-    return fit.specification.formula + "".join(f" + I({quoted(name)}**2)" for name in linear) if linear else None
 
 
 def respecified(fit: Fit, results: Mapping[str, TestResult], alpha: float) -> Iterator[Candidate]:
@@ -92,12 +85,11 @@ def respecified(fit: Fit, results: Mapping[str, TestResult], alpha: float) -> It
         law = f"t errors with {better.params['df']:.1f} degrees of freedom"
         reason = f"The errors have heavier tails than the normal's: {law} fit better."
         yield Candidate("non-normal", better, reason)
-    if FORM in failing and (formula := _squared(fit)) and (better := try_refit(fit, formula=formula)):
-        yield Candidate(
-            own,
-            better,
-            "The fault is in the formula, not in the kind of model: squares of the regressors mend most of it.",
-        )
+    # A missing term can set off any of the tests, and RESET need not be among them.
+    if found := with_missing_terms(fit):
+        better, terms = found
+        reason = f"The fault is in the formula, not in the kind of model: adding {listing(terms)} mends most of it."
+        yield Candidate(own, better, reason)
 
 
 def _fails(tests: pd.DataFrame, name: str) -> bool:
@@ -123,11 +115,38 @@ def _without_normality(fit: Fit, tests: pd.DataFrame, reasons: list[str], better
     if fit.specification.estimator != "tobit" or fit.record.absorbed:
         return conclude(fit, tests, "non-normal", reasons, better)
     clad = fit.specification.changed("clad", None, scale=..., dist=..., df=..., target=..., start=..., **PLAIN_ERRORS)
+    if fit.recipe.partial_limits:  # Powell's estimators need every row's limit
+        return conclude(fit, tests, "non-normal", reasons, better)
     free = "cf.clad needs no error law, and cf.scls only a symmetric one; they give the median, not the mean."
     if HAUSMAN in tests.index:
         agree = "differ from" if tests["rejected"][HAUSMAN] else "cannot be told from"
         free += f" The Tobit's slopes {agree} those of {_powell(fit).upper()}."
     return conclude(fit, tests, "non-normal", [*reasons, free], better or clad)
+
+
+def _only_uncensored_value(fit: Fit) -> float | None:
+    recipe = fit.recipe
+
+    def lowest(frame: Frame) -> Extreme:
+        seen = recipe.observed(frame)
+        return Extreme.of(seen["y"][~(censored_on("left", seen) | censored_on("right", seen))], None)
+
+    found = fit.rows_needed().sample.frames(recipe.outcome_variables).sum(lowest)
+    return None if found.neighbours else found.value
+
+
+def _no_amounts(fit: Fit, value: float, alpha: float) -> Diagnosis:
+    outcome = fit.recipe.responses["y"]
+    reason = (
+        f"Every uncensored row has {outcome.text} = {value:g}, so the outcome says only on which side a row lies. A "
+        "Tobit takes that value for a continuous amount, and its coefficients and sigma mean nothing."
+    )
+    probit = None
+    if len(fit.recipe.limits) == 1:
+        kept = {name: given for name, given in fit.specification.options.items() if name in _FOR_ANY_MODEL}
+        formula = f"I({outcome.typed.strip('{}')} == {value:.12g}) ~{fit.specification.formula.partition('~')[2]}"
+        probit = Specification("probit", formula, kept)
+    return conclude(fit, tabulate({}, alpha), "misspecified", [reason], probit)
 
 
 def diagnose(fit: Fit, alpha: float) -> Diagnosis:
@@ -138,10 +157,14 @@ def diagnose(fit: Fit, alpha: float) -> Diagnosis:
         )
     fit.rows_needed()
     own = fit.specification.estimator
+    if isinstance(fit.model, Tobit) and (value := _only_uncensored_value(fit)) is not None:
+        return _no_amounts(fit, value, alpha)
+    # Without every row's limit the moments have no known variance, but the likelihood ratio needs none.
+    normality = "lr" if fit.recipe.partial_limits else "lm"
     results = available(
         {
             HETEROSKEDASTICITY: fit.heteroskedasticity_test,
-            NORMALITY: fit.normality_test,
+            NORMALITY: lambda: fit.normality_test(normality),
             ONE_INDEX: fit.probit_test,
             FORM: fit.reset_test,
             **_against_powell(fit),
@@ -160,17 +183,22 @@ def diagnose(fit: Fit, alpha: float) -> Diagnosis:
     best, skewed = best_of(fit, candidates), False
     if best is not None and best.verdict == TWO_PART and _fails(tests, NORMALITY) and not has_two_processes(best.fit):
         best, skewed = best_of(fit, (c for c in candidates if c.verdict != TWO_PART)), True
-    compared = [ranking(fit, candidates)] * bool(candidates) + [_ONE_PROCESS] * skewed
+    compared = [ranking(fit, candidates)] if candidates else []
+    if skewed:
+        compared.append(_ONE_PROCESS)
     if best is None:
         if _fails(tests, NORMALITY) or _fails(tests, HAUSMAN):
             tried = ", and t errors do not mend that: they are skewed or light-tailed"
-            reason = f"The errors are not normal{tried * isinstance(fit.model, LocationScale)}."
+            reason = f"The errors are not normal{tried if isinstance(fit.model, LocationScale) else ''}."
             return _without_normality(fit, tests, [reason, *compared], None)
         return conclude(
             fit,
             tests,
             own if own == "tobit" else "misspecified",
-            ["A test rejects, but none of the usual remedies fits better. Look for a missing term in the formula."],
+            [
+                "A test rejects, but none of the usual remedies fits better. Look for a missing term in the formula.",
+                *compared,
+            ],
         )
     reasons = [best.reason, *compared]
     if best.verdict == "heteroskedastic" and isinstance(fit.model, Tobit) and (still := _still_non_normal(best.fit)):

@@ -12,7 +12,9 @@ import pandas as pd
 
 from cornerfit.errors import CornerfitError
 from cornerfit.inference.hypotheses import TestResult
+from cornerfit.models.base import Target
 from cornerfit.results.answers import Answer, number, wrapped
+from cornerfit.results.plausibility import absurdity
 from cornerfit.results.record import Specification
 
 if TYPE_CHECKING:
@@ -102,11 +104,16 @@ def try_refit(fit: Fit, estimator: str | None = None, formula: str | None = None
         return None
 
 
+def believable(fit: Fit) -> bool:
+    """Whether the fit's mean is near the sample's, where it passes through an exponential."""
+    return absurdity(fit, Target("mean")) is None
+
+
 def next_call(fit: Fit, better: Specification) -> str:
     """`better` as the user would type it: without the limits that a refit was handed, and with the fit's errors."""
     typed, options = fit.specification.options, dict(better.options)
     for name in fit.record.limit_options:
-        if name not in typed and options.get(name) in (0.0, None):
+        if name not in typed and (options.get(name) in (0.0, None) or fit.recipe.limits[name].flagged):
             options.pop(name, None)
     errors = {
         name: typed[name] for name in PLAIN_ERRORS if name in typed and typed.get("vcov") in ("robust", "bootstrap")
@@ -116,11 +123,7 @@ def next_call(fit: Fit, better: Specification) -> str:
 
 def effect_shift(fit: Fit, better: Fit) -> tuple[Answer | None, list[str]]:
     """The average effects of both models, and how far they differ. On large samples that matters more than any p."""
-    target = (
-        fit.specification.options.get("target")
-        if better.specification.estimator == fit.specification.estimator
-        else "mean"
-    )
+    target = None if better.specification.estimator == fit.specification.estimator else "mean"
     try:
         before, after = fit.effects(target), better.effects(target)
     except CornerfitError:

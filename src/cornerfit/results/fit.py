@@ -11,7 +11,6 @@ from typing import Any, Self, TypeVar, Unpack
 import numpy as np
 import pandas as pd
 
-from cornerfit.data.expression import Expression
 from cornerfit.data.table import Table
 from cornerfit.data.variables import Catalogue, catalogue
 from cornerfit.errors import CornerfitError, quietly
@@ -23,6 +22,7 @@ from cornerfit.results import (
     hausman,
     measures,
     nesting,
+    plausibility,
     plots,
     predictions,
     report,
@@ -86,6 +86,7 @@ class Fit(Estimates):
         *,
         quantile: float | None = None,
         levels: bool = False,
+        check: bool = True,
     ) -> Any:
         """A prediction for each row, on the data's index; NaN for a row that is incomplete or was left out.
 
@@ -100,13 +101,17 @@ class Fit(Estimates):
             A level such as 0.95 gives a DataFrame with `estimate`, `se`, `lower` and `upper`: a confidence interval
             that stays inside the target's range.
         quantile
-            A quantile of y, in place of `target`.
+            A quantile of y. With the target "latent", of the fit or of this call, it is one of the latent outcome.
         levels
             For an outcome typed as `log(y)`, answer in the units of y.
+        check
+            False gives a mean that passes through an exponential even if the sample's mean contradicts it.
         """
         if isinstance(data, str) and data in targets.TARGETS:
             raise CornerfitError(f"The first argument of predict is the data. Write predict(target={data!r}).")
-        table, pieces, names = predictions.predictions(self, data, self.resolve(target, quantile, levels), interval)
+        table, pieces, names = predictions.predictions(
+            self, data, self.resolve(target, quantile, levels, check), interval
+        )
         values = predictions.aligned(table, pieces, names)
         return values if interval is not None else values[names[0]]
 
@@ -145,7 +150,7 @@ class Fit(Estimates):
             False stops a column such as `expersq` from moving with the columns that it is made of.
         data
             Average over these rows in place of the fit's.
-        quantile, levels
+        quantile, levels, check
             As in `predict`.
         alpha, method
             The interval's level, and "percentile" after a bootstrap.
@@ -189,14 +194,12 @@ class Fit(Estimates):
     def with_vcov(
         self,
         vcov: str | None = None,
-        cluster: str | Sequence[str] | None = None,
+        cluster: str | Sequence[str] | bool | None = None,
         reps: int | None = None,
         seed: int | None = None,
     ) -> Self:
-        """The same estimates with other standard errors. Weights and strata stay as they were."""
-        chosen: dict[str, Any] = {"vcov": vcov, "cluster": cluster, "reps": reps, "seed": seed}
-        chosen = {name: ... if value is None else value for name, value in chosen.items()}
-        specification = self.specification.changed(**chosen)
+        """The same estimates with other standard errors. Only what is given changes; `cluster=False` drops clusters."""
+        specification = self.specification.changed(**standard_errors.changes(self.errors, vcov, cluster, reps, seed))
         estimation = self.rows_needed()
         keys = estimation.sample.request.keys
         errors = standard_errors.choose_errors(self.model, specification.options, keys.get("entity"))
@@ -270,6 +273,7 @@ class Fit(Estimates):
             self.summary()
             self.catalogue  # noqa: B018
             self.remembered("collinearity", estimable.collinearity)
+            plausibility.remember(self)
             self.remembered("fingerprints", nesting.fingerprints)
 
     @property
@@ -294,17 +298,23 @@ class Fit(Estimates):
     def default_target(self) -> Target:
         return self.resolve(None)
 
-    def resolve(self, name: str | None, quantile: float | None = None, levels: bool = False) -> Target:
-        if name is None and quantile is None:
-            name = self.specification.options.get("target")
+    def resolve(
+        self, name: str | None, quantile: float | None = None, levels: bool = False, check: bool = False
+    ) -> Target:
+        """With `check`, a mean that the sample contradicts is refused."""
+        own = targets.own(self.model, self.recipe, self.specification.options)
+        if name is None and (quantile is None or own == "latent"):
+            name = own
         if name not in targets.TARGETS and name in self.recipe.variables():
             raise CornerfitError(f"The first argument is the target. For that variable, write variables=[{name!r}].")
-        return targets.resolve(self.model, self.recipe, name, quantile, levels)
+        target = targets.resolve(self.model, self.recipe, name, quantile, levels)
+        if check:
+            plausibility.require_plausible(self, target)
+        return target
 
     def predictor(self, target: Target) -> Predictor:
-        return Predictor(
-            self.model, self.recipe, self.parameters.layout, self.parameters.values, self.separations, target
-        )
+        recipe = self.recipe.latent if target.about_latent else self.recipe
+        return Predictor(self.model, recipe, self.parameters.layout, self.parameters.values, self.separations, target)
 
     def prepared(self, table: Table) -> Table:
         """New data with whatever columns the estimator constructs."""
@@ -316,10 +326,8 @@ class Fit(Estimates):
 
     def refit(self, estimator: str | None = None, formula: str | None = None, **options: Any) -> Fit:
         """Another fit to the same rows, without its warnings. An option set to `...` goes back to its default."""
-        settled = {
-            side: value.text if isinstance(value := self.recipe.values.get(side), Expression) else value
-            for side in self.record.limit_options
-        }
+        limits = self.recipe.limits
+        settled = {side: limits[side].option if side in limits else None for side in self.record.limit_options}
         with quietly():
             specification = self.specification.changed(estimator, formula, **{"start": ..., **settled, **options})
             return self.run(specification, self.refit_table())

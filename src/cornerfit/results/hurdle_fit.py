@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 from cornerfit.inference.hypotheses import TestResult
 from cornerfit.inference.mean_test import mean_statistic
+from cornerfit.models.base import Target
 from cornerfit.models.hurdle import AMOUNTS, Hurdle, TwoPart
 from cornerfit.results import measures
 from cornerfit.results.answers import number
 from cornerfit.results.diagnose import FORM, HETEROSKEDASTICITY, NORMALITY, Candidate, best_of, ranking, respecified
-from cornerfit.results.diagnosis import Diagnosis, available, conclude, tabulate, try_refit
+from cornerfit.results.diagnosis import Diagnosis, available, believable, conclude, tabulate, try_refit
 from cornerfit.results.estimates import public
 from cornerfit.results.fit import Fit
+from cornerfit.results.plausibility import absurdity
 from cornerfit.results.testing import design_keys
 
 MEAN = "Mean amount"
@@ -52,7 +54,7 @@ class HurdleFit(Fit):
             means["sample_mean"]
         ):
             return []
-        cause = " A lognormal mean depends on normality." * (self.model == Hurdle(link=self.model.link))
+        cause = " A lognormal mean depends on normality." if self.model == Hurdle(link=self.model.link) else ""
         return [f"{_gap(self)}{cause} Call diagnose() before using means or effects."]
 
 
@@ -77,9 +79,16 @@ def _mean_holds(fit: Fit, alpha: float) -> bool:
     return all(result.pvalue >= alpha for result in available({MEAN: fit.mean_test}).values())
 
 
+def _no_worse(fit: Fit, remedies: Iterable[Fit], best: Candidate | None) -> Fit | None:
+    """The first remedy for the mean that does not fit worse, or else the best of the other laws."""
+    return next((other for other in remedies if other.llf >= fit.llf - 1e-6), best.fit if best else None)
+
+
 def _diagnose(fit: HurdleFit, results: Mapping[str, TestResult], alpha: float) -> Diagnosis:
     tests = tabulate(results, alpha)
     rejected = set(tests.index[tests["rejected"]])
+    if absurd := absurdity(fit, Target("mean")):
+        rejected.add(MEAN)
     if not rejected:
         found = f"No test rejects at {alpha:.0%}." if results else "Its means match the sample's by construction."
         return conclude(fit, tests, "hurdle", [f"{found} The model stands, as far as these tests can see."])
@@ -91,26 +100,32 @@ def _diagnose(fit: HurdleFit, results: Mapping[str, TestResult], alpha: float) -
         ),
         *respecified(fit, results, alpha),
     ]
-    best, compared = best_of(fit, candidates), [ranking(fit, candidates)] * bool(candidates)
+    best, compared = best_of(fit, candidates), [ranking(fit, candidates)] if candidates else []
+    if absurd and fit.model.amount != "lognormal":
+        reasons = [absurd, "Take the log of a regressor with extreme values.", *compared]
+        return conclude(
+            fit, tests, "misspecified" if best is None else best.verdict, reasons, best.fit if best else None
+        )
     lognormal = fit.model.amount == "lognormal"
     # A better lognormal, with a varying scale or more terms, may mend the mean by itself.
     mended = best is not None and best.verdict != "amount" and _mean_holds(best.fit, alpha)
     if lognormal and not mended and (MEAN in rejected or (best is None and NORMALITY in rejected)):
         smeared = try_refit(fit, smearing=True) if isinstance(fit.model, Hurdle) else None
-        remedies = {"smearing=True": smeared, 'amount="gamma"': others.get("gamma")}
-        offers = [f"{call} predicts {_predicted(other)}" for call, other in remedies.items() if other is not None]
+        fitted = {'amount="gamma"': others.get("gamma"), "smearing=True": smeared}
+        remedies = {call: other for call, other in fitted.items() if other is not None and believable(other)}
+        offers = [f"{call} predicts {_predicted(other)}" for call, other in remedies.items()]
         premise = (
             "A lognormal mean holds only if the log amount is normal."
             if isinstance(fit.model, Hurdle)
             else "Smearing holds only if the errors of the log amount are independent of the regressors."
         )
-        reasons = [f"{_gap(fit)} {premise}", *[f"Without that, {' and '.join(offers)}."] * bool(offers)]
-        if "gamma" in others:
+        reasons = [f"{_gap(fit)} {premise}", *([f"Without that, {' and '.join(offers)}."] if offers else [])]
+        if 'amount="gamma"' in remedies:
             reasons.append(
                 "The gamma amount's mean holds whatever the law, even if another ranks higher below; give it "
                 "vcov='robust'."
             )
-        return conclude(fit, tests, "amount", [*reasons, *compared], others.get("gamma") or smeared)
+        return conclude(fit, tests, "amount", [*reasons, *compared], _no_worse(fit, remedies.values(), best))
     if best is None and NORMALITY in rejected:
         reason = (
             "The amount's law is rejected, but none of the others fits better. Check the effects against those of "

@@ -25,7 +25,9 @@ def _first_stage_normality(fit: InstrumentedFit, name: str) -> TestResult:
     designs = fit.recipe.designs
     outcome = designs["endogenous"].typed_terms[fit.model.endogenous.index(name)]
     formula = f"{outcome} ~ {'0 + ' * (() not in designs['first'].terms)}{designs['first'].text}"
-    return fit.plain_tobit(formula, left=None, right=None, offset=..., target=...).normality_test()
+    return fit.plain_tobit(
+        formula, left=None, right=None, left_censored=..., right_censored=..., offset=..., target=...
+    ).normality_test()
 
 
 def _tests(fit: InstrumentedFit) -> dict[str, TestResult]:
@@ -62,8 +64,8 @@ def diagnose(fit: InstrumentedFit, alpha: float) -> Diagnosis:
     if faults := [name for name in rejected if name in _FAULTS]:
         reason = (
             f"The outcome equation fails on {listing(faults)}, which biases the coefficients. Each of these tests "
-            "reacts to the others' failures. Try squares and interactions of the regressors, or logs of the outcome "
-            "and of a skewed endogenous regressor."
+            "reacts to the others' failures. Try squares and interactions of the regressors, or the log of a skewed "
+            "endogenous regressor."
         )
         return conclude(fit, tests, _FAULTS[faults[0]], [reason, *facts])
     if any(name.startswith(FIRST_NORMALITY) for name in rejected):

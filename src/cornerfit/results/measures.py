@@ -25,14 +25,16 @@ NULL = "all slopes are zero"
 def agreement(fit: Fit) -> dict[str, float]:
     """The squared correlation of y with its prediction, and the mean of each."""
     target = fit.model.observed_target()
-    if target is None or target.name == "quantile":  # a quantile is not meant to match the mean
+    if (
+        target is None or target.name == "quantile" or fit.recipe.partial_limits
+    ):  # a quantile is not meant to match the mean
         return {}
     predictor, sample = fit.predictor(target), fit.rows_needed().sample
     weights, partial = fit.recipe.weights, sample.request.partial is not None
-    names = [*predictor.variables, *(name for response in fit.recipe.responses.values() for name in response.variables)]
+    names = [*predictor.variables, *fit.recipe.outcome_variables]
 
     def moments(frame: Frame) -> list[tuple[float, Array, Array]]:
-        frame = frame.where(frame.complete(names)) if partial else frame
+        frame = frame.where(frame.complete(predictor.variables if fit.recipe.limits else names)) if partial else frame
         if not frame.size:
             return []
         rows = Rows(predictor, frame)

@@ -13,6 +13,7 @@ import numpy as np
 
 from cornerfit._version import __version__
 from cornerfit.data.absorbed import Absorbed
+from cornerfit.data.censoring import Limit
 from cornerfit.data.design import Design, Factor
 from cornerfit.data.expression import Expression
 from cornerfit.data.recipe import Recipe
@@ -38,7 +39,7 @@ FORMAT, VERSION = "cornerfit.fit", 2
 _PARTS: dict[str, Any] = {
     part.__name__: part
     for part in (
-        *(Specification, Recipe, Design, Factor, Parameters, Group, Errors, Covariance, Record, Separation),
+        *(Specification, Recipe, Limit, Design, Factor, Parameters, Group, Errors, Covariance, Record, Separation),
         *(*CATALOGUE_PARTS, TestResult, Absorbed, LevelSystem),
     )
 }

@@ -86,6 +86,21 @@ def choose_errors(model: Model, options: Mapping[str, Any], entity: str | None =
     return errors
 
 
+def changes(errors: Errors, vcov: str | None, cluster: Any, reps: int | None, seed: int | None) -> dict[str, Any]:
+    """The options that `with_vcov` changes: those given, and those that cannot stand beside them."""
+    given = {"vcov": vcov, "cluster": ... if cluster is False else cluster, "reps": reps, "seed": seed}
+    implied: dict[str, Any] = {}
+    if vcov in MODEL_BASED:  # these assume independent rows, so asking for them is asking for no clusters
+        implied["cluster"] = ...
+    if vcov is None and cluster and errors.kind in MODEL_BASED:
+        implied["vcov"] = ...
+    if vcov is None and cluster is False and errors.kind == "robust":
+        implied["vcov"] = "robust"
+    if vcov not in (None, "bootstrap"):
+        implied |= {"reps": ..., "seed": ...}
+    return implied | {name: value for name, value in given.items() if value is not None}
+
+
 def estimate_covariance(
     errors: Errors, model: Model, sample: Sample, data: Dataset, estimate: Estimate, parameters: Parameters
 ) -> Covariance:

@@ -17,13 +17,13 @@ if TYPE_CHECKING:
     from cornerfit.results.fit import Fit
 
 _LEVEL = 0.01  # stricter than alpha, as a second look at the same data
-_TOBIT_ONLY = dict.fromkeys(("right", "dist", "df", "scale"), ...)
+_TOBIT_ONLY = dict.fromkeys(("dist", "df", "scale"), ...)
 
 
 def hurdles(fit: Fit) -> Iterator[Fit]:
-    """For a Tobit whose one limit is a corner. Where a limit only hides y, there is no choice to take part."""
-    options, limits = fit.specification.options, fit.recipe.values
-    if type(fit.model) is not Tobit or "right" in limits or "left" not in limits or options.get("target") == "latent":
+    """For a Tobit whose lower limit is a corner. Where a limit only hides y, there is no choice to take part."""
+    options = fit.specification.options
+    if type(fit.model) is not Tobit or "left" not in fit.recipe.values or fit.default_target.about_latent:
         return
     for amount in ("truncnormal",) if "offset" in options else AMOUNTS:  # an offset to a level is none to a log
         if other := try_refit(fit, "hurdle", None, amount=amount, **_TOBIT_ONLY):

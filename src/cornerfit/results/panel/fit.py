@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from cornerfit.data import panel
+from cornerfit.data.limits import missing_outcome
 from cornerfit.data.panel import INITIAL, LAG, MEAN, Lagged, Panel
 from cornerfit.data.periods import Calendar
 from cornerfit.data.table import Table
@@ -106,12 +107,13 @@ class PanelFit(Fit):
     def with_vcov(
         self,
         vcov: str | None = None,
-        cluster: str | Sequence[str] | None = None,
+        cluster: str | Sequence[str] | bool | None = None,
         reps: int | None = None,
         seed: int | None = None,
     ) -> Self:
-        """The same estimates with other standard errors. "robust" and "bootstrap" take entities as their units."""
-        check_frequencies(self.model, {**self.specification.options, "vcov": vcov, "cluster": cluster})
+        """The same estimates with other standard errors. Without other clusters, the units are the entities."""
+        changes = standard_errors.changes(self.errors, vcov, cluster, reps, seed)
+        check_frequencies(self.model, self.specification.changed(**changes).options)
         return Fit.with_vcov(self, vcov, cluster, reps, seed)
 
     def _free_errors(self) -> Array:
@@ -167,9 +169,16 @@ class PanelFit(Fit):
             table.require([calendar.time], ", which lags need")
             table = Lagged(table, self.entity, calendar.time, calendar)
         table.require(facts["regressors"], ", which the model needs")
-        rows = Panel(self.entity, facts["needed"], facts["regressors"], self.recipe.weights).for_new(table)
+        rows = Panel(
+            self.entity,
+            facts["needed"],
+            facts["regressors"],
+            self.recipe.weights,
+            facts.get("subset"),
+            missing_outcome(self.recipe.responses["y"], self.recipe.limits),
+        ).for_new(table)
         if self.variant == "dynamic":
-            table = panel.with_history(table, rows, calendar, self.recipe.responses["y"], self.recipe.values)
+            table = panel.with_history(table, rows, calendar, self.recipe)
         counts = rows.weights if "freq_weights" in self.specification.options else None
         return panel.with_means(table, rows, design, facts["means"], counts) if facts["means"] else table
 
