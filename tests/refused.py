@@ -25,7 +25,7 @@ REFUSED = {
     "hurdle smearing": (f"oim absorb median quantile reset {NO_IV} {NOT_TOBIT} {NO_LAW} {NO_LIKELIHOOD}"),
     "double hurdle": (f"eim absorb normality {NO_IV} {NOT_TOBIT}"),
     "double hurdle correlated": (f"eim absorb normality {NO_IV} {NOT_TOBIT}"),
-    "heckman": (f"eim absorb mean left median quantile decompose normality {NO_IV} {NOT_TOBIT}"),
+    "heckman": (f"eim absorb mean left median decompose normality {NO_IV} {NOT_TOBIT}"),
     "heckman twostep": (
         f"absorb mean left median quantile decompose reset diagnose {NO_IV} {NOT_TOBIT} {NO_LAW} {NO_LIKELIHOOD}"
     ),

@@ -20,7 +20,7 @@ def with_cell(data, column, value):
     [
         (lambda d: with_cell(d, "x", np.inf), {}, "'x' is infinite in 1 row"),
         (lambda d: with_cell(d, "x", "n/a"), {}, "'x' is mostly numbers but holds the text 'n/a'"),
-        (lambda d: with_cell(d, "y", "none"), {}, "'y' is used as a number but holds the text 'none'"),
+        (lambda d: with_cell(d, "y", "none"), {}, "'y' is the outcome, but it holds the text 'none'"),
         (lambda d: d.astype({"x": str}), {}, "numbers stored as text"),
         (lambda d: d.assign(x=pd.Timestamp("2020-01-01")), {}, "'x' holds dates"),
         (lambda d: d.assign(x=np.nan), {}, "No rows are left.*missing x"),

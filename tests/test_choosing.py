@@ -74,7 +74,7 @@ def test_vuong_refuses_what_does_not_compare(data):
         "same outcome": cf.tobit("double ~ x", data),
         "censor the same rows": cf.tobit(FORMULA, data, right=2),
         "same weights": cf.tobit(FORMULA, data, weights="w"),
-        "takes two fits": 3,
+        "takes a Fit": 3,
     }
     for message, other in others.items():
         with refuses(message):

@@ -1,9 +1,11 @@
 """Levels, dates and durations are compared with their own kind, in their own order, however they are stored."""
 
 import operator
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose
@@ -100,3 +102,63 @@ def test_a_duration_needs_a_unit(data, kind):
 def test_what_cannot_be_compared_is_refused(data, condition, message):
     with refuses(message):
         cf.ols(f"y ~ I({condition})", data.assign(american=data.day.dt.strftime("%m/%d/%Y")))
+
+
+def test_an_order_holds_for_new_rows_of_plain_text_and_after_saving(data, tmp_path):
+    fit = cf.tobit("y ~ x + I(health >= 'good')", data)
+    want = cf.tobit("y ~ x + k", data.assign(k=data.health >= "good")).predict()
+    fit.save(tmp_path / "fit.json")
+    for again in (fit, cf.load(tmp_path / "fit.json")):
+        assert_allclose(again.predict(data.astype({"health": str})), want)
+        assert_allclose(again.predict(data.assign(health=data.health.cat.reorder_categories(GRADES[::-1]))), want)
+    assert list(fit.effects(variables="health").estimate.abs() > 0) == [False, True, True]
+    with refuses("'superb' has no place"):
+        fit.predict(data.assign(health="superb"))
+
+
+@pytest.mark.parametrize("source", ["parquet", "arrow", "polars", "dask"])
+def test_an_order_is_read_from_any_source(data, source, tmp_path):
+    rows = data[["y", "health"]]
+    rows.to_parquet(tmp_path / "a.parquet", row_group_size=50)
+    tables = {
+        "parquet": lambda: tmp_path / "a.parquet",
+        "arrow": lambda: pa.table(rows),
+        "polars": lambda: pl.from_pandas(rows).cast({"health": pl.Enum(GRADES)}),
+        "dask": lambda: pytest.importorskip("dask.dataframe").from_pandas(rows, npartitions=3),
+    }
+    want = cf.ols("y ~ k", data.assign(k=data.health > "fair"))
+    assert_allclose(cf.ols("y ~ I(health > 'fair')", tables[source]()).params, want.params)
+
+
+def test_a_category_without_an_order_is_not_ranked(data):
+    with refuses("ordered=True"):
+        cf.ols("y ~ I(health > 'fair')", data.astype({"health": str}).astype({"health": "category"}))
+
+
+@pytest.mark.parametrize("term", ["I(region == 'wset')", "I(x * ('West' != region))", "region.isin(['east', 'wset'])"])
+def test_a_mistyped_level_is_refused(data, term):
+    with refuses("region has no level.*Did you mean 'west'"):
+        cf.ols(f"y ~ {term}", data)
+
+
+def test_a_level_need_not_be_in_the_complete_rows(data):
+    data.loc[data.region == "west", "y"] = np.nan
+    assert_means("region in ['east', 'west']", data, data.region == "east")
+
+
+def test_a_slash_nests_in_a_category_and_is_refused_as_a_ratio(data):
+    assert_allclose(cf.ols("y ~ region / x", data).params, cf.ols("y ~ region + region:x", data).params)
+    for terms in ("size / w", "z + log(size)/w", "(x + z) / w"):
+        with refuses("is not a ratio"):
+            cf.ols(f"y ~ {terms}", data)
+
+
+def test_a_fit_of_format_1_keeps_the_columns_it_was_estimated_on(data):
+    """Saved by 0.1.0, which compared text alphabetically and wrote (d | (x > 0)) == 0 without its outer brackets."""
+    folder = Path(__file__).parent / "saved_formulas"
+    fit = cf.load(folder / "reread.json")
+    columns = [np.ones(len(data)), (data.d == 0) & (data.x <= 0), data.region != "east"]
+    ordered = data.astype({"region": pd.CategoricalDtype(["west", "east", "north"], ordered=True)})
+    assert_allclose(fit.predict(ordered), np.column_stack(columns) @ fit.params)
+    with refuses("Fit the model again"):
+        cf.load(folder / "misread.json")

@@ -45,7 +45,7 @@ def test_clusters_that_span_blocks_are_added_up(rng):
 def test_with_vcov_equals_fitting_so(data):
     fit = cf.tobit(FORMULA, data)
     assert_same_fit(fit.with_vcov(cluster="village"), cf.tobit(FORMULA, data, cluster="village"))
-    assert_same_fit(fit.with_vcov(cluster="village").with_vcov(), fit)
+    assert_same_fit(fit.with_vcov(cluster="village").with_vcov("oim"), fit)
     with warns("Only 3 clusters in region"):
         assert "Slopes" not in str(fit.with_vcov(cluster="region").summary())
     with refuses("'gappy' is missing in 1 row"):
@@ -79,7 +79,7 @@ def test_percentile_intervals_are_the_draws_quantiles(data):
     )
     assert_allclose(fit.conf_int(0.1, "percentile").loc["x"], np.quantile(fit.covariance.draws[:, 1], [0.05, 0.95]))
     with refuses("need a bootstrap"):
-        fit.with_vcov().conf_int(method="percentile")
+        fit.with_vcov("oim").conf_int(method="percentile")
 
 
 def test_draws_that_miss_a_rare_base_level_are_counted_not_used(data):

@@ -228,7 +228,7 @@ def test_refusals(data):
         with refuses(pattern):
             call()
     for quantile in (0, 1.0, 50, "half", None, [], [0.5, np.nan], [[0.5]]):
-        with refuses("between 0 and 1"):
+        with refuses("between 0 and 1|takes a number"):
             cf.clad(FORMULA, data, quantile=quantile)
     with warns("exactly on the fitted quantile"):
         cf.clad("y ~ d", data.assign(y=np.ceil(data.y)))

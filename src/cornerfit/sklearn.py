@@ -110,7 +110,7 @@ class _Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         rows, self._target = self._rows_and_target(table, all_inside)
         try:
             with quietly():  # one-hot columns are collinear by design, and the fit's summary names what was left out
-                self.result_ = api.estimator(self._estimator)(formula, rows, **options)
+                self.result_ = api.estimator(self._estimator)(formula, rows, **{"right": None} | options)
             params = self.result_.params
             found = np.array([params.get(name, 0.0) for name in ("Intercept", *table.columns[: self.n_features_in_])])
         except ExactFitError:
@@ -129,7 +129,9 @@ class _Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         features = _dense(features)
         if self.result_ is None:
             return self._from_index(self.intercept_ + features @ self.coef_)
-        return self.result_.predict(pd.DataFrame(features).add_prefix("x"), self._target).to_numpy(copy=True)
+        return self.result_.predict(pd.DataFrame(features).add_prefix("x"), self._target, check=False).to_numpy(
+            copy=True
+        )
 
 
 class TobitRegressor(_Regressor):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -18,6 +19,7 @@ from cornerfit.data.censoring import Limit
 from cornerfit.data.conditions import parse_condition
 from cornerfit.data.dot import parse_with_dot
 from cornerfit.data.expression import Expression
+from cornerfit.data.files import FileOptions
 from cornerfit.data.formula import Formula, Term, has_dot, parse_formula, parse_terms
 from cornerfit.data.limits import Stated
 from cornerfit.data.recipe import LIMITS
@@ -39,10 +41,16 @@ from cornerfit.results.record import Estimation, Record, Specification
 from cornerfit.results.standard_errors import column_name, whole_number
 
 F = TypeVar("F", bound=Fit)
+_COLUMN_OPTIONS = (
+    *("left", "right", "left_censored", "right_censored", "offset", "weights", "freq_weights"),
+    *("cluster", "strata", "absorb", "entity", "time"),
+)  # their columns are no regressors, so a dot leaves them out
 _ELSEWHERE = {
     **dict.fromkeys(("ll", "lower", "ul", "upper"), "The limits are left= and right=."),
     **dict.fromkeys(("robust", "vce", "cov_type"), "Standard errors are chosen by vcov='robust' or cluster=."),
-    **dict.fromkeys(("sheet", "decimal"), "It belongs to cf.read: pass cf.read(path, ...) as the data."),
+    **dict.fromkeys(
+        ("sheet", "decimal", "na", "totals"), "It belongs to cf.read: pass cf.read(path, ...) as the data."
+    ),
 }
 
 
@@ -111,20 +119,21 @@ class Call:
         text = self.specification.formula
         if not has_dot(text):
             return parse_formula(text)
-        self.data = open_table(self.data)
-        given = [value for option, value in self.options.items() if option != "subset"]
+        table = open_table(self.data)
+        if not isinstance(self.data, str | os.PathLike | FileOptions):  # a file is read again, knowing its columns
+            self.data = table
+        given = [self.options.get(option) for option in _COLUMN_OPTIONS]
         taken = [name for value in given for name in (value if isinstance(value, list | tuple) else [value])]
-        return parse_with_dot(text, self.data, [name for name in taken if isinstance(name, str)])
+        return parse_with_dot(text, table, [name for name in taken if isinstance(name, str) and name != limits.AUTO])
 
     def expression(self, option: str) -> Expression | None:
         """An option that names a column or holds an expression. Any name of a column wins, such as "cap-2020"."""
         if (text := self.options.get(option)) is None:
             return None
-        if isinstance(text, str) and text.isidentifier():
+        if text.isidentifier():
             return Expression.column(text)
-        if isinstance(text, str) and open_table(self.data, [*self.formula.variables, text]).has(text):
-            return Expression.column(text)
-        return parse_condition(option, text)
+        table = open_table(self.data, [*self.formula.variables, text])
+        return Expression.column(text) if table.has(text) else parse_condition(option, text)
 
     @cached_property
     def stated(self) -> Stated:

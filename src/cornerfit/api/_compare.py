@@ -13,6 +13,7 @@ import pandas as pd
 
 from cornerfit.api._call import Call, own_options, run
 from cornerfit.api._folds import Folds
+from cornerfit.arguments import checked
 from cornerfit.data.formula import has_dot
 from cornerfit.data.limits import settle_limits
 from cornerfit.data.outcomes import require_corner
@@ -42,6 +43,7 @@ _DEFAULT = tuple(_MODELS)[:-1]
 _MEASURES = LLF, BIC, ERROR, MEAN, ZEROS = ("log-likelihood", "BIC", "CV RMSE", "predicted mean", "predicted zeros")
 
 
+@checked
 def compare(
     formula: str,
     data: Any,

@@ -14,6 +14,7 @@ import numpy as np
 from cornerfit.api._call import estimating
 from cornerfit.api._options import Options
 from cornerfit.api._powell import fit_powell
+from cornerfit.arguments import checked
 from cornerfit.data.limits import for_every_row
 from cornerfit.errors import CornerfitError
 from cornerfit.models.clad import CensoredQuantile
@@ -21,6 +22,7 @@ from cornerfit.results.powell import QuantileFit
 from cornerfit.results.quantile_process import QuantileProcess
 
 
+@checked
 def clad(
     formula: str,
     data: Any,

@@ -10,10 +10,12 @@ from typing import Any, Unpack
 from cornerfit.api._call import estimating
 from cornerfit.api._options import Options
 from cornerfit.api._participation import corner_sample, flag, two_equations, with_exclusion_checked
+from cornerfit.arguments import checked
 from cornerfit.models.double_hurdle import DoubleHurdle
 from cornerfit.results.fit import Fit
 
 
+@checked
 def double_hurdle(
     formula: str,
     data: Any,

@@ -10,6 +10,7 @@ from typing import Any, Unpack
 
 from cornerfit.api._call import estimating
 from cornerfit.api._options import Options
+from cornerfit.arguments import checked
 from cornerfit.data.outcomes import require_nonnegative
 from cornerfit.models.exponential import Exponential
 from cornerfit.results.fit import Fit
@@ -17,6 +18,7 @@ from cornerfit.results.fit import Fit
 _SMALLEST_UNIT = 1e-7  # beside the mean outcome; in a finer one, rounding would keep Newton from its tolerance
 
 
+@checked
 def exponential(formula: str, data: Any, *, method: str = "poisson", **options: Unpack[Options]) -> Fit:
     """Fit E[y|x] = exp(x'β), with robust errors.
 

@@ -12,6 +12,7 @@ import numpy as np
 from cornerfit.api._call import Call, estimating
 from cornerfit.api._options import Options
 from cornerfit.api._participation import above, amount_rows, flag, two_equations, with_exclusion_checked
+from cornerfit.arguments import checked
 from cornerfit.data.censoring import Limit
 from cornerfit.data.formula import parse_formula
 from cornerfit.data.limits import Stated, require_binary, settle_limits
@@ -27,6 +28,7 @@ _FEW_MISSING = 0.05
 _METHODS: dict[str, type[Heckman | HeckmanTwoStep]] = {"ml": Heckman, "twostep": HeckmanTwoStep}
 
 
+@checked
 def heckman(
     formula: str,
     data: Any,
@@ -66,15 +68,15 @@ def heckman(
 
 def _corner_sample(call: Call, model: Selection, select: str | None) -> Sample:
     equations = two_equations(call, select)
-    corner = Stated({"left": Limit(0.0)})
-    sample = call.sample(model, equations=equations, partial=amount_rows(call, equations, above(call, Limit(0.0))))
+    partial = amount_rows(call, equations, above(call, zero := Limit(0.0)))
+    sample = call.sample(model, equations=equations, partial=partial, limits={"left": zero})
     _refuse_missing_as_unselected(call, sample)
     require_corner(
         sample,
         "Without an indicator in select=, a row is selected if its outcome is positive. That",
         "Name the 0/1 column that marks the selected rows, as in select='d ~ z1 + z2'.",
     )
-    return settle_limits(sample, corner)
+    return settle_limits(sample, Stated())
 
 
 def _refuse_missing_as_unselected(call: Call, sample: Sample) -> None:

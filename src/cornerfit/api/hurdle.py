@@ -11,11 +11,13 @@ from typing import Any, Unpack
 from cornerfit.api._call import estimating
 from cornerfit.api._options import Options
 from cornerfit.api._participation import corner_sample, flag, two_equations
+from cornerfit.arguments import checked
 from cornerfit.errors import CornerfitError
 from cornerfit.models.hurdle import Hurdle, SmearedHurdle
 from cornerfit.results.hurdle_fit import HurdleFit
 
 
+@checked
 def hurdle(
     formula: str,
     data: Any,

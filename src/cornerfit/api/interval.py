@@ -11,6 +11,7 @@ import numpy as np
 
 from cornerfit.api._call import estimating
 from cornerfit.api._options import Options
+from cornerfit.arguments import checked
 from cornerfit.data.frame import Frame
 from cornerfit.data.request import Rule
 from cornerfit.errors import CornerfitError
@@ -19,6 +20,7 @@ from cornerfit.numerics import Mask
 from cornerfit.results.fit import Fit
 
 
+@checked
 def interval(
     formula: str,
     data: Any,

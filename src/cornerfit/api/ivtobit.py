@@ -10,6 +10,7 @@ from typing import Any, Unpack
 
 from cornerfit.api._call import Call, estimating
 from cornerfit.api._options import Options
+from cornerfit.arguments import checked
 from cornerfit.data import instruments, limits
 from cornerfit.data.formula import has_dot, variables_of
 from cornerfit.data.instruments import Roles
@@ -32,6 +33,7 @@ _METHODS: dict[str, type[JointTobit | ControlFunction | MinimumChiSquare]] = {
 }
 
 
+@checked
 def ivtobit(
     formula: str,
     data: Any,

@@ -9,10 +9,12 @@ from typing import Any, Unpack
 
 from cornerfit.api._call import estimating
 from cornerfit.api._options import Options
+from cornerfit.arguments import checked
 from cornerfit.models.ols import LeastSquares
 from cornerfit.results.fit import Fit
 
 
+@checked
 def ols(formula: str, data: Any, **options: Unpack[Options]) -> Fit:
     """Fit E[y|x] = x'β by least squares, with t inference.
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from cornerfit.api._call import Call, estimating
 from cornerfit.api._options import Options
+from cornerfit.arguments import checked
 from cornerfit.data import limits, panel
 from cornerfit.data.expression import Expression
 from cornerfit.data.formula import variables_of
@@ -36,6 +37,7 @@ from cornerfit.results.standard_errors import column_name, whole_number
 MODELS = ("random", "pooled", "correlated", "dynamic", "fixed")
 
 
+@checked
 def panel_tobit(
     formula: str,
     data: Any,

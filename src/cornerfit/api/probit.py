@@ -9,11 +9,13 @@ from typing import Any, Unpack
 
 from cornerfit.api._call import estimating
 from cornerfit.api._options import Options
+from cornerfit.arguments import checked
 from cornerfit.data.limits import require_binary
 from cornerfit.models.binary import Binary
 from cornerfit.results.fit import Fit
 
 
+@checked
 def probit(formula: str, data: Any, *, scale: str | None = None, **options: Unpack[Options]) -> Fit:
     """Fit P(y = 1 | x) = Φ(x'β) by maximum likelihood.
 

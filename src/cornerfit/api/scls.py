@@ -10,12 +10,14 @@ from typing import Any, Unpack
 from cornerfit.api._call import estimating
 from cornerfit.api._options import Options
 from cornerfit.api._powell import fit_powell
+from cornerfit.arguments import checked
 from cornerfit.data.limits import for_every_row
 from cornerfit.errors import CornerfitError
 from cornerfit.models.scls import SymmetricallyCensored
 from cornerfit.results.powell import PowellFit
 
 
+@checked
 def scls(
     formula: str,
     data: Any,

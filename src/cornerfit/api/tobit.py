@@ -9,10 +9,12 @@ from typing import Any, Unpack
 
 from cornerfit.api._call import estimating
 from cornerfit.api._options import Options
+from cornerfit.arguments import checked
 from cornerfit.models.tobit import Tobit
 from cornerfit.results.fit import Fit
 
 
+@checked
 def tobit(
     formula: str,
     data: Any,

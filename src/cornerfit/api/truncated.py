@@ -9,6 +9,7 @@ from typing import Any, Unpack
 
 from cornerfit.api._call import estimating
 from cornerfit.api._options import Options
+from cornerfit.arguments import checked
 from cornerfit.data import limits
 from cornerfit.data.censoring import censored_on, observe
 from cornerfit.data.expression import Expression
@@ -21,6 +22,7 @@ from cornerfit.numerics import Mask
 from cornerfit.results.fit import Fit
 
 
+@checked
 def truncated(
     formula: str,
     data: Any,

@@ -17,6 +17,7 @@ import pyarrow as pa
 
 from cornerfit.api._load import load
 from cornerfit.cli import Parser, options
+from cornerfit.cli.destinations import require_apart
 from cornerfit.data.files import FileOptions, FileTable, StreamedTable
 from cornerfit.data.files.cells import Use
 from cornerfit.data.files.parquet import SUFFIXES
@@ -26,7 +27,7 @@ from cornerfit.engine import workers
 from cornerfit.errors import CornerfitError
 from cornerfit.numerics import Array
 from cornerfit.results import predictions, targets
-from cornerfit.results.output import as_text_cell, atomically, writable
+from cornerfit.results.output import as_text_cell, atomically
 
 
 def _tables(pieces: Iterable[Array], names: Sequence[str], kept: Any) -> Iterator[Any]:
@@ -86,8 +87,7 @@ def run(arguments: Sequence[str]) -> None:
     parser.add_argument("--output", metavar="OUT", help="a .csv or .parquet file (standard output)")
     parsed = parser.parse_args(arguments)
     fit, source = load(parsed.fit), FileOptions(parsed.file, parsed.sheet, parsed.decimal, parsed.na, parsed.totals)
-    if parsed.output and writable(parsed.output).resolve() in (parsed.file.resolve(), writable(parsed.fit).resolve()):
-        raise CornerfitError(f"{parsed.output} is an input, and would be overwritten. Name another file.")
+    require_apart({"--output": parsed.output}, [parsed.file, parsed.fit])
     suffix = Path(parsed.output or "out.csv").suffix.lower()
     if suffix not in (".csv", *SUFFIXES):
         raise CornerfitError(f"--output writes .csv or .parquet, not {parsed.output}.")

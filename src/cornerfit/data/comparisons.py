@@ -61,7 +61,7 @@ def order_key(name: str) -> str:
 
 
 def _order(labels: Labels) -> list[Any] | None:
-    return labels.values if labels.declared else None
+    return labels.values if labels.ordered else None
 
 
 def compare(text: str, function: str, left: Side, right: Side) -> Any:

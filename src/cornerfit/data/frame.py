@@ -65,6 +65,7 @@ class Labels:
 
     index: pd.Index
     declared: bool = False
+    ordered: bool = False  # whether < and > follow that order
 
     @cached_property
     def values(self) -> list[Any]:
@@ -143,7 +144,7 @@ def from_series(series: pd.Series) -> Column:
     if isinstance(dtype, np.dtype) and dtype.kind in "biufM":
         return series.to_numpy()
     if isinstance(dtype, pd.CategoricalDtype):
-        return Text(series.cat.codes.to_numpy(), Labels(dtype.categories, declared=True))
+        return Text(series.cat.codes.to_numpy(), Labels(dtype.categories, declared=True, ordered=bool(dtype.ordered)))
     if dtype.kind in "mM":
         return _times(series) if dtype.kind == "M" else Text.of(_times(series))
     if dtype.kind in "biuf":
@@ -214,7 +215,7 @@ def from_arrow(column: Any, name: str, declared: bool = False) -> Column:
         if not (declared or kind.ordered or pa.types.is_string(values) or pa.types.is_large_string(values)):
             return from_arrow(column.cast(values), name)
         text = Text.of(from_series(column.cast(pa.dictionary(pa.int32(), values, kind.ordered)).to_pandas()))
-        return Text(text.codes, Labels(text.labels.index, declared or kind.ordered))
+        return Text(text.codes, Labels(text.labels.index, declared or kind.ordered, kind.ordered))
     if pa.types.is_floating(kind) or (pa.types.is_integer(kind) and not column.null_count):
         converted: Column = column.to_numpy(zero_copy_only=False)
         return converted

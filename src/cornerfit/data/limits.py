@@ -98,7 +98,7 @@ def settle_limits(sample: Sample, stated: Stated, truncates: bool = False, needs
             f"The flag of censoring is missing in {count(unknown, 'row')}, and leaving so many out could bias the fit. "
             "If a blank means that the row is not censored, fill it with 0."
         )
-    rows = OutcomeRows(sample, _with_cells(OutcomeRows(sample, stated.limits)))
+    rows = OutcomeRows(sample, _with_cells(OutcomeRows(sample, sample.request.limits)))
     survey, limits = _survey(rows), dict(rows.limits)
     undeclared = [side for side in stated.automatic if side not in limits]
     for side, limit in rows.limits.items():
@@ -287,6 +287,9 @@ def _check_undeclared(rows: OutcomeRows, side: str, survey: _Survey) -> None:
     pile = rows.pile(side, survey.extremes[side], survey.single)
     found = f"{count(pile.rows, 'row')} of {rows.name} pile up at its {_ENDS[side]} of {number(pile.at)}."
     remedy = f"Pass {side}={number(pile.at)} if that is a limit, or {side}=None if it is not."
+    if pile.rows + pile.neighbours == rows.total:
+        event = f"I({rows.response.operand} == {number(pile.at)})"
+        remedy = f"It takes only two values, so use cf.probit with the outcome {event}; {side}=None insists."
     if side == "right" and pile.at in _SHARE_CEILINGS and (pile.stands_out(3) or pile.rows >= max(3, rows.total / 100)):
         raise CornerfitError(f"{rows.name} looks like a share: {found} {remedy}")
     if _must_be_declared(rows, pile):

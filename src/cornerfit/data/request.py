@@ -10,6 +10,7 @@ from cornerfit.data.censoring import Limit
 from cornerfit.data.expression import Expression
 from cornerfit.data.formula import Term, variables_of
 from cornerfit.data.frame import Frame
+from cornerfit.data.table import Table
 from cornerfit.numerics import Mask
 
 
@@ -69,6 +70,13 @@ class Request:
         measured |= set(self.variables([*self.responses, *self.values, *self.limits]))
         named = [*self.keys.values(), *self.absorb, *variables_of([tuple(declared)])]
         return [name for name in dict.fromkeys(named) if name not in measured]
+
+    def checked(self, table: Table) -> Request:
+        """With the subset and the flags checked against the table's levels."""
+        limits = {
+            side: replace(limit, flag=limit.flag and limit.flag.checked(table)) for side, limit in self.limits.items()
+        }
+        return replace(self, limits=limits, subset=self.subset and self.subset.checked(table))
 
     @property
     def optional(self) -> set[str]:

@@ -117,6 +117,7 @@ def settle(table: Table, request: Request) -> Sample:
     """Screen the rows, then learn every design's levels and transforms from those that stay."""
     names = request.variables()
     table.require(names)
+    request = request.checked(table.origin)
     screen = Screen(request, tuple(names))
     may_be_infinite = request.optional | request.only_in((*LIMITS, *(["y"] if request.censored else [])))
 
@@ -147,7 +148,7 @@ def settle(table: Table, request: Request) -> Sample:
         reasons,
         gaps,
     )
-    sample.check_ids([*request.keys.values(), *request.absorb])
+    sample.check_ids([name for name in (*request.keys.values(), *request.absorb) if name in texts])
     responses = {role: _Learner(sample, role).expression(response) for role, response in request.responses.items()}
     designs: dict[str, Design] = {}
     for role, terms in request.equations.items():
@@ -174,6 +175,7 @@ class _Learner:
         return frames.expand(lambda frame: [kept] if (kept := frame.where(frame.complete(names))).size else [])
 
     def expression(self, expression: Expression) -> Expression:
+        expression = expression.checked(self.sample.source.origin)
         return expression.settled(self._gather) if isinstance(expression.tree, Apply) else expression
 
     def _gather(self, expression: Expression) -> Array:

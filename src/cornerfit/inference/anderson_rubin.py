@@ -12,6 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg, special
 
+from cornerfit.console import printable
 from cornerfit.inference.hypotheses import critical, quadratic_form
 from cornerfit.inference.instruments import Plain, restriction
 
@@ -37,7 +38,9 @@ class ConfidenceSet:
     def __repr__(self) -> str:
         pieces = " and ".join(f"[{lower:.6g}, {upper:.6g}]" for lower, upper in self.intervals)
         shown = pieces.replace("[-inf", "(-inf").replace("inf]", "inf)") or "empty, since the instruments disagree"
-        return f"{100 * self.level:g}% Anderson–Rubin set for {self.parameter}, valid with weak instruments: {shown}"
+        return printable(
+            f"{100 * self.level:g}% Anderson–Rubin set for {self.parameter}, valid with weak instruments: {shown}"
+        )
 
 
 def statistic(reduced: Plain, slope: float) -> float:

@@ -107,7 +107,11 @@ class Correlated(Fenced):
         return self._best(data, layout)
 
     def explain(self, error: NoMaximumError, layout: Layout, data: Dataset) -> CornerfitError:
-        if "rho" in layout and abs(angle := error.theta[layout["rho"]][0]) > _NEAR_ONE:
+        if (
+            "rho" in layout
+            and len(error.theta) == layout.size
+            and abs(angle := error.theta[layout["rho"]][0]) > _NEAR_ONE
+        ):
             return CornerfitError(
                 f"The correlation rho runs to the boundary at {np.sign(angle):+.0f}, so the likelihood has no maximum "
                 f"inside: in these data one error seems to drive both equations. {self.without_rho}"

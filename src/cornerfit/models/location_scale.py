@@ -31,6 +31,10 @@ _ENDLESS_DF = 1e4  # beyond this the slope in df is rounding, which can pass for
 _START_DF = 6.0
 
 
+class NormalTailsError(CornerfitError):
+    """The t law fits best in its limit, the normal."""
+
+
 def censor(columns: Columns) -> Integers:
     """Each row's kind. A row beyond a limit counts as censored at it, so y is clipped."""
     y, kinds = columns["y"], np.zeros(len(columns["y"]), np.int8)
@@ -238,7 +242,7 @@ class LocationScale(Likelihood):
             and len(error.theta) == layout.size
             and np.exp(error.theta[layout["df"]][0]) > _NEARLY_NORMAL_DF
         ):
-            return CornerfitError(
+            return NormalTailsError(
                 "The degrees of freedom grow without end: the errors' tails are no heavier than the normal's. "
                 "Use dist='normal', or fix them with df=."
             )

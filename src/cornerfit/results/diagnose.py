@@ -144,7 +144,7 @@ def _no_amounts(fit: Fit, value: float, alpha: float) -> Diagnosis:
     probit = None
     if len(fit.recipe.limits) == 1:
         kept = {name: given for name, given in fit.specification.options.items() if name in _FOR_ANY_MODEL}
-        formula = f"I({outcome.typed.strip('{}')} == {value:.12g}) ~{fit.specification.formula.partition('~')[2]}"
+        formula = f"I({outcome.operand} == {value:.12g}) ~{fit.specification.formula.partition('~')[2]}"
         probit = Specification("probit", formula, kept)
     return conclude(fit, tabulate({}, alpha), "misspecified", [reason], probit)
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from cornerfit.console import printable
 from cornerfit.errors import CornerfitError
 from cornerfit.inference.hypotheses import TestResult
 from cornerfit.models.base import Target
@@ -49,8 +50,10 @@ class Diagnosis:
         lines = [self.title, *([self._table().to_string(), _ADJUSTED] if len(self.tests) else [])]
         lines += ["", f"Verdict: {self.verdict}", *wrapped(self.reasons)]
         lines += [] if self.shift is None else ["", repr(self.shift)]
-        return "\n".join(
-            line.rstrip() for line in [*lines, *([] if self.next_call is None else ["", f"Next: {self.next_call}"])]
+        return printable(
+            "\n".join(
+                line.rstrip() for line in [*lines, *([] if self.next_call is None else ["", f"Next: {self.next_call}"])]
+            )
         )
 
     def _repr_html_(self) -> str:

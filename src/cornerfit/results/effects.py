@@ -20,7 +20,7 @@ from cornerfit.errors import CornerfitError, choose, count, listing, suggestion
 from cornerfit.models.base import Target
 from cornerfit.numerics import Array, Mask
 from cornerfit.results import absorbed, estimable, predictions, quantities, targets
-from cornerfit.results.answers import Answer, inference_table
+from cornerfit.results.answers import Answer, ErrorsNote, inference_table
 from cornerfit.results.averages import Averages, Averaging, grid
 from cornerfit.results.cells import Cells
 from cornerfit.results.effect_rows import EffectRows
@@ -68,11 +68,7 @@ def question(fit: Fit, target: str | None, at: Any, by: Any, options: Averaged) 
         raise CornerfitError(
             f"There is no option {unknown[0]}= here. {suggestion(unknown[0], Averaged.__annotations__)}"
         )
-    for name in ("population", "linked", "check"):
-        if not isinstance(others.get(name, True), bool | np.bool_):
-            raise CornerfitError(f"{name}= must be True or False, not {others[name]!r}.")
-    others.pop("check", True)
-    resolved = fit.resolve(target, others.pop("quantile", None), others.pop("levels", False))
+    resolved = fit.resolve(target, others.pop("quantile", None), others.pop("levels", False), others.pop("check", True))
     return resolved, Question(at, by, **others)
 
 
@@ -101,6 +97,7 @@ class _Asked:
         self.listed, self.settings = grid(self.at)
         self.subset = None if question.subset is None else parse_condition("subset", question.subset)
         self.sample = self._population()
+        self.subset = self.subset and self.subset.checked(self.sample.source.origin)
         self.rows = self._rows_asked_about()
         self.notes = [
             f"{name} = {link}, so it moves with {listing(link.sources)}." for name, link in self.catalogue.links.items()
@@ -113,7 +110,7 @@ class _Asked:
             sample = fit.rows_needed("data=").sample
             sample.source.require(self.by, " to group by")
             return sample
-        limits = {side: value for side, value in fit.recipe.values.items() if side in ("left", "right")}
+        limits = {side: value for side, value in self.predictor.recipe.values.items() if side in ("left", "right")}
         others = tuple(name for name in (*self.predictor.variables, *self.by) if name not in fit.recipe.limit_variables)
         keys = fit.errors.keys if self.question.population else {}
         request = Request(
@@ -196,7 +193,7 @@ class _Asked:
         table = inference_table(index, estimate - cells.null, se, question.alpha, fit.df_resid)
         table[["estimate", "lower", "upper"]] += cells.null
         if asked.names == ("target",) and not question.contrast:
-            fixed_limits = {side: at for side, at in fit.recipe.values.items() if isinstance(at, float)}
+            fixed_limits = {side: at for side, at in self.predictor.recipe.values.items() if isinstance(at, float)}
             low, high = predictions.bounds_of(self.predictor, fixed_limits)
             table["lower"], table["upper"] = predictions.within(
                 estimate, table["upper"].to_numpy() - estimate, low, high
@@ -251,7 +248,7 @@ class _Asked:
         interval = (
             f"{100 * (1 - question.alpha):g}% {'percentile ' if question.method == 'percentile' else ''}intervals"
         )
-        notes.append(f"Delta-method errors ({self.fit.vcov_description}; {rows}) and {interval}.")
+        notes.append(ErrorsNote(f"Delta-method errors ({self.fit.vcov_description}; {rows}) and {interval}."))
         return notes + targets.hidden_by_limit(self.fit, self.predictor.target)
 
     def title(self, what: str) -> str:

@@ -10,6 +10,8 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 import numpy as np
 import pandas as pd
 
+from cornerfit.arguments import checked
+from cornerfit.console import printable
 from cornerfit.data.changes import one_call
 from cornerfit.data.recipe import Recipe
 from cornerfit.engine import workers
@@ -31,6 +33,8 @@ E = TypeVar("E", bound="Estimates")
 
 def public(method: Callable[Concatenate[E, P], R]) -> Callable[Concatenate[E, P], R]:
     """Run a method with the threads and the progress bar that its fit was given, and one check of its data."""
+
+    method = checked(method)
 
     @functools.wraps(method)
     def wrapper(self: E, /, *args: P.args, **kwargs: P.kwargs) -> R:
@@ -86,6 +90,7 @@ class Estimates:
         clusters = self.covariance.clusters
         return min(clusters) - max(self.covariance.strata, 1) if residual is not None and clusters else residual
 
+    @checked
     def cov_params(self) -> pd.DataFrame:
         """The covariance of `params`."""
         root = self.covariance.root[self.parameters.listed] * self.parameters.slopes[:, None]
@@ -99,6 +104,7 @@ class Estimates:
             raise CornerfitError("Percentile intervals need a bootstrap. Call with_vcov('bootstrap') first.")
         return self.covariance.draws
 
+    @checked
     def conf_int(self, alpha: float = 0.05, method: str = "normal") -> pd.DataFrame:
         """Confidence intervals. Those of scales and correlations are formed on the log and arctanh scales.
 
@@ -111,6 +117,7 @@ class Estimates:
             ends = np.quantile(draws[:, parameters.listed], [alpha / 2, 1 - alpha / 2], axis=0)
         return pd.DataFrame(parameters.natural(ends).T, parameters.names, ["lower", "upper"])
 
+    @checked
     def tidy(self, alpha: float = 0.05, method: str = "normal") -> pd.DataFrame:
         """One row for each parameter: `estimate`, `se`, `z`, `pvalue`, `lower`, `upper`."""
         index = pd.Index(self.parameters.names, name="parameter")
@@ -165,7 +172,7 @@ class Estimates:
         return f"Heteroskedastic {self.model.title}" if "scale" in self.recipe.designs else self.model.title
 
     def __repr__(self) -> str:
-        return f"<{self.title}: {self.specification.formula}; {self.nobs:,} observations>"
+        return printable(f"<{self.title}: {self.specification.formula}; {self.nobs:,} observations>")
 
     def __reduce__(self) -> tuple[Any, ...]:
         import cloudpickle  # an estimate's scores are closures, which pickle itself cannot take

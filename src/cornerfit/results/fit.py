@@ -11,6 +11,7 @@ from typing import Any, Self, TypeVar, Unpack
 import numpy as np
 import pandas as pd
 
+from cornerfit.arguments import checked
 from cornerfit.data.table import Table
 from cornerfit.data.variables import Catalogue, catalogue
 from cornerfit.errors import CornerfitError, quietly
@@ -238,10 +239,12 @@ class Fit(Estimates):
             )
         return replace(self, estimation=again.estimation)
 
+    @checked
     def exogeneity_test(self) -> TestResult:
         """After `ivtobit`: whether the instrumented regressors could be taken as exogenous."""
         raise CornerfitError(f"{self.title} has no instruments to test with. Use cf.ivtobit('y ~ x + [y2 ~ z]', data).")
 
+    @checked
     def overidentification_test(self) -> TestResult:
         """After `ivtobit`: whether the instruments agree with each other."""
         return self.exogeneity_test()

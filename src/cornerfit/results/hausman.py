@@ -13,6 +13,7 @@ from cornerfit.inference.hypotheses import TestResult
 from cornerfit.inference.powell_contrast import powell_step
 from cornerfit.models.tobit import Tobit
 from cornerfit.results.diagnosis import PLAIN_ERRORS
+from cornerfit.results.targets import require_limits
 from cornerfit.results.testing import likelihood_of
 
 if TYPE_CHECKING:
@@ -34,6 +35,7 @@ def hausman_test(fit: Fit, against: str | None = None) -> TestResult:
             "cf.scls or cf.clad itself."
         )
     likelihood_of(fit, "Hausman test")
+    require_limits(fit.recipe, "The Hausman test")
     two_limits = {"left", "right"} <= set(fit.recipe.values)
     if against is None:
         against = "clad" if two_limits else "scls"

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from cornerfit.arguments import checked
 from cornerfit.data.formula import parse_terms, variables_of
 from cornerfit.engine import layout as groups
 from cornerfit.engine.dataset import Dataset
@@ -172,11 +173,13 @@ class InstrumentedFit(Fit):
         statistic = anderson_rubin.statistic(reduced, float(value))
         return TestResult.chi2(self._named("Anderson–Rubin {}test"), null, statistic, len(reduced["direct"]))
 
+    @checked
     def plain_tobit(self, formula: str, **options: Any) -> Fit:
         """A Tobit on the same rows, with the fit's weights and clusters."""
         errors = PLAIN_ERRORS | ({"vcov": "robust"} if self.errors.kind not in MODEL_BASED else {})
         return self.refit("tobit", formula, **{"method": ..., "first": ..., "asf": ..., **errors, **options})
 
+    @checked
     def conditional_fit(self) -> Fit:
         """Where the outcome's errors are tested. Given a linear first stage, y follows a plain Tobit on the regressors
         and the instruments, whose tests need no allowance for a first step."""
@@ -198,6 +201,7 @@ class InstrumentedFit(Fit):
         """As after `tobit`, for the outcome's index given the first stage's error."""
         return self.conditional_fit().reset_test(*args, **options)
 
+    @checked
     def score_test(self, terms: Terms, *args: Any, **options: Any) -> TestResult:
         """After maximum likelihood: the LM test for adding terms made of the model's own variables."""
         known = self.recipe.variables()
@@ -223,6 +227,7 @@ class InstrumentedFit(Fit):
         values = np.append(predictor.values, np.eye(size))
         return replace(predictor, layout=Layout([*predictor.layout, *observed]), values=values)
 
+    @checked
     def strength_note(self) -> str:
         found = self._strength()
         several = len(self.model.endogenous) > 1

@@ -5,6 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from cornerfit.data.recipe import LIMITS
+from cornerfit.results.formula_migration import with_formulas_as_estimated
+
 Document = dict[str, Any]
 
 
@@ -57,7 +60,13 @@ def _from_format_1(document: Document) -> Document:
         if role in document["separations"]:
             document["separations"][role]["$Separation"]["zero"] = zero
     _relate_amount(document)
+    recipe = document["recipe"]["$Recipe"]
+    recipe["limits"] = {side: {"$Limit": {"at": at}} for side, at in recipe["values"].items() if side in LIMITS}
+    for model in document["model"].keys() & {"$Hurdle", "$SmearedHurdle"}:
+        document["model"][model]["capped"] = False
     return document
 
 
-STEPS: dict[int, Callable[[Document], Document]] = {1: _from_format_1}
+STEPS: dict[int, Callable[[Document], Document]] = {
+    1: lambda document: _from_format_1(with_formulas_as_estimated(document))
+}

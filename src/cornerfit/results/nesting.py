@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from cornerfit.arguments import checked
 from cornerfit.data.frame import Frame, Text
 from cornerfit.engine import rank, workers
 from cornerfit.engine.blocks import INSIDE, Block
@@ -121,6 +122,7 @@ def nesting(restricted: Fit, full: Fit) -> str | None:
     return relation if all(_spans(restricted, full, *roles) for roles in pairs) else None
 
 
+@checked
 def lr_test(restricted: Fit, full: Fit) -> TestResult:
     """The likelihood-ratio test of a model against one that contains it. Stata: `lrtest`.
 

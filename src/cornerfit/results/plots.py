@@ -49,7 +49,7 @@ def _thinned(fit: Fit, rows: int) -> Fit:
 def _observed(fit: Fit, variable: str | None = None) -> pd.DataFrame:
     """For each row of the fit's table: y as the model sees it, its limits, its weight, and one variable."""
     predictor = fit.predictor(fit.model.observed_target() or fit.model.default_target())
-    responses = [name for response in fit.recipe.responses.values() for name in response.variables]
+    responses = fit.recipe.outcome_variables
 
     def compute(frame: Frame) -> list[Any]:
         columns = predictions.observed(predictor, Rows(predictor, frame))[0]

@@ -21,6 +21,7 @@ from cornerfit.numerics import Array, Value
 from cornerfit.numerics.jet import Jet
 from cornerfit.results import absorbed, estimable, targets
 from cornerfit.results.rows import Predictor, Rows
+from cornerfit.results.standard_errors import whole_number
 
 if TYPE_CHECKING:
     from cornerfit.results.fit import Fit
@@ -146,10 +147,7 @@ def predictions(
 
 def observed(predictor: Predictor, rows: Rows) -> tuple[Columns, Any]:
     """The rows' columns with the responses among them, as the model sees those, and each row's kind."""
-    responses = {
-        role: response.numbers(rows.frame, finite=False) for role, response in predictor.recipe.responses.items()
-    }
-    columns = rows.block.columns | responses
+    columns = rows.block.columns | predictor.recipe.observed(rows.frame)
     return columns, predictor.model.arrange(columns)
 
 
@@ -160,8 +158,10 @@ def residuals(fit: Fit, kind: str, data: Any, seed: int | None) -> pd.Series:
         raise CornerfitError(
             f"{model.title} has no single observed outcome to subtract from. Use residuals('generalized')."
         )
+    if kind == "response":
+        targets.require_limits(fit.recipe, "A response residual", "Or use residuals('generalized').")
     predictor = estimable.predictor(fit, fitted if fitted and kind == "response" else model.law_target())
-    responses = [name for response in fit.recipe.responses.values() for name in response.variables]
+    responses = fit.recipe.outcome_variables
 
     def compute(frame: Frame) -> list[Value]:
         rows = Rows(predictor, frame)
@@ -185,7 +185,7 @@ def residuals(fit: Fit, kind: str, data: Any, seed: int | None) -> pd.Series:
         return [values]
 
     needed = [*predictor.variables, *responses]
-    optional = responses if model.open_responses else ()
+    optional = responses if model.open_responses or any(limit.flag for limit in fit.recipe.limits.values()) else ()
     table, pieces = by_row(
         fit, data, [n for n in needed if n not in optional], compute, 1 + (kind == "quantile"), optional
     )
@@ -193,15 +193,16 @@ def residuals(fit: Fit, kind: str, data: Any, seed: int | None) -> pd.Series:
     if kind != "quantile":
         return values[kind]
     # A row at a limit is placed at random within the mass there (Dunn and Smyth 1996).
-    share = np.random.default_rng(seed).random(len(values))
+    share = np.random.default_rng(None if seed is None else whole_number("seed", seed, 0)).random(len(values))
     probability = (values["low"] + share * (values["high"] - values["low"])).clip(1e-16, 1 - 1e-16)
     return pd.Series(special.ndtri(probability), values.index, name=kind)
 
 
 def simulate(fit: Fit, data: Any, seed: int | None) -> pd.Series:
+    targets.require_limits(fit.recipe, "A simulated outcome")
     predictor = estimable.predictor(fit, fit.model.law_target())
     needed = {group.index for group in predictor.layout if group.design is None or group.design in predictor.designs}
-    names, roles = sorted(needed), list(fit.recipe.values)
+    names, roles = sorted(needed), list(predictor.recipe.values)
 
     def compute(frame: Frame) -> list[Value]:
         rows = Rows(predictor, frame)
@@ -218,6 +219,6 @@ def simulate(fit: Fit, data: Any, seed: int | None) -> pd.Series:
     index = {name: Jet.of(column[name][0] if name in scalars else column[name]) for name in names if usable.any()}
     drawn = np.full(len(values), np.nan)
     if usable.any():
-        rng = np.random.default_rng(seed)
+        rng = np.random.default_rng(None if seed is None else whole_number("seed", seed, 0))
         drawn[usable] = fit.model.simulate(index, {role: column[role] for role in roles}, rng, int(usable.sum()))
     return pd.Series(drawn, values.index, name=targets.outcome_name(fit.recipe))

@@ -57,7 +57,7 @@ def constant(name: str, value: Any, variable: Variable | None) -> Column:
             return Text.of(np.array([value], object))
     if variable is None and isinstance(value, str):  # an absorbed column, which checks its own levels
         return Text.of(np.array([value], object))
-    if not isinstance(value, numbers.Real) or not np.isfinite(float(value)):
+    if not isinstance(value, numbers.Real) or not -1e308 < value < 1e308:  # type: ignore[operator]
         raise CornerfitError(f"{name} is a number in this model, so it cannot be set to {value!r}.")
     return np.array([value])
 

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from cornerfit.arguments import MismatchError, annotations_of, conformed
+from cornerfit.data.comparisons import order_key
 from cornerfit.data.design import Design
 from cornerfit.data.expression import Expression
 from cornerfit.data.syntax import TRANSFORMS, Apply
@@ -152,6 +153,8 @@ def _transforms(expression: Expression) -> None:
     if isinstance(tree, Apply) and tree.function in TRANSFORMS:
         require_fields(expression.text, states, [tree.source])
     for source, state in states.items():
+        if source.startswith(order_key("")):  # added by the migration
+            continue
         require_fields(source, state, ("learnt", "range", "fields"))
         learnt = state["learnt"]
         wanted = _LEARNT.get(source.partition("(")[0], "").split()

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from cornerfit.console import printable
 from cornerfit.results import measures, targets
 from cornerfit.results.answers import cell, number, wrapped
 
@@ -91,7 +92,9 @@ class Summary:
             + "</div>"
         )
 
-    __repr__ = __str__ = as_text
+    def __repr__(self) -> str:
+        return printable(self.as_text())
+
     _repr_html_ = as_html
 
 

@@ -66,7 +66,7 @@ def resolve(
 def require_limits(recipe: Recipe, what: str, otherwise: str = "") -> None:
     for side in recipe.partial_limits:
         raise CornerfitError(
-            f"{what} is about the outcome as recorded, so it needs the {side} limit of every row, and these data give "
+            f"{what} needs the {side} limit of every row, and these data give "
             "it "
             f"only for the censored ones. Pass it to the fit as {side}=, beside the flag. {otherwise}".strip()
         )

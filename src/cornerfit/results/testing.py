@@ -23,9 +23,11 @@ from cornerfit.inference.probit_contrast import probit_contrast
 from cornerfit.inference.restrictions import Reader
 from cornerfit.inference.specification import Keys, Statistic
 from cornerfit.models.likelihood import Likelihood
+from cornerfit.models.location_scale import NormalTailsError
 from cornerfit.models.tobit import Tobit
 from cornerfit.results.answers import Answer, inference_table
 from cornerfit.results.standard_errors import whole_number
+from cornerfit.results.targets import require_limits
 
 if TYPE_CHECKING:
     from cornerfit.results.fit import Fit
@@ -104,6 +106,7 @@ def run_test(
         )
     if reps is None:
         return result
+    require_limits(fit.recipe, "reps=")
     partial = fit.rows_needed().sample.request.partial is not None
     plain_rows = set(fit.recipe.responses) == {"y"} and "endogenous" not in fit.recipe.designs and not partial
     if design_keys(fit) is not None or not plain_rows or "entity" in fit.specification.options:
@@ -196,6 +199,8 @@ def normality_test(fit: Fit, method: str = "lm", reps: int | None = None, seed: 
     if choose("method", method, ("lm", "opg", "lr")) == "lr":
         return _against_t(fit, reps)
 
+    require_limits(fit.recipe, "This normality test", "Or pass method='lr'.")
+
     def compute(data: Dataset, estimate: Estimate) -> Statistic:
         return specification.lagrange(specification.non_normal(model, estimate), data, keys, method == "opg")
 
@@ -210,9 +215,7 @@ def _against_t(fit: Fit, reps: int | None) -> TestResult:
         )
     try:
         gain = fit.refit(dist="t", vcov=..., reps=..., seed=...).llf - fit.llf
-    except CornerfitError as error:
-        if "no heavier" not in str(error):
-            raise
+    except NormalTailsError:
         gain = 0.0
     return hypotheses.boundary_test("Normality (LR against t)", "the errors are normal", 2 * gain, 1)
 
@@ -228,6 +231,7 @@ def probit_test(fit: Fit, reps: int | None = None, seed: int = 0) -> TestResult:
         raise CornerfitError(
             "The probit test is for a Tobit with normal errors of constant scale. Use cf.lr_test or cf.vuong_test."
         )
+    require_limits(fit.recipe, "The probit test")
     estimation = fit.rows_needed()
     data = estimation.dataset(model).kept()
     if not data.count([LEFT, RIGHT]):

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from cornerfit.arguments import checked
 from cornerfit.data.frame import Frame
 from cornerfit.data.sample import Sample
 from cornerfit.engine import workers
@@ -28,6 +29,7 @@ _NAME = "vuong_test"
 _INDISTINGUISHABLE = 1e-14  # the variance of the rows' differences
 
 
+@checked
 def vuong_test(a: Fit, b: Fit) -> TestResult:
     """Test whether two non-nested models are equally close to the truth. A positive statistic favours `a`.
 

@@ -12,6 +12,7 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
+from cornerfit.arguments import checked
 from cornerfit.data import large
 from cornerfit.data.files.cells import Use
 from cornerfit.data.files.headers import find
@@ -217,6 +218,7 @@ def _to_pandas(table: Any) -> pd.DataFrame:
     return frame
 
 
+@checked
 def read(
     path: Location,
     columns: Sequence[str] | None = None,

@@ -18,6 +18,7 @@ from cornerfit.numerics import Array, Value
 from cornerfit.numerics.jet import Jet
 from cornerfit.results import predictions, targets
 from cornerfit.results.rows import Rows
+from cornerfit.results.standard_errors import whole_number
 
 if TYPE_CHECKING:
     from cornerfit.results.panel.fit import PanelFit
@@ -58,6 +59,7 @@ def entity_effects(fit: PanelFit) -> pd.DataFrame:
 def simulate(fit: PanelFit, data: Any, seed: int | None) -> pd.Series:
     model, entity, outcome = fit.model, fit.entity, targets.outcome_name(fit.recipe)
     assert isinstance(model, RandomEffects)
+    targets.require_limits(fit.recipe, "A simulated outcome")
     predictor = fit.predictor(model.default_target())
     history = [LAG + outcome, PERIOD] if fit.variant == "dynamic" and LAG + outcome in fit.params else []
 
@@ -74,7 +76,10 @@ def simulate(fit: PanelFit, data: Any, seed: int | None) -> pd.Series:
     location, left, right, high, low, *past = values.to_numpy()[usable].T
     keys = high.astype(np.int64) * 2**32 + low.astype(np.int64)
     index = {"location": location, "effect": fit.params["sigma_u"], "scale": np.log(fit.params["sigma_e"])}
-    jets, rng = {name: Jet.of(value) for name, value in index.items()}, np.random.default_rng(seed)
+    jets, rng = (
+        {name: Jet.of(value) for name, value in index.items()},
+        np.random.default_rng(None if seed is None else whole_number("seed", seed, 0)),
+    )
     latent = model.latent_draws(jets, {"entity": keys}, rng, len(keys))
     if history and len(keys):
         _feed_forward(latent, keys, past[1], past[0], fit.params[history[0]], left, right)

@@ -10,6 +10,7 @@ from typing import Any, NoReturn, Self, Unpack
 import numpy as np
 import pandas as pd
 
+from cornerfit.arguments import checked
 from cornerfit.data import panel
 from cornerfit.data.limits import missing_outcome
 from cornerfit.data.panel import INITIAL, LAG, MEAN, Lagged, Panel
@@ -123,6 +124,7 @@ class PanelFit(Fit):
             errors[self.parameters.names.index("sigma_u")] = self.record.statistics["sigma_u_error"]
         return errors
 
+    @checked
     def conf_int(self, alpha: float = 0.05, method: str = "normal") -> pd.DataFrame:
         """Confidence intervals. That of sigma_u is formed on the log scale, unless it reaches down to 0."""
         ends = super().conf_int(alpha, method)
