@@ -35,7 +35,7 @@ def test_the_error_names_the_row_that_dominates(donors, amount):
     with refuses("One row dominates: that with last = 400"):
         fit.effects()
     assert fit.means("probability")["estimate"].item() == pytest.approx((donors.gift > 0).mean(), abs=1e-3)
-    assert fit.diagnose().verdict != "hurdle"
+    assert "The model stands" not in " ".join(fit.diagnose().reasons)
     logged = cf.hurdle("gift ~ log(last)", donors, amount=amount)
     assert logged.means()["estimate"].item() == pytest.approx(donors.gift.mean(), rel=0.05)
 
@@ -46,6 +46,12 @@ def test_a_latent_mean_is_not_compared_with_recorded_values(rng, options):
     true = np.exp(2 + 0.5 * x + 0.5 * e)
     fit = cf.tobit("log(y) ~ x", {"x": x, "y": np.maximum(true, 20)}, **options)
     assert fit.means("latent", levels=True)["estimate"].item() == pytest.approx(true.mean(), rel=0.15)
+
+
+def test_zeros_that_lack_the_amounts_regressors_do_not_make_a_mean_absurd(donors):
+    donors["known"] = donors["last"].where(donors.gift > 0)
+    fit = cf.hurdle("gift ~ log(known)", donors, select="1", amount="gamma")
+    assert fit.means("conditional")["estimate"].item() == pytest.approx(donors.gift[donors.gift > 0].mean(), rel=0.02)
 
 
 def test_diagnose_and_compare_set_absurd_models_aside(donors):

@@ -309,7 +309,7 @@ def test_quotes_tell_a_level_na_from_a_missing_value(tmp_path):
     )
     assert cf.read(path).isna().to_numpy().tolist() == [[0, 0, 0, 1, 0], [1, 1, 1, 0, 0], [0, 0, 0, 0, 0]]
     assert cf.read(path, na=-99).e.isna().tolist() == [True, False, False]
-    with refuses("na=True must list"):
+    with refuses("na= of read.. takes text"):
         cf.read(path, na=True)
 
 
@@ -391,7 +391,7 @@ def test_a_lost_heading_is_not_taken_for_row_names(tmp_path):
     ("given", "message"),
     [
         ("y,x\n1,2\n", "text of a table"),
-        (io.StringIO("y,x"), "not as StringIO"),
+        (io.StringIO("y,x"), "takes text or a file's path"),
         ("a" * 5000, "no file"),
         ("", "no file"),
     ],

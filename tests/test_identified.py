@@ -172,9 +172,9 @@ def test_ratios_between_groups(data):
         ({"subset": "x > 99"}, "true in none"),
         ({"subset": "sise > 1"}, "Did you mean 'size'"),
         ({"subset": "size"}, "true or false"),
-        ({"subset": np.ones(600, bool)}, "condition as text"),
+        ({"subset": np.ones(600, bool)}, "takes text"),
         ({"by": "d", "contrast": "share"}, "'ratio'"),
-        ({"by": "d", "contrast": 2}, "'ratio'"),
+        ({"by": "d", "contrast": 2}, "takes True or False or text"),
     ],
 )
 def test_a_bad_subset_or_contrast_is_refused(data, asked, message):

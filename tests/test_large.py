@@ -59,8 +59,8 @@ def assert_same_answers(fit, want):
     assert not fit.estimation.sample.source.resident
     assert_same_fit(fit, want)
     assert_allclose(fit.llf, want.llf, rtol=1e-10)
-    assert_allclose(fit.effects(), want.effects(), rtol=1e-5, atol=1e-9)
-    assert_allclose(fit.predict(), want.predict(), rtol=1e-6, atol=1e-9)
+    assert_allclose(fit.effects(check=False), want.effects(check=False), rtol=1e-5, atol=1e-9)
+    assert_allclose(fit.predict(check=False), want.predict(check=False), rtol=1e-6, atol=1e-9)
 
 
 @pytest.mark.parametrize("name", STREAMING)

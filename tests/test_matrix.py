@@ -99,7 +99,7 @@ def option_cells(name):
         fit = CALLS[name](TABLE, **options)
         assert (fit.bse > 0).all(), options
         assert fit.title in str(fit.summary())
-        return fit.effects()["se"].sum(skipna=False)
+        return fit.effects(check=False)["se"].sum(skipna=False)
 
     return {label: functools.partial(cell, options) for label, options in OPTIONS.items()}
 

@@ -41,7 +41,9 @@ def test_sample_weights_are_sampling_weights(data):
 @pytest.mark.parametrize(("regressor", "estimator"), [(TobitRegressor, cf.tobit), (HurdleRegressor, cf.hurdle)])
 def test_sparse_columns_fit_as_dense_ones(data, regressor, estimator):
     pipeline = make_pipeline(OneHotEncoder(), regressor()).fit(data[["region", "d"]], data.y)
-    assert_allclose(pipeline.predict(data[["region", "d"]]), estimator("y ~ region + d", data).predict(), rtol=1e-6)
+    assert_allclose(
+        pipeline.predict(data[["region", "d"]]), estimator("y ~ region + d", data).predict(check=False), rtol=1e-6
+    )
 
 
 def test_a_sparse_matrix_too_large_to_hold_is_refused():

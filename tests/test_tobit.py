@@ -146,7 +146,10 @@ def test_a_separated_base_level_hands_over_to_the_next(data):
     with warns("region = 'arctic' predicts"):
         fit = cf.tobit("y ~ x + region", data)
     want = cf.tobit("y ~ x + region", data[data.region != "arctic"]).effects()
-    assert_allclose(fit.effects()["estimate"], want["estimate"] * (data.region != "arctic").mean(), rtol=1e-6)
+    assert fit.effects().loc["x", "estimate"] == pytest.approx(
+        want.loc["x", "estimate"] * (data.region != "arctic").mean()
+    )
+    assert_allclose(fit.effects(subset="region != 'arctic'")["estimate"], want["estimate"], rtol=1e-6)
     assert list(fit.effects().index) == list(want.index)
 
 

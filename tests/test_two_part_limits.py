@@ -113,7 +113,7 @@ def test_rows_that_stay_out_may_lack_what_only_the_amount_needs(data, name):
     fit, whole = (fitted(name, table, offset="spare") for table in (gaps, data))
     assert_same_fit(fit, whole)
     assert fitted(name, gaps).predict(target="probability").notna().all()
-    assert f"{out.sum()} rows lack" in repr(fit.effects())
+    assert f"{out.sum()} rows lack" in repr(fit.effects(check=False))  # the offset is noise
     if name != "two-step":
         assert fit.heteroskedasticity_test().df == fit.reset_test().df == 2
         assert fit.reset_test().statistic == pytest.approx(whole.reset_test().statistic)

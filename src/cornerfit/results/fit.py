@@ -128,7 +128,7 @@ class Fit(Estimates):
     ) -> Answer:
         """Partial effects, one for each variable of the data through every term that it enters.
 
-        A 0/1, boolean or categorical variable gets the change from its base level. Stata: `margins, dydx(*)
+        A variable with two values, or a category, gets the change from its base level. Stata: `margins, dydx(*)
         predict(ystar(0,.))`.
 
         Parameters
@@ -143,8 +143,10 @@ class Fit(Estimates):
             "slope", "elasticity" or "semielasticity".
         by
             One or more columns whose groups are averaged apart.
+        subset
+            A condition such as "d == 1", which picks among the fit's rows or those of `data`.
         contrast
-            With `by` or a list in `at`, give differences from the first group.
+            With `by` or a list in `at`, True gives differences from the first group, and "ratio" ratios to it.
         population
             Add the sampling variation of the rows to the errors.
         linked

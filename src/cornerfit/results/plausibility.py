@@ -50,6 +50,10 @@ def recorded_means(fit: Fit, target: Target) -> dict[str, Any]:
     if recipe is None:
         return {}
     predictor = replace(fit.predictor(target), recipe=recipe)
+    # If rows at the corner lack the amount's regressors, the complete rows are no sample of all, but the amounts are.
+    amounts_only = sample.request.partial is not None and _lacking(sample, predictor.variables)
+    if amounts_only:
+        predictor = replace(predictor, target=(target := replace(target, name="conditional")))
     regressors = [name for role in predictor.designs for name in recipe.designs[role].variables]
 
     def sums(frame: Frame) -> tuple[Any, ...] | None:
@@ -60,6 +64,8 @@ def recorded_means(fit: Fit, target: Target) -> dict[str, Any]:
         y = np.clip(seen["y"], rows.block.columns.get("left", -np.inf), rows.block.columns.get("right", np.inf))
         y = y if target.levels is None else np.exp(y * target.levels.unit) - target.levels.shift
         weight = (frame.numbers(weights) if weights else np.ones(frame.size)) * seen.get("selected", 1.0)
+        if amounts_only:
+            weight = weight * ~(censored_on("left", seen) | censored_on("right", seen))
         y, mean = (np.where(weight > 0, values, 0.0) for values in (y, rows.target(target, 0).value))
         squared, top = weight if frequency else weight**2, int(np.argmax(weight * mean))
         totals = [weight.sum(), weight @ y, weight @ mean, squared.sum(), squared @ y, squared @ y**2]
@@ -71,6 +77,10 @@ def recorded_means(fit: Fit, target: Target) -> dict[str, Any]:
     error = np.sqrt(max(second - 2 * mean * first + mean**2 * squares, 0.0)) / total
     dominant = list(top) if not share <= _DOMINATES * predicted else None
     return {"sample": mean, "error": error, "predicted": predicted / total, "dominant": dominant}
+
+
+def _lacking(sample: Sample, names: list[str]) -> bool:
+    return bool(sample.frames(names).sum(lambda frame: frame.size - frame.where(frame.complete(names)).size))
 
 
 def _described(frame: Frame, row: int, names: list[str]) -> str:
