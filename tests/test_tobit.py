@@ -141,11 +141,11 @@ def test_separated_rows_leave_the_fit_but_stay_in_averages(data):
     assert (fit.predict()[data.widow] == 0).all()
 
 
-def test_a_separated_base_level_hands_over_to_the_next(data):
+def test_a_separated_base_level_hands_over_to_the_one_that_loses_its_coefficient(data):
     data.loc[(data.y == 0) & (data.index < 50), "region"] = "arctic"
     with warns("region = 'arctic' predicts"):
         fit = cf.tobit("y ~ x + region", data)
-    want = cf.tobit("y ~ x + region", data[data.region != "arctic"]).effects()
+    want = cf.tobit("y ~ x + C(region, Treatment('west'))", data[data.region != "arctic"]).effects()
     assert fit.effects().loc["x", "estimate"] == pytest.approx(
         want.loc["x", "estimate"] * (data.region != "arctic").mean()
     )
