@@ -80,13 +80,29 @@ def test_a_family_of_functions_in_any_unit_moves_with_one_variable(rng, unit):
         ("age + I(age**2) + d", "I(age**2):d", lambda d: d.age**2 * d.d / 100),
         ("log(pay) + x", "log(pay):x", lambda d: (np.log(d.pay) * d.x).round(6)),
         ("x * d + e", "x:d:e", lambda d: d.x * d.d * d.e),
+        ("x + g", "x:I(1 * (g == 'c'))", lambda d: d.x * (d.g == "c")),
+        ("x + C(k)", "x:I(1 * (k == 98))", lambda d: d.x * (d.k == 98)),
     ],
 )
 def test_a_stored_product_may_have_a_typed_factor(rng, typed, term, stored):
-    table = people(rng).assign(stored=stored)
+    table = people(rng).assign(k=lambda d: d.g.map(ord), stored=stored)
     got, want = (cf.tobit(f"y ~ {typed} + {last}", table) for last in ("stored", term))
-    for asked in ({}, {"at": "mean"}):
+    for asked in ({}, {"by": "d"} if "C(k)" in typed else {"at": "mean"}):  # k == 98 is false at the mean of k
         assert_same_effects(got.effects(**asked), want.effects(**asked), 1e-3)
+
+
+def test_stored_interactions_with_every_level_of_a_typed_category(rng, tmp_path):
+    table = people(rng).assign(k=lambda d: d.g.map(ord))
+    for level in "bcd":
+        table[f"x{level}"], table[f"d{level}"] = table.x * (table.g == level), table.d * (table.g == level)
+    for category in ("g", "C(k)"):
+        cf.tobit(f"y ~ xb + xc + xd + x + {category} + d + db + dc + dd", table).save(tmp_path / "fit.json")
+        got, want = cf.load(tmp_path / "fit.json"), cf.tobit(f"y ~ (x + d) * {category}", table)
+        for asked in ({}, {"at": "mean"}):
+            assert_same_effects(got.effects(data=table, **asked).drop(["db", "dc", "dd"]), want.effects(**asked))
+        on = table[table.db == 1]
+        change = (got.predict(on) - got.predict(on.assign(db=0))).mean()
+        assert got.effects(variables="db", data=table)["estimate"].item() == pytest.approx(change)
 
 
 def test_columns_that_were_all_rounded_after_the_computing(rng):

@@ -171,7 +171,6 @@ class _Search:
     def _doubted(self, candidate: Candidate) -> Candidate:
         """x and its root are also a square and its root. What was computed has more digits, to its last bit."""
         name, link = candidate.name, candidate.link
-        curves = [curve for product in link.products for curve in product]
         own, sources = self.precisions[name], [self.precisions[source] for source in link.sources]
         exact = candidate.agreement == Agreement.EXACT
         units = sorted(precision.unit for precision in (own, *sources))
@@ -183,8 +182,8 @@ class _Search:
             not self._to_the_last_bit(name, link),
             any(_named_after(source, name) for source in link.sources),
             _long_shift(link),
-            any(curve.power < 1 or curve.function == "cbrt" for curve in curves),
-            any(curve.shift for curve in curves) or len(link.products) > 1,
+            any(curve.power < 1 or curve.function == "cbrt" for curve in link.curves),
+            any(curve.shift for curve in link.curves) or len(link.products) > 1,
         )
         return replace(candidate, doubts=doubts)
 
@@ -271,7 +270,7 @@ def _ratio_forms(above: str, below: str) -> Iterator[Form]:
 
 
 def _long_shift(link: Link) -> bool:
-    return any(curve.shift != float(f"{curve.shift:.4g}") for product in link.products for curve in product)
+    return any(curve.shift != float(f"{curve.shift:.4g}") for curve in link.curves)
 
 
 def _named_after(name: str, other: str) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Callable
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -17,15 +17,21 @@ _RAISED = {1: "", 2: "²", 3: "³", 4: "⁴"}
 
 
 class Curve(NamedTuple):
-    """function(variable + shift) ** power."""
+    """function(variable + shift) ** power. With a `level`, the variable is a category and stands for that dummy."""
 
     variable: str
     power: float = 1.0
     shift: float = 0.0
     function: Literal["", "log", "arcsinh", "cbrt"] = ""
+    level: Any = None
+
+    @property
+    def key(self) -> str:
+        """The name under which a `Lookup` gives its numbers."""
+        return self.variable if self.level is None else f"{self.variable}[{self.level}]"
 
     def at(self, values: Lookup) -> Jet:
-        x = Jet.of(values(self.variable))
+        x = Jet.of(values(self.key))
         x = x + self.shift if self.shift else x
         if self.function == "cbrt":
             root = np.cbrt(x.value)
@@ -35,7 +41,7 @@ class Curve(NamedTuple):
         return x if self.power == 1 else x**self.power
 
     def __str__(self) -> str:
-        inner = f"{self.variable} {_sign(self.shift)} {abs(self.shift):.6g}" if self.shift else self.variable
+        inner = f"{self.key} {_sign(self.shift)} {abs(self.shift):.6g}" if self.shift else self.key
         base = f"{self.function}({inner})" if self.function or self.shift else inner
         return base + _RAISED.get(self.power, f"^{self.power:.4g}")  # type: ignore[call-overload]
 
@@ -56,7 +62,11 @@ class Link(NamedTuple):
 
     @property
     def sources(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(curve.variable for product in self.products for curve in product))
+        return tuple(dict.fromkeys(curve.variable for curve in self.curves))
+
+    @property
+    def curves(self) -> list[Curve]:
+        return [curve for product in self.products for curve in product]
 
     def at(self, values: Lookup) -> Jet:
         terms = (product_at(product, values) * m for m, product in zip(self.multiples, self.products, strict=True))

@@ -10,7 +10,6 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from cornerfit.data.frame import Frame
 from cornerfit.data.links import Curve, Link
 from cornerfit.numerics import Array, Mask, Value
 
@@ -26,11 +25,12 @@ class DummySet(NamedTuple):
     full: bool
 
 
-def meetings(frame: Frame, values: Mapping[str, tuple[float, float]]) -> tuple[Array, int]:
+def meetings(columns: Sequence[Array], values: Mapping[str, tuple[float, float]]) -> tuple[Array, int]:
     """Among the rows that have all of these columns, each pair's count at their higher values; and those rows."""
-    frame = frame.where(frame.complete(values))
-    high = np.array([frame.numbers(name) == two[1] for name, two in values.items()], np.float32)
-    return np.dot(high, high.T).astype(float), frame.size
+    high = np.array([column == two[1] for column, two in zip(columns, values.values(), strict=True)], np.float32)
+    if gaps := [np.isnan(column) for column in columns if np.isnan(column.sum())]:
+        high = high[:, ~np.logical_or.reduce(gaps)]
+    return np.dot(high, high.T).astype(float), high.shape[1]
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -22,6 +23,7 @@ from cornerfit.numerics import Array
 from cornerfit.numerics.jet import Jet
 
 _ZERO = np.zeros(1)
+_MOST_LEVELS = 60  # of a category whose levels are tried as factors of stored products
 _MOST_TYPED = 500  # terms tried as factors of stored products
 
 
@@ -42,6 +44,11 @@ class Catalogue:
     @cached_property
     def set_of(self) -> dict[str, DummySet]:
         return {name: dummies for dummies in self.dummy_sets for name in dummies.members}
+
+    @cached_property
+    def level_dummies(self) -> dict[str, Curve]:
+        """The levels of categories that links use, by their keys."""
+        return {curve.key: curve for link in self.links.values() for curve in link.curves if curve.level is not None}
 
     def among(self, names: Collection[str], linked: bool = True) -> Catalogue:
         """That of some of the variables; without `linked`, each moves alone."""
@@ -74,6 +81,9 @@ class Catalogue:
             return None
         cell: dict[str, Any] = {}
         for curve in link.products[0]:
+            if curve.level is not None:
+                cell[curve.variable] = curve.level
+                continue
             two = self.variables[curve.variable].levels
             if self.variables[curve.variable].kind != "binary" or -curve.shift not in two:
                 return None
@@ -93,9 +103,19 @@ class Catalogue:
         return changed
 
     def _linked(self, name: str, frame: Frame, changed: Mapping[str, Column], given: Collection[str]) -> Jet:
-        def value(source: str) -> Jet:
+        def value(key: str) -> Jet:
+            source = self.level_dummies[key].variable if key in self.level_dummies else key
+            if key != source and source not in given and key in frame.averaged:
+                return Jet.of(frame.averaged[key])
             column = changed[source] if source in changed else frame.columns[source]
-            return column if isinstance(column, Jet) else Jet.of(Frame(frame.size, {source: column}).numbers(source))
+            return (
+                column
+                if isinstance(column, Jet)
+                else Jet.of(numbers(Frame(frame.size, {source: column}), self.level_dummies, key))
+            )
+
+        def ends(key: str) -> tuple[Any, ...]:
+            return (0, 1) if key in self.level_dummies else self.variables[key].levels
 
         def afresh(source: str, corner: Mapping[str, float]) -> Jet:
             if source in self.links and source not in given:
@@ -105,17 +125,36 @@ class Catalogue:
         def mixed(shared: Sequence[str], corner: Mapping[str, float]) -> Jet:
             if not shared:
                 return afresh(name, corner)
-            low, high = self.variables[shared[0]].levels
+            low, high = ends(shared[0])
             share = (value(shared[0]) - low) / (high - low)
             below, above = (mixed(shared[1:], {**corner, shared[0]: end}) for end in (low, high))
             return below + (above - below) * share
 
         # At the mean a dummy holds its share, which a chain of links must not square.
-        binary = (root for root in self.roots(name) if self.variables[root].kind == "binary")
         shared = [
-            r for r in binary if np.size(x := value(r).value) == 1 and np.ravel(x)[0] not in self.variables[r].levels
+            key
+            for key in self._dummies_in(name)
+            if np.size(x := value(key).value) == 1 and np.ravel(x)[0] not in ends(key)
         ]
         return mixed(shared, {}) if shared else self.links[name].at(value)
+
+    def _dummies_in(self, name: str) -> list[str]:
+        if name not in self.links:
+            return [name] if name in self.level_dummies or self.variables[name].kind == "binary" else []
+        return list(dict.fromkeys(key for curve in self.links[name].curves for key in self._dummies_in(curve.key)))
+
+
+def numbers(frame: Frame, level_dummies: Mapping[str, Curve], key: str) -> Array:
+    """A column, or the dummy of a category's level."""
+    if (curve := level_dummies.get(key)) is None:
+        return frame.numbers(key)
+    return _positions(frame.columns[curve.variable], [curve.level])
+
+
+def _positions(column: Column, levels: Sequence[Any]) -> Array:
+    """Each row's place among these levels, from 1; 0 for any other level, and NaN where it is missing."""
+    text, known = Text.of(column), {str(level): i for i, level in enumerate(levels, 1)}
+    return np.array([*(known.get(str(label), 0) for label in text.labels.values), np.nan])[text.codes]
 
 
 CATALOGUE_PARTS = (Catalogue, Variable, Link, Curve, DummySet)  # saved with a fit
@@ -149,14 +188,18 @@ def catalogue(sample: Sample, designs: Sequence[str], fixed: Collection[str] = (
     smooth = {name for f in factors if f.levels is None for name in syntax.smooth_variables(f.expression.tree)}
     worded = [name for name in names if name in sample.texts and name not in smooth and name not in declared]
     numeric = [name for name in names if name in smooth or name not in sample.texts]
+    narrow = {
+        name: f.levels for name, f in declared.items() if name in names and f.levels and len(f.levels) <= _MOST_LEVELS
+    }
 
     def look(frame: Frame) -> tuple[Any, ...]:
         undated = (name for name in numeric if getattr(frame.columns[name], "dtype", np.dtype(float)).kind != "M")
         columns = {name: frame.numbers(name) for name in undated}
+        probed = [*columns.values(), *(_positions(frame.columns[name], levels) for name, levels in narrow.items())]
         return (
             {name: _FewValues.of(column) for name, column in columns.items()},
             {name: Seen.of(Text.of(frame.columns[name])) for name in worded},
-            Probe.of(list(columns), list(columns.values())) if len(columns) > 1 else None,
+            Probe.of([*columns, *narrow], probed) if columns and len(probed) > 1 else None,
         )
 
     if not names:
@@ -178,10 +221,17 @@ def catalogue(sample: Sample, designs: Sequence[str], fixed: Collection[str] = (
     if probe is None:
         return Catalogue(variables)
     linkable = {name for name in few if name in smooth and variables[name].kind != "category"}
+    level_dummies, values = {}, list(probe.values[: len(few)])
+    for (name, levels), positions in zip(narrow.items(), probe.values[len(few) :], strict=True):
+        for position, level in enumerate(levels if variables[name].kind == "category" else (), 1):
+            if (curve := Curve(name, level=level)).key not in variables:
+                level_dummies[curve.key] = curve
+                values.append(1.0 * (positions == position))
+    typed = _typed([sample.recipe.designs[role] for role in designs])
     candidates = link_search.candidates(
-        list(few), probe.values, linkable, two_valued, _typed([sample.recipe.designs[role] for role in designs])
+        [*few, *level_dummies], np.array(values), linkable, {*two_valued, *level_dummies}, typed
     )
-    return _connected(variables, frames, candidates, two_valued, linkable)
+    return _connected(variables, frames, candidates, two_valued, level_dummies, linkable)
 
 
 def _typed(designs: Sequence[Design]) -> list[Product]:
@@ -203,26 +253,55 @@ def _connected(
     frames: Parts[Frame],
     candidates: Sequence[link_search.Candidate],
     two_valued: Mapping[str, Any],
+    level_dummies: Mapping[str, Curve],
     linkable: Collection[str],
 ) -> Catalogue:
     """One pass tries the candidates on all rows, and counts how the dummies meet."""
+    if two_valued.keys() & linkable:  # the levels come first, so that a dummy that repeats one is the copy
+        two_valued = {**dict.fromkeys(level_dummies, (0, 1)), **two_valued}
     if not candidates and len(two_valued) < 2:
         return Catalogue(variables)
 
     def look(frame: Frame) -> tuple[Any, ...]:
-        gaps = [candidate.largest_gap(frame.numbers) for candidate in candidates]
-        return [gaps], meetings(frame, two_valued) if two_valued else (np.empty((0, 0)), 0)
+        values = functools.cache(functools.partial(numbers, frame, level_dummies))
+        gaps = [candidate.largest_gap(values) for candidate in candidates]
+        return [gaps], meetings(list(map(values, two_valued)), two_valued) if two_valued else (np.empty((0, 0)), 0)
+
+    def with_levels(link: Link) -> Link:
+        def named(curve: Curve) -> Curve:
+            dummy = level_dummies.get(curve.variable)
+            return curve if dummy is None else curve._replace(variable=dummy.variable, level=dummy.level)
+
+        return link._replace(products=tuple(tuple(map(named, product)) for product in link.products))
 
     gaps, counts = frames.sum(look)
     dummies, position = Meetings(two_valued, *counts), {name: i for i, name in enumerate(variables)}
     proved = [(c, float(gap)) for c, gap in zip(candidates, np.max(gaps, axis=0), strict=True) if np.isfinite(gap)]
     # Where nothing else says which of two columns was made from the other, it is the later.
-    proved.sort(key=lambda entry: (entry[0].rank, -position[entry[0].name], entry[0].link.sources))
+    proved.sort(
+        key=lambda entry: (
+            entry[0].rank,
+            -position[entry[0].name],
+            not level_dummies.keys() & entry[0].link.sources,
+            entry[0].link.sources,
+        )
+    )
     ranked = [
         *dummies.copies(),
         *dummies.products(),
         *((candidate.name, candidate.link._replace(slack=2 * gap)) for candidate, gap in proved),
     ]
-    links = link_search.choose([(name, link) for name, link in ranked if name in linkable])
-    free = [name for name in two_valued if name not in links and variables[name].kind == "binary"]
+    ranked = [(name, with_levels(link)) for name, link in ranked if name in linkable]
+    # A treatment that starts in the second period is not a product of "any period but the first".
+    ranked = [
+        (name, link)
+        for name, link in ranked
+        if not any(c.shift and c.level is not None for c in link.curves) or name not in two_valued
+    ]
+    links = link_search.choose(ranked)
+    free = [
+        name
+        for name, variable in variables.items()
+        if name in two_valued and name not in links and variable.kind == "binary"
+    ]
     return Catalogue(variables, links, dummies.sets(free) if len(free) > 1 else ())

@@ -15,7 +15,7 @@ from cornerfit.data.expression import Expression
 from cornerfit.data.frame import Column, Frame, Text
 from cornerfit.data.levels import Seen
 from cornerfit.data.sample import Sample
-from cornerfit.data.variables import Catalogue
+from cornerfit.data.variables import Catalogue, numbers
 from cornerfit.engine.blocks import INSIDE, Block
 from cornerfit.engine.dataset import Dataset
 from cornerfit.engine.estimate import Scores
@@ -139,6 +139,8 @@ class Averaging:
                 sums["factor", factor.expression.text] = np.array(
                     [weight @ c.value for c in factor.columns(frame, False)]
                 )
+        for key in (dummies := self.catalogue.level_dummies):
+            sums["factor", key] = weight @ numbers(frame, dummies, key)
         for design in predictor.recipe.designs.values():
             if isinstance(design, Absorbed):
                 sums["factor", f"absorb={design.column}"] = design.matrix(frame).dot(weight)
@@ -151,7 +153,8 @@ class Averaging:
             name: np.array([total / weight]) for (kind, name), total in sums.items() if kind == "variable"
         }
         frame = Frame(1, means, {name: total / weight for (kind, name), total in sums.items() if kind == "factor"})
-        free = {name: mean for name, mean in means.items() if name not in self.catalogue.links}
+        at_shares = {curve.variable for curve in self.catalogue.level_dummies.values()}
+        free = {name: mean for name, mean in means.items() if name not in {*self.catalogue.links, *at_shares}}
         return self._totals(frame.assign(self.catalogue.follow(frame, free)), None, pinned=False)
 
     def over(self, sample: Sample) -> Averages:

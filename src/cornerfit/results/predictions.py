@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from cornerfit.data import screening
 from cornerfit.data.frame import Frame
 from cornerfit.data.sources import open_table
 from cornerfit.data.table import Table
+from cornerfit.data.variables import numbers
 from cornerfit.engine.blocks import Columns, rows_by_kind, take_columns
 from cornerfit.errors import CornerfitError, choose, warn
 from cornerfit.inference.hypotheses import critical
@@ -115,10 +117,11 @@ def predictions(
 
     links = {} if data is None else fit.catalogue.among(predictor.variables).links
     links = {name: link for name, link in links.items() if not fit.catalogue.cell(name)}  # those are set on purpose
+    level_dummies = fit.catalogue.level_dummies if links else {}
 
     def compute(frame: Frame) -> list[Value]:
         for name, link in links.items():
-            if not link.holds(frame.numbers(name), frame.numbers):
+            if not link.holds(frame.numbers(name), partial(numbers, frame, level_dummies)):
                 warn(
                     f"{name} was {link} in the fit's rows, but is not in these. It is used as given; recompute it if "
                     "it is stale."
