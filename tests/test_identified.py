@@ -67,6 +67,14 @@ def test_fixed_effects_share_the_base_too(closed):
     assert_allclose(fit.effects()["estimate"], fit.params)
 
 
+def test_a_unit_mean_that_was_left_out_holds_nothing_back():
+    table = shops("").assign(age=lambda d: d.person % 37 + d.year - 1980)
+    fit = cf.panel_tobit("y ~ x + age + C(year)", table, model="correlated", **PANEL)
+    assert "mean.age" not in fit.params
+    assert fit.effects("latent").loc["age", "estimate"] == pytest.approx(fit.params["age"])
+    assert fit.predict(table[table.year > 2001]).notna().all()
+
+
 def test_stored_dummies_whose_base_is_closed():
     table = shops("a")
     with warns("now measured from e"):
@@ -157,6 +165,11 @@ def test_a_subset_is_those_rows(data, asked):
 def test_the_sampling_error_of_a_subset_is_that_of_its_group(data):
     fit = cf.tobit("y ~ x + d", data, cluster="village")
     assert_allclose(fit.means(subset="d == 1", population=True), fit.means(by="d", population=True).iloc[[1]])
+
+
+def test_a_subset_may_learn_a_centre_from_the_rows(data):
+    fit = cf.tobit("y ~ x + d", data)
+    assert_allclose(fit.means(subset="center(size) > 0"), fit.means(data=data[data["size"] > data["size"].mean()]))
 
 
 def test_ratios_between_groups(data):

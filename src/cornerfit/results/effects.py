@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from cornerfit.data.conditions import parse_condition, truth
+from cornerfit.data.expression import Expression
 from cornerfit.data.frame import Frame, plain
 from cornerfit.data.request import Request
 from cornerfit.data.sample import Sample, settle
@@ -97,7 +98,8 @@ class _Asked:
         self.listed, self.settings = grid(self.at)
         self.subset = None if question.subset is None else parse_condition("subset", question.subset)
         self.sample = self._population()
-        self.subset = self.subset and self.subset.checked(self.sample.source.origin)
+        self.sample.source.require(self.subset.variables if self.subset else (), ", which subset= names")
+        self.subset = self.subset and self.subset.checked(self.sample.source.origin).settled(self._values_of)
         self.rows = self._rows_asked_about()
         self.notes = [
             f"{name} = {link}, so it moves with {listing(link.sources)}." for name, link in self.catalogue.links.items()
@@ -121,10 +123,13 @@ class _Asked:
         )
         return replace(settle(fit.prepared(table), request), recipe=fit.recipe)
 
+    def _values_of(self, expression: Expression) -> Array:
+        frames, names = self.sample.frames(expression.variables), expression.variables
+        return np.concatenate(frames.gather(lambda frame: expression.numbers(frame.where(frame.complete(names)))))
+
     def _rows_asked_about(self) -> int:
         if (subset := self.subset) is None:
             return self.sample.rows
-        self.sample.source.require(subset.variables, ", which subset= names")
         frames = self.sample.frames([*subset.variables, *self.predictor.variables[:1]])
         if not (rows := frames.sum(lambda frame: np.count_nonzero(truth(subset, frame, "subset") == 1))):
             among = "the fit's rows" if self.question.data is None else "the complete rows of data="

@@ -15,6 +15,7 @@ from cornerfit.models.base import Target
 from cornerfit.numerics import Array
 from cornerfit.numerics.jet import Jet
 from cornerfit.results.quantities import Change, Quantities, Quantity, State, scenarios
+from cornerfit.results.row_space import last_columns
 from cornerfit.results.rows import Predictor, Rows
 
 if TYPE_CHECKING:
@@ -38,12 +39,15 @@ def predictor(fit: Fit, target: Target) -> Predictor:
         none = np.empty((0, design.width))
         zero, constant = found.get(role, none), found.get(f"{role}.constant", none)
         # Where no relation says what stands in for a column, no change in it is identified.
-        explained = {np.flatnonzero(relation)[-1] for relation in (*zero, *constant) if relation.any()}
+        explained = {*last_columns(zero), *last_columns(constant)}
         separation = fit.separations.get(role)
         if separation and len(separation.directions) == len(separation.columns):
             explained |= set(separation.columns)
         if unexplained := [column for column in sorted(lost - explained) if design.products[column]]:
             constant = np.vstack([constant, np.eye(design.width)[unexplained]])
+        # The estimator's own columns, such as unit means, are simply not in the model once they are left out.
+        own = design.touched(fit.record.constructed)
+        zero, constant = (part[~np.isin(last_columns(part), own)] for part in (zero, constant))
         if len(zero) or len(constant):
             relations[role] = Relations(zero, constant)
     return replace(fit.predictor(target), relations=relations)
@@ -88,12 +92,18 @@ def settled(
     ]
 
     def compute(rows: Rows) -> Iterator[Quantity]:
+        recorded = rows.indices(0)
         for change in doubtful:
             for scenario in scenarios(rows, change, (*change.states, *change.spare), catalogue):
-                yield Quantity(Jet.of(1.0 * np.logical_not(scenario.status.certain_in(spaces))))
-                yield Quantity(Jet.of(1.0 * np.logical_not(scenario.status.unknown)))
+                status = scenario.status
+                same = [
+                    np.isclose(jet.value, recorded[index].value, rtol=1e-9) for index, jet in scenario.indices.items()
+                ]
+                moved = ~np.all(np.broadcast_arrays(*same), axis=0)
+                masks = ~status.certain_in(spaces), status.unknown, moved & ~status.unknown
+                yield from (Quantity(Jet.of(1.0 * mask)) for mask in masks)
 
-    shares = iter(average(Quantities((), [], compute)).reshape(-1, 2) if doubtful else ())
+    shares = iter(average(Quantities((), [], compute)).reshape(-1, 3) if doubtful else ())
     found = {}
     for change in doubtful:
         levels = {state.label: next(shares) for state in (*change.states, *change.spare)}
@@ -102,15 +112,15 @@ def settled(
 
 
 def _rebased(change: Change, shares: Mapping[str, Array], has_coefficient: Callable[[State], bool]) -> Change:
-    """`shares` are those of the rows that are not certain, and that are identified, at each level."""
+    """At each level, `shares` are those of the rows that are not certain, that are unknown, and that can move there."""
     states = (*change.states, *change.spare)
-    closed = {label for label, (uncertain, _) in shares.items() if uncertain == 0}
+    closed = {label for label, (uncertain, *_) in shares.items() if uncertain == 0}
     if len(closed) == len(states):  # these rows stay where they are at any level
         closed = set()
 
     def rank(state: State) -> tuple[bool, ...]:
-        identified = shares[state.label][1]
-        return state.label in closed, identified == 0, identified < 1 - 1e-12, has_coefficient(state)
+        _, unknown, reachable = shares[state.label]
+        return state.label in closed, unknown > 0 and reachable == 0, unknown > 0, has_coefficient(state)
 
     base = min(states, key=rank) if change.any_base else states[0]
     asked = [state for state in states if state.label in change.asked and state != base]

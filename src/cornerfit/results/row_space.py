@@ -42,6 +42,11 @@ class Standing(NamedTuple):
     loads: Loads
 
 
+def last_columns(relations: Array) -> list[int]:
+    """For each relation, the column that was left out because of it."""
+    return [int(np.flatnonzero(relation).max(initial=-1)) for relation in relations]
+
+
 class RowSpace:
     """One equation's relations. Those of a `redundant` column are taken to hold through any change: it follows."""
 
@@ -55,8 +60,7 @@ class RowSpace:
         self.combinations = np.vstack(parts)
         kinds = np.repeat(np.arange(len(parts)), [len(part) for part in parts])
         self._directions, self._everywhere, self._zero, self._constant = (kinds == kind for kind in range(len(parts)))
-        own = [np.flatnonzero(combination)[-1] if combination.any() else -1 for combination in self.combinations]
-        self._follows = np.isin(own, list(redundant)) & ~self._directions
+        self._follows = np.isin(last_columns(self.combinations), list(redundant)) & ~self._directions
         self._ways = separation.ways if separation else ()
 
     def loads(self, design: Array, without: Collection[int] = ()) -> Loads:
