@@ -71,7 +71,7 @@ def dask(folder):
     from distributed import Client, LocalCluster
 
     import cornerfit as cf
-    from cornerfit.engine.dask_parts import DaskParts
+    from cornerfit.engine.passes.dask_parts import DaskParts
 
     files, computed, sizes = parquet_files(folder / "short", 8), DaskParts._computed, []
 

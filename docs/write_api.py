@@ -4,9 +4,9 @@ import inspect
 from pathlib import Path
 
 import cornerfit as cf
-from cornerfit import api
-from cornerfit.api._options import Options
+from cornerfit import families
 from cornerfit.cli.options import described
+from cornerfit.estimation.options import Options
 from cornerfit.results.fit import RESULTS
 
 PAGE = Path(__file__).with_name("api.md")
@@ -32,7 +32,7 @@ def page():
         "# API",
         "Written from the docstrings. Bad input raises `cf.CornerfitError`; warnings are `cf.CornerfitWarning`.",
     ]
-    parts += ["## Estimators", *(entry(f"cf.{name}", api.estimator(name)) for name in api.estimator_names())]
+    parts += ["## Estimators", *(entry(f"cf.{name}", families.estimator(name)) for name in families.estimator_names())]
     parts += [
         entry("**options", Options),
         "## Functions",
@@ -45,7 +45,7 @@ def page():
             for name in vars(result)
             if not name.startswith("_") and (name.endswith("_test") or not hasattr(cf.Fit, name))
         ]
-        if result is not cf.Fit and result.__module__.startswith("cornerfit.results") and own:
+        if result is not cf.Fit and result.__module__.startswith("cornerfit.") and own:
             parts += [f"## {title}", *(entry(f"fit.{name}", getattr(result, name)) for name in own)]
     return "\n\n".join(parts) + "\n"
 

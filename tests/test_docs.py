@@ -39,10 +39,10 @@ def test_the_api_page_is_current():
 NEW_MODEL = """
 import sys, numpy as np, statsmodels.api as sm, statsmodels.formula.api as smf
 import cornerfit as cf
-from cornerfit import api, cli
-from cornerfit.data import large
-api.__path__.append(".")
-api.estimator_names.cache_clear()
+from cornerfit import families, cli
+from cornerfit.data.tables import large
+families.__path__.append(".")
+families.estimator_names.cache_clear()
 mroz, formula = cf.datasets.mroz(), "inlf ~ educ + age + kidslt6"
 family = sm.families.Binomial(sm.families.links.CLogLog())
 want = smf.glm(formula, mroz, family=family).fit(method="newton", cov_type="HC0")

@@ -6,7 +6,7 @@ import warnings
 from pathlib import Path
 
 import cornerfit as cf
-from cornerfit.results.saving import VERSION
+from cornerfit.storage.saving import VERSION
 from tests.saved_cases import CASES, QUESTIONS, numbers, table
 
 if __name__ == "__main__":

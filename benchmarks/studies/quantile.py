@@ -8,7 +8,7 @@ from scipy import stats
 import cornerfit as cf
 from benchmarks.simulation import Rate, Study, estimate, right, size
 from benchmarks.studies.tobit import FORMULA, observed, regressors
-from cornerfit.results.hausman import hausman_test
+from cornerfit.families.censored.hausman import hausman_test
 
 ORDER = 5
 COVERAGE = (0.92, 0.97)

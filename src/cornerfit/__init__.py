@@ -8,31 +8,31 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from cornerfit import api
+from cornerfit import families
 from cornerfit._version import __version__ as __version__
 from cornerfit.errors import CornerfitError, CornerfitWarning
 
 if TYPE_CHECKING:
     from cornerfit import datasets as datasets
-    from cornerfit.api.interval import interval as interval
-    from cornerfit.api.ols import ols as ols
-    from cornerfit.api.probit import probit as probit
-    from cornerfit.api.tobit import tobit as tobit
+    from cornerfit.families.binary.probit import probit as probit
+    from cornerfit.families.censored.interval import interval as interval
+    from cornerfit.families.censored.tobit import tobit as tobit
+    from cornerfit.families.mean.ols import ols as ols
     from cornerfit.results.fit import Fit as Fit
     from cornerfit.results.nesting import lr_test as lr_test
 
 _HOMES = {
     "Fit": "results.fit",
-    "compare": "api._compare",
-    "load": "api._load",
+    "compare": "families.two_part.compare",
+    "load": "families.load",
     "lr_test": "results.nesting",
-    "read": "data.files",
+    "read": "data.files.opening",
     "table": "results.tables",
     "vuong_test": "results.vuong",
 }
 _MODULES = ("datasets", "sklearn")
 __all__ = ["CornerfitError", "CornerfitWarning"]
-__all__ += [*api.estimator_names(), *_HOMES, "datasets"]
+__all__ += [*families.estimator_names(), *_HOMES, "datasets"]
 
 
 def __getattr__(name: str) -> Any:
@@ -40,8 +40,8 @@ def __getattr__(name: str) -> Any:
         return importlib.import_module(f"{__name__}.{name}")
     if name in _HOMES:
         return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
-    if name in api.estimator_names():
-        return api.estimator(name)
+    if name in families.estimator_names():
+        return families.estimator(name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any, NoReturn, TextIO
 
 import cornerfit
-from cornerfit import api
+from cornerfit import families
 from cornerfit.errors import CornerfitError, suggestion
 
 _EXAMPLE = """example:
@@ -37,9 +37,11 @@ class Parser(argparse.ArgumentParser):
 
 def _commands() -> dict[str, str]:
     """Each command with the first line of its module, which is read without importing it."""
-    folder = Path(api.__file__).parent
-    files = {name: folder / f"{name}.py" for name in api.estimator_names()}
-    files |= {"compare": folder / "_compare.py", "predict": Path(__file__).with_name("predict.py")}
+    folder = Path(families.__file__).parent
+    files = {
+        name: folder.joinpath(*families.home(name).split(".")).with_suffix(".py") for name in families.estimator_names()
+    }
+    files |= {"compare": folder / "two_part" / "compare.py", "predict": Path(__file__).with_name("predict.py")}
     return {
         name: (ast.get_docstring(ast.parse(file.read_text("utf-8"))) or "").partition("\n")[0]
         for name, file in files.items()
@@ -52,7 +54,7 @@ def _dispatch(arguments: Sequence[str]) -> None:
         from cornerfit.cli import predict
 
         return predict.run(arguments[1:])
-    if name in (*api.estimator_names(), "compare"):
+    if name in (*families.estimator_names(), "compare"):
         from cornerfit.cli import estimate
 
         return estimate.run(name, getattr(cornerfit, name), arguments[1:])

@@ -9,7 +9,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from pathlib import Path
 
 from cornerfit.errors import CornerfitError
-from cornerfit.results.output import Location, writable
+from cornerfit.writing.output import Location, writable
 
 
 def require_apart(outputs: Mapping[str, Location | None], inputs: Sequence[Location]) -> None:

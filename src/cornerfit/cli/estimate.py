@@ -8,11 +8,11 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from cornerfit.api._options import Options
 from cornerfit.cli import Parser, formats, options
 from cornerfit.cli.destinations import require_apart
-from cornerfit.data.files import FileOptions
+from cornerfit.data.files.opening import FileOptions
 from cornerfit.errors import CornerfitError
+from cornerfit.estimation.options import Options
 from cornerfit.results.fit import Fit
 from cornerfit.results.tables import table, table_suffix
 

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cornerfit.results.answers import Answer, label
-from cornerfit.results.diagnosis import Diagnosis
+from cornerfit.answers.answer import Answer, label
+from cornerfit.answers.tests.diagnosis import Diagnosis
 from cornerfit.results.fit import Fit
-from cornerfit.results.output import as_text_cell
 from cornerfit.results.tables import table
+from cornerfit.writing.output import as_text_cell
 
 
 @dataclass(frozen=True)

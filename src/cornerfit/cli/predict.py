@@ -15,19 +15,20 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from cornerfit.api._load import load
+from cornerfit.answers import predictions
 from cornerfit.cli import Parser, options
 from cornerfit.cli.destinations import require_apart
-from cornerfit.data.files import FileOptions, FileTable, StreamedTable
 from cornerfit.data.files.cells import Use
+from cornerfit.data.files.opening import FileOptions, FileTable, StreamedTable
 from cornerfit.data.files.parquet import SUFFIXES
-from cornerfit.data.sources import open_table
-from cornerfit.data.table import Table
-from cornerfit.engine import workers
+from cornerfit.data.files.sources import open_table
+from cornerfit.data.tables.table import Table
+from cornerfit.engine.passes import workers
 from cornerfit.errors import CornerfitError
+from cornerfit.estimation import targets
+from cornerfit.families.load import load
 from cornerfit.numerics import Array
-from cornerfit.results import predictions, targets
-from cornerfit.results.output import as_text_cell, atomically
+from cornerfit.writing.output import as_text_cell, atomically
 
 
 def _tables(pieces: Iterable[Array], names: Sequence[str], kept: Any) -> Iterator[Any]:

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cornerfit.engine.absorb.dummies import Dummies
 from cornerfit.engine.blocks import Block
-from cornerfit.engine.dummies import Dummies
 from cornerfit.numerics import Array, Integers
 
 NOISE = 1e-9  # a combination of columns this small beside its own terms is zero

@@ -11,7 +11,7 @@ import numpy as np
 from cornerfit.engine import blocks
 from cornerfit.engine.basis import Basis
 from cornerfit.engine.blocks import Block
-from cornerfit.engine.parts import LocalParts, Parts
+from cornerfit.engine.passes.parts import LocalParts, Parts
 from cornerfit.numerics import Array
 
 MAX_ITERATIONS = 200

@@ -7,16 +7,17 @@ from typing import TypeVar
 
 import numpy as np
 
-from cornerfit.engine import blocks, workers
+from cornerfit.engine import blocks
 from cornerfit.engine.blocks import Block
 from cornerfit.engine.dataset import Dataset
 from cornerfit.engine.estimate import Estimate
-from cornerfit.engine.groups import joint_key
 from cornerfit.engine.indices import Indices
+from cornerfit.engine.passes import workers
+from cornerfit.engine.passes.groups import joint_key
 from cornerfit.errors import CornerfitError
+from cornerfit.estimation.model import Model
 from cornerfit.inference.covariance import Covariance, Errors, refuse_single_cluster
 from cornerfit.inference.meat import LonelyStratumError
-from cornerfit.models.base import Model
 from cornerfit.numerics import Array, Integers
 
 T = TypeVar("T")

@@ -7,15 +7,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from cornerfit.engine import indices, newton
+from cornerfit.engine.absorb.levels import LevelSystem
 from cornerfit.engine.blocks import Block
 from cornerfit.engine.dataset import Dataset
 from cornerfit.engine.estimate import Estimate
 from cornerfit.engine.indices import Indices
-from cornerfit.engine.levels import LevelSystem
 from cornerfit.errors import CornerfitError, warn
+from cornerfit.estimation.likelihood import Likelihood
+from cornerfit.estimation.model import Model
 from cornerfit.inference.meat import meat, outer_product
-from cornerfit.models.base import Model
-from cornerfit.models.likelihood import Likelihood
 from cornerfit.numerics import Array, Integers
 
 NEGATIVE_VARIANCE = (

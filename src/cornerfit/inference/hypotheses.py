@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from cornerfit.console import printable
 from cornerfit.errors import CornerfitError
 from cornerfit.numerics import Array, Value
+from cornerfit.writing.console import printable
 
 
 def two_sided(z: Value, df: float | None = None) -> Value:

@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from cornerfit.engine import levels
+from cornerfit.engine.absorb import levels
 from cornerfit.engine.blocks import Block
 from cornerfit.engine.dataset import Dataset
 from cornerfit.engine.estimate import Estimate, Scores

@@ -11,7 +11,7 @@ from cornerfit.engine import blocks
 from cornerfit.engine.blocks import Block, Columns, take_columns
 from cornerfit.engine.dataset import Dataset
 from cornerfit.engine.estimate import Scores
-from cornerfit.engine.groups import GroupSums, joint_key, sum_by_code
+from cornerfit.engine.passes.groups import GroupSums, joint_key, sum_by_code
 from cornerfit.errors import CornerfitError
 from cornerfit.numerics import Array, Integers
 

@@ -12,18 +12,26 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 import pandas as pd
 
-from cornerfit.data.censoring import censored_on
-from cornerfit.data.frame import Frame
-from cornerfit.data.pileups import Extreme
+from cornerfit.answers.tests.diagnosis import (
+    PLAIN_ERRORS,
+    Diagnosis,
+    available,
+    believable,
+    conclude,
+    tabulate,
+    try_refit,
+)
+from cornerfit.answers.tests.missing_terms import with_missing_terms
+from cornerfit.data.outcome.censoring import censored_on
+from cornerfit.data.outcome.pileups import Extreme
+from cornerfit.data.tables.frame import Frame
 from cornerfit.errors import CornerfitError, listing
+from cornerfit.estimation.likelihood import Likelihood
+from cornerfit.estimation.location_scale import LocationScale
+from cornerfit.estimation.record import Specification
+from cornerfit.families.censored.hurdles import has_two_processes, hurdles
+from cornerfit.families.censored.models.tobit import Tobit
 from cornerfit.inference.hypotheses import TestResult, format_pvalue
-from cornerfit.models.likelihood import Likelihood
-from cornerfit.models.location_scale import LocationScale
-from cornerfit.models.tobit import Tobit
-from cornerfit.results.diagnosis import PLAIN_ERRORS, Diagnosis, available, believable, conclude, tabulate, try_refit
-from cornerfit.results.missing_terms import with_missing_terms
-from cornerfit.results.record import Specification
-from cornerfit.results.two_part import has_two_processes, hurdles
 
 if TYPE_CHECKING:
     from cornerfit.results.fit import Fit

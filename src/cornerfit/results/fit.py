@@ -11,35 +11,28 @@ from typing import Any, Self, TypeVar, Unpack
 import numpy as np
 import pandas as pd
 
+from cornerfit.answers import estimable, measures, plausibility, predictions
+from cornerfit.answers.answer import Answer
+from cornerfit.answers.effects import effects
+from cornerfit.answers.effects.effects import Averaged, question
+from cornerfit.answers.rows import Predictor
+from cornerfit.answers.tests import testing
+from cornerfit.answers.tests.diagnosis import PLAIN_ERRORS, Diagnosis
 from cornerfit.arguments import checked
-from cornerfit.data.table import Table
-from cornerfit.data.variables import Catalogue, catalogue
+from cornerfit.data.tables.table import Table
+from cornerfit.data.variables.catalogue import Catalogue, catalogue
+from cornerfit.display import plots, report
+from cornerfit.display.summary import Summary, summarise
 from cornerfit.errors import CornerfitError, quietly
+from cornerfit.estimation import standard_errors, targets
+from cornerfit.estimation.estimates import Estimates, public
+from cornerfit.estimation.model import Target
+from cornerfit.estimation.record import Estimation, Specification
+from cornerfit.families.censored import hausman
 from cornerfit.inference.hypotheses import TestResult
-from cornerfit.models.base import Target
-from cornerfit.results import (
-    effects,
-    estimable,
-    hausman,
-    measures,
-    nesting,
-    plausibility,
-    plots,
-    predictions,
-    report,
-    saving,
-    standard_errors,
-    targets,
-    testing,
-)
-from cornerfit.results.answers import Answer
+from cornerfit.results import nesting
 from cornerfit.results.diagnose import diagnose
-from cornerfit.results.diagnosis import PLAIN_ERRORS, Diagnosis
-from cornerfit.results.effects import Averaged, question
-from cornerfit.results.estimates import Estimates, public
-from cornerfit.results.record import Estimation, Specification
-from cornerfit.results.rows import Predictor
-from cornerfit.results.summary import Summary, summarise
+from cornerfit.storage import saving
 
 T = TypeVar("T")
 Variables = str | Sequence[str] | Mapping[str, Any] | None

@@ -7,14 +7,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from cornerfit.arguments import checked
-from cornerfit.data.frame import Frame, Text
-from cornerfit.engine import rank, workers
+from cornerfit.data.tables.frame import Frame, Text
+from cornerfit.engine import rank
 from cornerfit.engine.blocks import INSIDE, Block
 from cornerfit.engine.dataset import Dataset
-from cornerfit.engine.groups import joint_key
+from cornerfit.engine.passes import workers
+from cornerfit.engine.passes.groups import joint_key
 from cornerfit.errors import CornerfitError
+from cornerfit.estimation.likelihood import Likelihood
 from cornerfit.inference.hypotheses import TestResult, boundary_test
-from cornerfit.models.likelihood import Likelihood
 
 if TYPE_CHECKING:
     from cornerfit.results.fit import Fit

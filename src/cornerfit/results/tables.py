@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from cornerfit.answers.answer import Answer, ErrorsNote
 from cornerfit.arguments import checked
-from cornerfit.console import printable
+from cornerfit.display import table_formats
+from cornerfit.display.summary import section_title
+from cornerfit.display.table_formats import Entry, Grid
 from cornerfit.errors import CornerfitError, choose, listing, suggestion
-from cornerfit.results import table_formats
-from cornerfit.results.answers import Answer, ErrorsNote
-from cornerfit.results.output import Location, atomically, writable, write_text
-from cornerfit.results.summary import section_title
-from cornerfit.results.table_formats import Entry, Grid
+from cornerfit.writing.console import printable
+from cornerfit.writing.output import Location, atomically, writable, write_text
 
 if TYPE_CHECKING:
     from cornerfit.results.fit import Fit

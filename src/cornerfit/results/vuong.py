@@ -7,20 +7,20 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from cornerfit.answers.tests.testing import design_keys
 from cornerfit.arguments import checked
-from cornerfit.data.frame import Frame
-from cornerfit.data.sample import Sample
-from cornerfit.engine import workers
+from cornerfit.data.sample.sample import Sample
+from cornerfit.data.tables.frame import Frame
 from cornerfit.engine.blocks import INSIDE, Block, Columns
 from cornerfit.engine.dataset import Dataset
 from cornerfit.engine.estimate import Scores
+from cornerfit.engine.passes import workers
 from cornerfit.errors import CornerfitError
+from cornerfit.estimation.likelihood import Likelihood
 from cornerfit.inference.hypotheses import TestResult, two_sided
 from cornerfit.inference.meat import meat, outer_product
-from cornerfit.models.likelihood import Likelihood
 from cornerfit.numerics import Array
 from cornerfit.results.nesting import nesting, require_fit, require_same_rows
-from cornerfit.results.testing import design_keys
 
 if TYPE_CHECKING:
     from cornerfit.results.fit import Fit

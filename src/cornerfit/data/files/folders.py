@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from cornerfit.data.files import delta
-from cornerfit.data.frame import EXACT_INTEGERS
+from cornerfit.data.tables.frame import EXACT_INTEGERS
 from cornerfit.errors import CornerfitError
 
 SUFFIXES = (".parquet", ".pq", ".parq")

@@ -12,8 +12,8 @@ from pyarrow import compute, parquet
 
 from cornerfit.data.files import folders
 from cornerfit.data.files.reader import Reader, reading
-from cornerfit.data.stamps import Stamp, stamp_of
-from cornerfit.data.table import pandas_types, stored_index
+from cornerfit.data.tables.stamps import Stamp, stamp_of
+from cornerfit.data.tables.table import pandas_types, stored_index
 from cornerfit.errors import CornerfitError
 
 SUFFIXES = folders.SUFFIXES

@@ -9,7 +9,7 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import Any
 
-from cornerfit.data.stamps import Stamp, stamp_of
+from cornerfit.data.tables.stamps import Stamp, stamp_of
 from cornerfit.errors import CornerfitError
 
 

@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 
 from cornerfit.data.files.reader import Reader
-from cornerfit.data.table import declared_categories, stored_index
+from cornerfit.data.tables.table import declared_categories, stored_index
 from cornerfit.errors import extra
 
 # A year is its number. Stata counts 52 weeks to every year, so as dates its weeks would not be evenly spaced.

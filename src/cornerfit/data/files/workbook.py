@@ -13,7 +13,7 @@ import pyarrow as pa
 from cornerfit.data.files import headers
 from cornerfit.data.files.cells import EXACT, Notation, Use, decimal_mark
 from cornerfit.data.files.sheet import Sheet
-from cornerfit.data.frame import plain
+from cornerfit.data.tables.frame import plain
 from cornerfit.errors import CornerfitError, extra, listing, suggestion, warn
 
 SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")

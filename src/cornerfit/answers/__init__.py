@@ -1,0 +1,1 @@
+"""Predictions, effects and tests, as functions of a fitted state."""

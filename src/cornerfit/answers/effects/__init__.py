@@ -1,0 +1,1 @@
+"""Partial effects and average predictions."""

@@ -1,0 +1,208 @@
+"""Averages of row quantities over a population, by group and at chosen values, with their gradients."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cornerfit.answers.effects.quantities import Quantities, Quantity
+from cornerfit.answers.rows import Predictor, Rows
+from cornerfit.data.formula.absorbed import Absorbed
+from cornerfit.data.formula.conditions import truth
+from cornerfit.data.formula.expression import Expression
+from cornerfit.data.formula.levels import Seen
+from cornerfit.data.sample.sample import Sample
+from cornerfit.data.tables.frame import Column, Frame, Text
+from cornerfit.data.variables.catalogue import Catalogue, numbers
+from cornerfit.engine.blocks import INSIDE, Block
+from cornerfit.engine.dataset import Dataset
+from cornerfit.engine.estimate import Scores
+from cornerfit.engine.passes.parts import Parts
+from cornerfit.errors import CornerfitError
+from cornerfit.inference.meat import meat
+from cornerfit.numerics import Array, Integers, Mask, jet
+from cornerfit.numerics.jet import Jet
+
+MAX_GROUPS = 500
+Key = tuple[Any, ...]
+
+
+class Averages(NamedTuple):
+    """Estimates and gradients for each (group, setting, quantity), in that order."""
+
+    groups: list[Key]
+    estimates: Array
+    gradients: Array
+    weights: Array  # of the rows in each average
+    known: Mask  # whether it has such rows, and is identified in all of them
+    skips: Mask  # whether some rows are no part of it
+    rows: int
+
+
+@dataclass(frozen=True)
+class Averaging:
+    """`settings` are the combinations of values to fix; `at_mean` takes one row of means in place of the average."""
+
+    predictor: Predictor
+    catalogue: Catalogue
+    quantities: Quantities
+    weights: str | None
+    by: tuple[str, ...] = ()
+    settings: Sequence[Mapping[str, Column]] = ({},)
+    at_mean: bool = False
+    subset: Expression | None = None
+
+    def frames(self, sample: Sample, more: Sequence[str] = ()) -> Parts[Frame]:
+        needed = [*self.predictor.variables, *self.by]
+        frames = sample.frames(
+            [*needed, *filter(None, [self.weights]), *(self.subset.variables if self.subset else ()), *more]
+        )
+        # The estimation rows are complete, but for an equation that they do not enter and columns outside the model.
+        doubtful = needed if sample.request.partial else self.by
+        return frames.expand(lambda frame: [kept] if (kept := frame.where(frame.complete(doubtful))).size else [])
+
+    def _groups(self, frame: Frame) -> Iterator[tuple[Key, Integers | slice, Frame]]:
+        """Each group's key, positions and rows, within the subset."""
+        inside = None if self.subset is None else np.flatnonzero(truth(self.subset, frame, "subset") == 1)
+        if inside is not None and not (frame := frame.take(inside)).size:
+            return
+        if not self.by:
+            yield (), slice(None) if inside is None else inside, frame
+            return
+        texts = [Text.of(frame.columns[name]) for name in self.by]
+        codes = np.ravel_multi_index([text.codes for text in texts], [len(text.labels.index) for text in texts])
+        order = np.argsort(codes, kind="stable")
+        starts = np.flatnonzero(np.diff(codes[order])) + 1
+        if len(starts) >= MAX_GROUPS:
+            raise CornerfitError(f"by={list(self.by)} makes more than {MAX_GROUPS} groups. Use a coarser column.")
+        for rows in np.split(order, starts):
+            key = tuple(text.labels.values[text.codes[rows[0]]] for text in texts)
+            yield key, rows if inside is None else inside[rows], frame.take(rows)
+
+    def _weight(self, frame: Frame) -> Array | None:
+        return frame.numbers(self.weights) if self.weights else None
+
+    def _rows(self, frame: Frame, pinned: bool = True) -> Iterator[Rows]:
+        for setting in self.settings:
+            changed = frame.assign(self.catalogue.follow(frame, setting))
+            yield Rows(self.predictor, changed, pinned, frame if setting else None)
+
+    def _totals(self, frame: Frame, weight: Array | None, pinned: bool = True) -> Array:
+        """For each quantity: the rows that are unknown and skipped, the weight of the rest, its sum and gradient."""
+        totals, whole = [], frame.size if weight is None else weight.sum()
+        for rows in self._rows(frame, pinned):
+            for quantity in self.quantities.compute(rows):
+                counted = 1.0 - quantity.skipped
+                unknown, skipped = np.count_nonzero(quantity.unknown * counted), np.count_nonzero(quantity.skipped)
+                used = (
+                    np.sum(np.broadcast_to(counted if weight is None else counted * weight, frame.size))
+                    if skipped
+                    else whole
+                )
+                totals.append(np.append([unknown, skipped, used], rows.total(_counted(quantity), weight)))
+        return np.array(totals)
+
+    def _sums(self, frame: Frame) -> Any:
+        sums = {}
+        for key, _, group in self._groups(frame):
+            sums[key] = (group.size, self._moments(group) if self.at_mean else self._totals(group, self._weight(group)))
+        return sums, {name: Seen.of(Text.of(frame.columns[name])) for name in self.by}
+
+    def _moments(self, frame: Frame) -> tuple[float, dict[tuple[str, str], Any]]:
+        """Sums of the numeric variables, and of the factors that have no value at a mean: categories take shares."""
+        predictor, weight = self.predictor, self._weight(frame)
+        weight = np.ones(frame.size) if weight is None else weight
+        if predictor.separations or predictor.relations:  # such rows have no index to speak of
+            rows = Rows(predictor, frame)
+            weight = weight * ~(rows.status.certain | rows.without_amount)
+        worded = {
+            name
+            for name, column in frame.columns.items()
+            if isinstance(column, Text) and column.stray_word() is not None
+        }
+        worded |= {
+            name for name, column in frame.columns.items() if getattr(column, "dtype", np.dtype(float)).kind == "M"
+        }
+        sums: dict[tuple[str, str], Any] = {
+            ("variable", name): weight @ frame.numbers(name) for name in predictor.variables if name not in worded
+        }
+        for factor in (factor for role in predictor.designs for factor in predictor.recipe.designs[role].factors):
+            if factor.levels is not None:
+                sums["factor", factor.expression.text] = np.bincount(
+                    factor.positions(frame), weight, len(factor.levels)
+                )
+            elif worded & set(factor.expression.variables):
+                sums["factor", factor.expression.text] = np.array(
+                    [weight @ c.value for c in factor.columns(frame, False)]
+                )
+        for key in (dummies := self.catalogue.level_dummies):
+            sums["factor", key] = weight @ numbers(frame, dummies, key)
+        for design in predictor.recipe.designs.values():
+            if isinstance(design, Absorbed):
+                sums["factor", f"absorb={design.column}"] = design.matrix(frame).dot(weight)
+        return float(weight.sum()), sums
+
+    def _at_mean(self, weight: float, sums: dict[tuple[str, str], Any]) -> Array:
+        if not weight:
+            return np.zeros((len(self.settings) * len(self.quantities.labels), 4 + self.predictor.layout.size))
+        means: dict[str, Column] = {
+            name: np.array([total / weight]) for (kind, name), total in sums.items() if kind == "variable"
+        }
+        frame = Frame(1, means, {name: total / weight for (kind, name), total in sums.items() if kind == "factor"})
+        at_shares = {curve.variable for curve in self.catalogue.level_dummies.values()}
+        free = {name: mean for name, mean in means.items() if name not in {*self.catalogue.links, *at_shares}}
+        return self._totals(frame.assign(self.catalogue.follow(frame, free)), None, pinned=False)
+
+    def over(self, sample: Sample) -> Averages:
+        found = self.frames(sample).sum(self._sums)
+        if found is None or not found[0]:
+            raise CornerfitError("No row has all the columns that this answer needs.")
+        sums, seen = found
+        ranks = [{level: i for i, level in enumerate(seen[name].levels)} for name in self.by]
+        groups = sorted(sums, key=lambda key: [rank[level] for rank, level in zip(ranks, key, strict=True)])
+        totals = np.concatenate([self._at_mean(*sums[key][1]) if self.at_mean else sums[key][1] for key in groups])
+        unknown, skipped, weights = totals[:, :3].T
+        known = (unknown == 0) & (weights > 0)
+        means = np.where(known[:, None], totals[:, 3:] / np.where(known, weights, 1.0)[:, None], 0.0)
+        rows = sum(sums[key][0] for key in groups)
+        return Averages(groups, means[:, 0], means[:, 1:], weights, known, skipped > 0, rows)
+
+    def at_parameters(self, values: Array) -> Averaging:
+        return replace(self, predictor=replace(self.predictor, values=values))
+
+    def sampling_covariance(self, sample: Sample, averages: Averages, keys: Mapping[str, str]) -> Array:
+        """The covariance that the averages owe to which rows were drawn, under the fit's clusters and strata."""
+        estimates = averages.estimates.reshape(len(averages.groups), -1)
+        weights = np.where(averages.known, averages.weights, np.inf).reshape(estimates.shape)
+        position = {key: i for i, key in enumerate(averages.groups)}
+
+        def deviations(frame: Frame) -> Block:
+            matrix = np.zeros((*estimates.shape, frame.size))
+            for key, where, group in self._groups(frame):
+                i, found = position[key], (q for rows in self._rows(group) for q in self.quantities.compute(rows))
+                for out, quantity, estimate, weight in zip(matrix[i], found, estimates[i], weights[i], strict=True):
+                    out[where] = np.where(quantity.skipped, 0.0, _counted(quantity).value - estimate) / weight
+            columns: dict[str, Any] = {role: frame.keys(name) for role, name in keys.items()}
+            columns |= {"weight": self._weight(frame)} if self.weights else {}
+            return Block(frame.size, INSIDE, {"deviations": matrix.reshape(-1, frame.size)}, columns)
+
+        data = Dataset(self.frames(sample, list(keys.values())).map(deviations), {}, frequency=sample.request.frequency)
+        return meat(data, lambda block: Scores(block.designs["deviations"]), frozenset(keys)).matrix
+
+
+def _counted(quantity: Quantity) -> Jet:
+    void = quantity.unknown | quantity.skipped
+    return jet.where(void, 0.0, quantity.value) if np.any(void) else quantity.value
+
+
+def grid(at: Mapping[str, Any]) -> tuple[list[str], list[dict[str, Any]]]:
+    """The variables given as lists, and every combination of the values."""
+    listed = [name for name, values in at.items() if np.ndim(values) > 0]
+    choices = [list(values) if name in listed else [values] for name, values in at.items()]
+    if not all(choices):
+        raise CornerfitError("A list in at= is empty. Give it at least one value.")
+    return listed, [dict(zip(at, values, strict=True)) for values in itertools.product(*choices)]

@@ -1,0 +1,87 @@
+"""How averages are laid out in an answer's table: by quantity and then by cell, alone or set against the first cell."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cornerfit.answers.effects.quantities import Quantities
+from cornerfit.errors import CornerfitError, listing
+from cornerfit.numerics import Array, Mask
+
+
+@dataclass(frozen=True)
+class Cells:
+    """A cell is a group of `by=` at one combination of the lists in `at=`. `names` are those of the keys' entries."""
+
+    asked: Quantities
+    names: Sequence[str]
+    keys: Sequence[tuple[Any, ...]]
+    contrast: bool | str
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.contrast, bool | np.bool_) or self._ratio):
+            raise CornerfitError(f"contrast= must be True (differences), 'ratio' or False, not {self.contrast!r}.")
+        if self.contrast and len(self.keys) < 2:
+            raise CornerfitError(
+                f"contrast={self.contrast!r} compares groups, so it needs by= or a list of values in at=."
+            )
+
+    @property
+    def _ratio(self) -> bool:
+        return isinstance(self.contrast, str) and self.contrast == "ratio"
+
+    @property
+    def null(self) -> float:
+        """The value that the tests are of."""
+        return 1.0 if self._ratio else 0.0
+
+    def index(self) -> pd.Index:
+        lone = self.asked.names == ("target",) and bool(self.names)
+        cells = self.keys[1:] if self.contrast else self.keys
+        keys = [(*(() if lone else label), *cell) for label in self.asked.labels for cell in cells]
+        names = [*(() if lone else self.asked.names), *self.names]
+        return (
+            pd.Index([key[0] for key in keys], name=names[0])
+            if len(names) == 1
+            else pd.MultiIndex.from_tuples(keys, names=names)
+        )
+
+    def _own_and_first(self, values: Any) -> tuple[Any, Any]:
+        """For each row of the table, its own cell's value and the first cell's."""
+        by_label = values.reshape(len(self.keys), len(self.asked.labels), *values.shape[1:]).swapaxes(0, 1)
+        own = by_label[:, 1:] if self.contrast else by_label
+        first = np.broadcast_to(by_label[:, :1], own.shape)
+        return own.reshape(-1, *values.shape[1:]), first.reshape(-1, *values.shape[1:])
+
+    def known(self, known: Mask) -> Mask:
+        own, first = self._own_and_first(known)
+        return np.asarray(own & first if self.contrast else own)
+
+    def estimates(self, averages: Array) -> Array:
+        own, first = self._own_and_first(averages)
+        with np.errstate(all="ignore"):
+            return np.asarray(own / first if self._ratio else own - first if self.contrast else own)
+
+    def derivative(self, averages: Array, known: Mask) -> Callable[[Array], Array]:
+        """The function that takes a matrix with a row for each average to one with a row for each of the table's."""
+        top, bottom = (part[:, None] for part in self._own_and_first(averages))
+        bottom = np.where(known[:, None], bottom, 1.0)
+
+        def arrange(matrix: Array) -> Array:
+            own, first = self._own_and_first(matrix)
+            return np.asarray(
+                (own - top / bottom * first) / bottom if self._ratio else own - first if self.contrast else own
+            )
+
+        return arrange
+
+    def notes(self) -> list[str]:
+        if not self.contrast:
+            return []
+        first = listing(f"{name} = {value}" for name, value in zip(self.names, self.keys[0], strict=True))
+        return [f"Ratios to {first}; the tests are of a ratio of 1." if self._ratio else f"Differences from {first}."]

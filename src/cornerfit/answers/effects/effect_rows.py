@@ -1,0 +1,90 @@
+"""The rows of a table of effects: those asked for, those that have an estimate, and what to say of the others."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Sequence
+from typing import Any
+
+from cornerfit.answers.effects import quantities
+from cornerfit.answers.effects.quantities import Change
+from cornerfit.data.variables.catalogue import Catalogue
+from cornerfit.errors import CornerfitError, listing
+from cornerfit.numerics import Mask
+
+
+class EffectRows:
+    """A variable that the user named must have an estimate. Any other that has none is named in a note."""
+
+    def __init__(
+        self,
+        variables: Any,
+        catalogue: Catalogue,
+        redundant: Collection[str],
+        settle: Callable[[list[Change]], list[Change]],
+    ) -> None:
+        self.catalogue, self.named = catalogue, variables is not None
+        self.wanted = quantities.variables_asked(variables, catalogue)
+        asked = quantities.changes_asked(self.wanted, catalogue)
+        self.steps = [c.variable for c in asked if not c.states and catalogue.variables[c.variable].kind == "step"]
+        asked = [change for change in asked if change.variable not in self.steps]
+        settled = settle([change for change in asked if change.variable not in redundant])
+        self.bases = [change.states[0].label for change in settled if change.states]
+        self.changes = [change for change in settled if change.labels]
+        self.owners = {
+            label: label if label in self.wanted else change.variable
+            for change in asked
+            for label in (change.asked if change.variable not in redundant and change.states else change.labels)
+        }
+        self._require({label for change in self.changes for label in change.labels})
+
+    def _require(self, given: Collection[str]) -> None:
+        answered = {self.owners[label] for label in (*given, *self.bases) if label in self.wanted or label in given}
+        if given and not (self.named and (self.steps or set(self.owners.values()) - answered)):
+            return
+        bases = [
+            f"{base} is the base from which the other dummies change." for base in self.bases if base in self.wanted
+        ]
+        raise CornerfitError(
+            " ".join([*self._without_estimate(given), *bases]) or "The model has no variable with an effect."
+        )
+
+    def shown(self, labels: Sequence[str], known: Mask) -> tuple[list[int], list[str]]:
+        """Of a table's rows, those whose label has an estimate in some cell, in the order asked for; and the notes."""
+        given = {label for label, has in zip(labels, known, strict=True) if has}
+        self._require(given)
+        position = {name: i for i, name in enumerate(self.wanted)}
+        rows = sorted(
+            (i for i, label in enumerate(labels) if label in given), key=lambda i: position[self.owners[labels[i]]]
+        )
+        return rows, self._without_estimate(given)
+
+    def _without_estimate(self, given: Collection[str]) -> list[str]:
+        notes = [
+            f"{name} enters only through steps, so it has no slope. Ask for a change, as in "
+            f"variables={{{name!r}: (a, b)}}."
+            for name in self.steps
+        ]
+        accounted = {*given, *self.bases}
+        if lost := [label for label in self.owners if label not in accounted]:
+            notes.append(
+                f"{listing(lost)}: no effect can be estimated, since a coefficient that it needs was left out. Where "
+                "only some rows need it, as beside an empty cell, subset= asks about the others."
+            )
+        return notes
+
+    def notes(self, kind: str) -> list[str]:
+        """What each discrete change is from and to."""
+        dummies, phrases, variables = [], [], self.catalogue.variables
+        for change in (change for change in self.changes if change.states):
+            name, start, end = change.variable, change.states[0].words, change.states[-1].words
+            if change.any_base:
+                phrases.append(f"{listing(change.labels) if name in self.catalogue.set_of else name} from {start}")
+            elif change.where_on:
+                phrases.append(f"{name} from {start} to {end}, in the rows where it is {variables[name].levels[1]}")
+            elif self.wanted[name] is None and variables[name].levels == (0, 1):
+                dummies.append(name)
+            else:
+                phrases.append(f"{name} from {start} to {end}")
+        phrases = [f"{listing(dummies)} from 0 to 1", *phrases] if dummies else phrases
+        what = "Discrete changes" if kind == "slope" else "Discrete changes in the target's log"
+        return [f"{what}: {'; '.join(phrases)}."] if phrases else []

@@ -1,0 +1,296 @@
+"""`effects`, `means` and `decompose`: from the user's question to a labelled table."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, TypedDict
+
+import numpy as np
+import pandas as pd
+
+from cornerfit.answers import absorbed_errors, estimable, predictions
+from cornerfit.answers.answer import Answer, ErrorsNote, inference_table
+from cornerfit.answers.effects import quantities
+from cornerfit.answers.effects.averages import Averages, Averaging, grid
+from cornerfit.answers.effects.cells import Cells
+from cornerfit.answers.effects.effect_rows import EffectRows
+from cornerfit.answers.effects.quantities import Change, Quantities, constant
+from cornerfit.answers.rows import Rows
+from cornerfit.data.files.sources import open_table
+from cornerfit.data.formula.conditions import parse_condition, truth
+from cornerfit.data.formula.expression import Expression
+from cornerfit.data.sample.request import Request
+from cornerfit.data.sample.sample import Sample, settle
+from cornerfit.data.tables.frame import Frame, plain
+from cornerfit.engine import indices
+from cornerfit.engine.absorb.levels import dense_part
+from cornerfit.engine.passes import workers
+from cornerfit.errors import CornerfitError, choose, count, listing, suggestion
+from cornerfit.estimation import targets
+from cornerfit.estimation.model import Target
+from cornerfit.estimation.standard_errors import column_names
+from cornerfit.numerics import Array, Mask
+
+if TYPE_CHECKING:
+    from cornerfit.results.fit import Fit
+
+_KINDS = {"slope": "effects on", "elasticity": "elasticities of", "semielasticity": "semi-elasticities of"}
+
+
+class Averaged(TypedDict, total=False):
+    """The keywords that all averaged answers share."""
+
+    subset: str | None
+    contrast: bool | str
+    population: bool
+    linked: bool
+    data: Any
+    alpha: float
+    method: str
+    quantile: float | None
+    levels: bool
+    check: bool
+
+
+@dataclass(frozen=True)
+class Question:
+    at: Any = "average"
+    by: Any = None
+    subset: str | None = None
+    contrast: bool | str = False
+    population: bool = False
+    linked: bool = True
+    data: Any = None
+    alpha: float = 0.05
+    method: str = "normal"
+
+
+def question(fit: Fit, target: str | None, at: Any, by: Any, options: Averaged) -> tuple[Target, Question]:
+    others: dict[str, Any] = dict(options)
+    if unknown := [name for name in others if name not in Averaged.__annotations__]:
+        raise CornerfitError(
+            f"There is no option {unknown[0]}= here. {suggestion(unknown[0], Averaged.__annotations__)}"
+        )
+    resolved = fit.resolve(target, others.pop("quantile", None), others.pop("levels", False), others.pop("check", True))
+    return resolved, Question(at, by, **others)
+
+
+class _Asked:
+    """A question, checked and set against a fit."""
+
+    def __init__(self, fit: Fit, target: Target, question: Question) -> None:
+        self.fit, self.question, self.predictor = fit, question, estimable.predictor(fit, target)
+        self.by = column_names("by", question.by, 5)
+        self.at: Mapping[str, Any] = question.at if isinstance(question.at, Mapping) else {}
+        self.at_mean = not isinstance(question.at, Mapping) and choose("at", question.at, ("average", "mean")) == "mean"
+        if self.at_mean and question.population:
+            raise CornerfitError("population=True is about an average over rows, so it clashes with at='mean'.")
+        self.catalogue = fit.catalogue.among(self.predictor.recipe.variables(self.predictor.designs), question.linked)
+        self.redundant = estimable.redundant(fit, self.predictor, self.catalogue)
+        following = {
+            role: {i for columns in self.redundant.values() for i in columns[role]} for role in self.predictor.spaces
+        }
+        self.predictor = replace(self.predictor, redundant=following)
+        for name in self.at:
+            quantities.require_variable(name, self.catalogue, "at", self.predictor.variables)
+            if name in self.redundant:
+                raise CornerfitError(
+                    f"{name} was left out as collinear, so it cannot be set apart from the others. Take it out of at=."
+                )
+        self.listed, self.settings = grid(self.at)
+        self.subset = None if question.subset is None else parse_condition("subset", question.subset)
+        self.sample = self._population()
+        self.sample.source.require(self.subset.variables if self.subset else (), ", which subset= names")
+        self.subset = self.subset and self.subset.checked(self.sample.source.origin).settled(self._values_of)
+        self.rows = self._rows_asked_about()
+        self.notes = [
+            f"{name} = {link}, so it moves with {listing(link.sources)}." for name, link in self.catalogue.links.items()
+        ]
+
+    def _population(self) -> Sample:
+        fit, data = self.fit, self.question.data
+        picking = self.subset.variables if self.subset else ()
+        if data is None:
+            sample = fit.rows_needed("data=").sample
+            sample.source.require(self.by, " to group by")
+            return sample
+        limits = {side: value for side, value in self.predictor.recipe.values.items() if side in ("left", "right")}
+        others = tuple(name for name in (*self.predictor.variables, *self.by) if name not in fit.recipe.limit_variables)
+        keys = fit.errors.keys if self.question.population else {}
+        request = Request(
+            {}, {}, limits, keys, fit.recipe.weights, "freq_weights" in fit.specification.options, also=others
+        )
+        table = open_table(
+            data, list(dict.fromkeys([*request.variables(), *picking])), [*fit.recipe.labels, *keys.values()]
+        )
+        return replace(settle(fit.prepared(table), request), recipe=fit.recipe)
+
+    def _values_of(self, expression: Expression) -> Array:
+        frames, names = self.sample.frames(expression.variables), expression.variables
+        return np.concatenate(frames.gather(lambda frame: expression.numbers(frame.where(frame.complete(names)))))
+
+    def _rows_asked_about(self) -> int:
+        if (subset := self.subset) is None:
+            return self.sample.rows
+        frames = self.sample.frames([*subset.variables, *self.predictor.variables[:1]])
+        if not (rows := frames.sum(lambda frame: np.count_nonzero(truth(subset, frame, "subset") == 1))):
+            among = "the fit's rows" if self.question.data is None else "the complete rows of data="
+            raise CornerfitError(f"subset={subset.text!r} is true in none of {among}. Check the condition.")
+        return int(rows)
+
+    def effect_rows(self, variables: Any, kind: str) -> EffectRows:
+        def average(asked: Quantities) -> Array:
+            averaging = replace(self._averaging(asked), by=(), at_mean=False)
+            return np.asarray(averaging.over(self.sample).estimates.reshape(len(self.settings), -1).mean(axis=0))
+
+        def settle_bases(changes: list[Change]) -> list[Change]:
+            return estimable.settled(self.fit, self.predictor, self.catalogue, changes, average)
+
+        rows = EffectRows(variables, self.catalogue, self.redundant, settle_bases)
+        self.notes += rows.notes(kind)
+        return rows
+
+    def _averaging(self, asked: Quantities) -> Averaging:
+        variables, weights = self.catalogue.variables, self.fit.recipe.weights
+        fixed = [{name: constant(name, value, variables.get(name)) for name, value in s.items()} for s in self.settings]
+        return Averaging(self.predictor, self.catalogue, asked, weights, self.by, fixed, self.at_mean, self.subset)
+
+    def blurred(self) -> Target:
+        """The target, with a quantile's typical error."""
+        target, fit = self.predictor.target, self.fit
+        if target.name != "quantile":
+            return target
+        predictor, spread = self.predictor, fit.covariance.root[: dense_part(self.predictor.layout).size]
+
+        def squares(frame: Frame) -> tuple[float, float] | None:
+            rows = Rows(predictor, frame.where(frame.complete(predictor.variables)))
+            if (
+                free := predictor.model.unclipped(replace(target, levels=None), rows.indices(1), rows.block.columns)
+            ) is None:
+                return None
+            weight = (
+                rows.frame.numbers(predictor.recipe.weights) if predictor.recipe.weights else np.ones(rows.frame.size)
+            )
+            moved = np.dot(spread.T, indices.row_gradients(dense_part(predictor.layout), rows.block, free.first))
+            return float(np.dot(np.square(moved), weight).sum()), float(weight.sum())
+
+        found = self.sample.frames([*predictor.variables, *filter(None, [fit.recipe.weights])]).sum(squares)
+        return target if found is None else replace(target, blur=float(np.sqrt(found[0] / found[1])))
+
+    def answer(self, asked: Quantities, title: str, effect_rows: EffectRows | None = None) -> Answer:
+        fit, question = self.fit, self.question
+        averaging = self._averaging(asked)
+        averages = averaging.over(self.sample)
+        values = [tuple(plain(setting[name]) for name in self.listed) for setting in self.settings]
+        keys = [(*group, *setting) for group in averages.groups for setting in values]
+        cells = Cells(asked, [*self.by, *self.listed], keys, question.contrast)
+        index, known = cells.index(), cells.known(averages.known)
+        estimate = np.where(known, cells.estimates(averages.estimates), 0.0)
+        if not np.isfinite(estimate).all():
+            raise CornerfitError(
+                f"The answer for {index[int(np.argmin(np.isfinite(estimate)))]} is not finite, as with the slope of "
+                "sqrt(x) at 0, the elasticity of a target that is 0 or less, or a ratio to 0. Ask for a finite change "
+                "in variables=, or for a difference."
+            )
+        arrange = cells.derivative(averages.estimates, known)
+        se = absorbed_errors.errors(fit, arrange(averages.gradients))
+        if question.population:
+            sampling = averaging.sampling_covariance(self.sample, averages, fit.errors.keys)
+            se = np.sqrt(se**2 + np.diag(arrange(arrange(sampling).T)))
+        table = inference_table(index, estimate - cells.null, se, question.alpha, fit.df_resid)
+        table[["estimate", "lower", "upper"]] += cells.null
+        if asked.names == ("target",) and not question.contrast:
+            fixed_limits = {side: at for side, at in self.predictor.recipe.values.items() if isinstance(at, float)}
+            low, high = predictions.bounds_of(self.predictor, fixed_limits)
+            table["lower"], table["upper"] = predictions.within(
+                estimate, table["upper"].to_numpy() - estimate, low, high
+            )
+        if (draws := fit.percentile_draws(question.method)) is not None:
+            if question.population:
+                raise CornerfitError("Percentile intervals hold the rows fixed, so they clash with population=True.")
+            again = workers.in_order(
+                lambda values: cells.estimates(averaging.at_parameters(values).over(self.sample).estimates), list(draws)
+            )
+            ends = [question.alpha / 2, 1 - question.alpha / 2]
+            table[["lower", "upper"]] = np.quantile(np.array(list(again)), ends, axis=0).T
+        table = self._shown(table, asked, known, effect_rows)
+        return Answer.of(table, title, [*self.notes, *cells.notes(), *self._closing_notes(averages)])
+
+    def _shown(
+        self, table: pd.DataFrame, asked: Quantities, known: Mask, effect_rows: EffectRows | None
+    ) -> pd.DataFrame:
+        """The table without the effects that have no estimate at all, and with NaN in other cells that have none."""
+        table.loc[~known] = np.nan
+        rows = list(range(len(table)))
+        if effect_rows is not None:
+            cells = len(table) // len(asked.labels)
+            rows, notes = effect_rows.shown([label[0] for label in asked.labels for _ in range(cells)], known)
+            self.notes += notes
+        elif not known.any():
+            raise CornerfitError(
+                "This average is not identified, since some of its rows need a coefficient that was left out, as "
+                "those of an empty cell do. Say with subset= which rows it is about, or group them with by=."
+            )
+        if not known[rows].all():
+            self.notes.append(
+                "An empty row has no estimate: its group lacks such rows, or needs a coefficient that was left out."
+            )
+        return table.iloc[rows]
+
+    def _closing_notes(self, averages: Averages) -> list[str]:
+        question, notes = self.question, []
+        if held := [f"{name} = {value}" for name, value in self.at.items() if name not in self.listed]:
+            notes.append(f"With {listing(held)} in every row.")
+        if self.sample.left_out and question.data is not None:
+            notes += [f"{phrase}." for phrase in self.sample.left_out]
+        if self.subset is not None:
+            notes.append(f"Over the {count(self.rows, 'row')} where {self.subset.text}.")
+        if self.predictor.target.name == "conditional" and averages.skips.any() and self.predictor.relations:
+            notes.append(
+                "Rows of a kind that never takes part have no amount, and count only where a change gives them one."
+            )
+        if lacking := self.rows - averages.rows:
+            notes.append(f"{count(lacking, 'row')} lack a column that this answer needs, and are not in the average.")
+        rows = "with the rows' sampling variation" if question.population else "rows held fixed"
+        interval = (
+            f"{100 * (1 - question.alpha):g}% {'percentile ' if question.method == 'percentile' else ''}intervals"
+        )
+        notes.append(ErrorsNote(f"Delta-method errors ({self.fit.vcov_description}; {rows}) and {interval}."))
+        return notes + targets.hidden_by_limit(self.fit, self.predictor.target)
+
+    def title(self, what: str) -> str:
+        words = f"{what} {targets.in_words(self.fit, self.predictor.target)}".strip()
+        return f"{words[0].upper()}{words[1:]}, at the mean" if self.at_mean else f"Average {words}"
+
+
+def effects(fit: Fit, target: Target, question: Question, variables: Any, kind: str) -> Answer:
+    choose("kind", kind, _KINDS)
+    asked = _Asked(fit, target, question)
+    rows = asked.effect_rows(variables, kind)
+    return asked.answer(
+        quantities.effects(asked.blurred(), rows.changes, asked.catalogue, kind), asked.title(_KINDS[kind]), rows
+    )
+
+
+def means(fit: Fit, target: Target, question: Question) -> Answer:
+    asked = _Asked(fit, target, question)
+    if not (asked.at or asked.at_mean):
+        asked.notes.clear()
+    return asked.answer(quantities.prediction(target, targets.short(target)), asked.title("prediction of"))
+
+
+def decompose(fit: Fit, target: Target, question: Question, variables: Any) -> Answer:
+    for name in ("probability", "conditional"):
+        if fit.model.refusal(replace(target, name=name)):
+            raise CornerfitError(
+                f"{fit.model.title} has no participation and amount to split an effect into. Use effects()."
+            )
+    asked = _Asked(fit, target, question)
+    rows = asked.effect_rows(variables, "slope")
+    asked.notes.append(
+        "Amount is the change among rows between the limits; participation comes from rows crossing one."
+    )
+    return asked.answer(
+        quantities.decomposition(target, rows.changes, asked.catalogue), asked.title("effects on"), rows
+    )

@@ -1,0 +1,90 @@
+"""How well a fit does: measures that cost a pass over the data or a refit, and so wait until they are asked for."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from cornerfit.answers.predictions import observed
+from cornerfit.answers.rows import Rows
+from cornerfit.data.tables.frame import Frame
+from cornerfit.errors import CornerfitError
+from cornerfit.estimation.likelihood import Likelihood
+from cornerfit.inference import hypotheses
+from cornerfit.inference.covariance import MODEL_BASED
+from cornerfit.inference.hypotheses import TestResult
+from cornerfit.numerics import Array
+
+if TYPE_CHECKING:
+    from cornerfit.results.fit import Fit
+
+NULL = "all slopes are zero"
+
+
+def agreement(fit: Fit) -> dict[str, float]:
+    """The squared correlation of y with its prediction, and the mean of each."""
+    target = fit.model.observed_target()
+    if (
+        target is None or target.name == "quantile" or fit.recipe.partial_limits
+    ):  # a quantile is not meant to match the mean
+        return {}
+    predictor, sample = fit.predictor(target), fit.rows_needed().sample
+    weights, partial = fit.recipe.weights, sample.request.partial is not None
+    names = [*predictor.variables, *fit.recipe.outcome_variables]
+
+    def moments(frame: Frame) -> list[tuple[float, Array, Array]]:
+        frame = frame.where(frame.complete(predictor.variables if fit.recipe.limits else names)) if partial else frame
+        if not frame.size:
+            return []
+        rows = Rows(predictor, frame)
+        columns = observed(predictor, rows)[0]
+        both = np.array(np.broadcast_arrays(columns["y"], rows.target(target, 0).value))
+        weight = frame.numbers(weights) if weights else np.ones(frame.size)
+        weight = weight * columns["selected"] if "selected" in columns and target.name == "conditional" else weight
+        both[:, weight == 0] = 0.0
+        mean = both @ weight / (weight.sum() or 1.0)
+        both -= mean[:, None]
+        return [(weight.sum(), mean, (both * weight) @ both.T)]
+
+    try:
+        parts = sample.frames([*names, *filter(None, [weights])]).sum(moments)
+    except CornerfitError:  # a t law may have no mean
+        return {}
+    totals, means, squares = map(np.array, zip(*parts, strict=True))
+    mean = totals @ means / totals.sum()
+    spread = squares.sum(axis=0) + ((means - mean).T * totals) @ (means - mean)
+    varies = spread[1, 1] > 1e-24 * totals.sum() * mean[1] ** 2
+    rsquared = spread[0, 1] ** 2 / (spread[0, 0] * spread[1, 1]) if varies else 0.0
+    return {"rsquared": float(rsquared), "sample_mean": float(mean[0]), "mean_prediction": float(mean[1])}
+
+
+def null_llf(fit: Fit) -> dict[str, Any]:
+    """The log-likelihood with an intercept alone, where that model is the plain restriction of this one."""
+    plain = isinstance(fit.model, Likelihood) and set(fit.recipe.designs) <= {"location", "scale"}
+    if not plain or fit.separations or "Intercept" not in fit.params or "entity" in fit.specification.options:
+        return {}
+    try:
+        formula = f"{fit.specification.formula.partition('~')[0]}~ 1"
+        return {"llf": fit.refit(formula=formula, vcov=..., cluster=..., strata=..., reps=..., seed=..., start=...).llf}
+    except CornerfitError:
+        return {}
+
+
+def test_of_slopes(fit: Fit) -> TestResult | None:
+    """The likelihood ratio where it is valid, and otherwise the Wald test with the fit's covariance."""
+    parameters = fit.parameters
+    slopes = [
+        position
+        for position, name, group in zip(parameters.listed, parameters.names, parameters.groups, strict=True)
+        if group.name == "location" and name != "Intercept"
+    ]
+    if not slopes:
+        return None
+    if fit.errors.kind in MODEL_BASED and (null := fit.remembered("null", null_llf)):
+        return TestResult.chi2("LR test", NULL, 2 * (fit.llf - null["llf"]), len(slopes))
+    try:
+        root = fit.covariance.root[slopes]
+        return hypotheses.wald("Wald test", NULL, parameters.values[slopes], root, fit.covariance.signs, fit.df_resid)
+    except CornerfitError:  # fewer clusters than slopes
+        return None

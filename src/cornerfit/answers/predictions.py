@@ -1,0 +1,231 @@
+"""Answers with one value for each row: predictions, residuals and simulated outcomes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from cornerfit.answers import absorbed_errors, estimable
+from cornerfit.answers.rows import Predictor, Rows
+from cornerfit.data.files.sources import open_table
+from cornerfit.data.sample import screening
+from cornerfit.data.tables.frame import Frame
+from cornerfit.data.tables.table import Table
+from cornerfit.data.variables.catalogue import numbers
+from cornerfit.engine.blocks import Columns, rows_by_kind, take_columns
+from cornerfit.errors import CornerfitError, choose, warn
+from cornerfit.estimation import targets
+from cornerfit.estimation.model import Target
+from cornerfit.estimation.standard_errors import whole_number
+from cornerfit.inference.hypotheses import critical
+from cornerfit.numerics import Array, Value
+from cornerfit.numerics.jet import Jet
+
+if TYPE_CHECKING:
+    from cornerfit.results.fit import Fit
+
+Compute = Callable[[Frame], Sequence[Value]]
+
+
+def by_row(
+    fit: Fit, data: Any, variables: Sequence[str], compute: Compute, width: int, optional: Sequence[str] = ()
+) -> tuple[Table, Iterator[Array]]:
+    """`compute` on the complete rows of each frame, as (rows × width) with NaN elsewhere.
+
+    Without `data` these are the rows of the fit's own table, and those that it left out are NaN.
+    """
+    screen = fit.rows_needed("data=").sample.screen if data is None else None
+    table = (
+        fit.rows_needed("data=").sample.source
+        if data is None
+        else fit.prepared(open_table(data, variables, fit.recipe.labels))
+    )
+    table.require(variables, ", which the model needs")
+    finite = set(variables) - fit.recipe.limit_variables
+
+    def of_frame(frame: Frame) -> Array:
+        both = (frame.complete(variables), screen.look(frame).keep if screen else None)
+        masks = [mask for mask in both if mask is not None]
+        keep = np.logical_and.reduce(masks) if masks else None
+        if screen is None:
+            screening.refuse_infinities(screening.count_infinities(frame, filter(frame.unusual, finite), keep))
+        values, usable = np.full((width, frame.size), np.nan), frame.where(keep)
+        for out, column in zip(values, compute(usable) if usable.size else (), strict=False):
+            out[slice(None) if keep is None else keep] = column
+        return values.T
+
+    names = list(dict.fromkeys([*variables, *optional, *(screen.reads if screen else ())]))
+    return table, table.frames(names, fit.recipe.frame_rows).stream(of_frame)
+
+
+def aligned(table: Table, pieces: Iterator[Array], columns: Sequence[str]) -> pd.DataFrame:
+    values = np.concatenate([np.empty((0, len(columns))), *pieces])
+    return table.align(pd.DataFrame(values, columns=list(columns), copy=False))
+
+
+def within(estimate: Value, half: Value, low: Value, high: Value) -> tuple[Value, Value]:
+    """An interval formed on the log or logit scale that the range implies, so that it stays inside."""
+    above, below = estimate - low, high - estimate
+    stretch = np.minimum(half / above + half / below, 700.0)
+    ends = []
+    for sign in (-1.0, 1.0):
+        both = low + (high - low) * special.expit(np.log(above / below) + sign * stretch)
+        one = np.where(np.isfinite(low), low + above * np.exp(sign * stretch), high - below * np.exp(-sign * stretch))
+        end = np.where(np.isfinite(low) & np.isfinite(high), both, one)
+        # A limit many errors away should not bend the interval, and its distance would cost digits.
+        end = np.where(stretch < 1e-6, estimate + sign * half, end)
+        ends.append(np.where((above > 0) & (below > 0), end, estimate))
+    return ends[0], ends[1]
+
+
+def bounds_of(predictor: Predictor, columns: Columns) -> list[Value]:
+    target = predictor.target
+    bounds = predictor.model.bounds(target, columns)
+    if target.levels is None or target.name in ("probability", "left", "right"):
+        return list(bounds)
+    return [np.exp(bound * target.levels.unit) - target.levels.shift for bound in bounds]
+
+
+def _identified(rows: Rows, columns: Sequence[Value]) -> list[Value]:
+    """NaN in the rows for which the fit has no estimate, such as those of an empty cell."""
+    unknown = rows.status.unknown
+    if not np.any(unknown):
+        return list(columns)
+    if not np.any(rows.without_amount):
+        warn(
+            "Some rows are NaN, since the fit had no row like them (as in an empty cell) and left out a coefficient "
+            "that they need. Its summary names the columns."
+        )
+    return [np.where(unknown, np.nan, column) for column in columns]
+
+
+def predictions(
+    fit: Fit, data: Any, target: Target, interval: float | None
+) -> tuple[Table, Iterator[Array], list[str]]:
+    if interval is not None and not (isinstance(interval, float) and 0 < interval < 1):
+        raise CornerfitError(f"interval={interval!r} must be a level between 0 and 1, as in interval=0.95.")
+    predictor, row_errors = (
+        estimable.predictor(fit, target),
+        None if interval is None else absorbed_errors.row_errors(fit),
+    )
+    width = None if interval is None else critical(1 - interval, fit.df_resid)
+
+    def errors(rows: Rows, value: Jet) -> Array:
+        assert row_errors is not None
+        return row_errors(rows.block, value.first)
+
+    links = {} if data is None else fit.catalogue.among(predictor.variables).links
+    links = {name: link for name, link in links.items() if not fit.catalogue.cell(name)}  # those are set on purpose
+    level_dummies = fit.catalogue.level_dummies if links else {}
+
+    def compute(frame: Frame) -> list[Value]:
+        for name, link in links.items():
+            if not link.holds(frame.numbers(name), partial(numbers, frame, level_dummies)):
+                warn(
+                    f"{name} was {link} in the fit's rows, but is not in these. It is used as given; recompute it if "
+                    "it is stale."
+                )
+        rows = Rows(predictor, frame)
+        return _identified(rows, of_rows(rows))
+
+    def of_rows(rows: Rows) -> list[Value]:
+        value = rows.target(target, order=0 if width is None else 1)
+        estimate = value.value
+        if np.any(rows.infinite):
+            estimate = np.where(rows.infinite == 0, estimate, rows.infinite * np.inf)
+        if width is None:
+            return [estimate]
+        se, (low, high) = errors(rows, value), bounds_of(predictor, rows.block.columns)
+        se = np.where(rows.infinite == 0, se, np.nan)
+        free = predictor.model.unclipped(target, rows.indices(1), rows.block.columns)
+        if free is None or target.levels is not None or np.any(rows.infinite):
+            return [estimate, se, *within(estimate, width * se, low, high)]
+        half = width * errors(rows, free)
+        return [estimate, se, np.clip(free.value - half, low, high), np.clip(free.value + half, low, high)]
+
+    names = [targets.short(target)] if width is None else ["estimate", "se", "lower", "upper"]
+    return *by_row(fit, data, predictor.variables, compute, len(names)), names
+
+
+def observed(predictor: Predictor, rows: Rows) -> tuple[Columns, Any]:
+    """The rows' columns with the responses among them, as the model sees those, and each row's kind."""
+    columns = rows.block.columns | predictor.recipe.observed(rows.frame)
+    return columns, predictor.model.arrange(columns)
+
+
+def residuals(fit: Fit, kind: str, data: Any, seed: int | None) -> pd.Series:
+    choose("kind", kind, ("response", "generalized", "quantile"))
+    model, fitted = fit.model, fit.model.observed_target()
+    if kind == "response" and fitted is None:
+        raise CornerfitError(
+            f"{model.title} has no single observed outcome to subtract from. Use residuals('generalized')."
+        )
+    if kind == "response":
+        targets.require_limits(fit.recipe, "A response residual", "Or use residuals('generalized').")
+    predictor = estimable.predictor(fit, fitted if fitted and kind == "response" else model.law_target())
+    responses = fit.recipe.outcome_variables
+
+    def compute(frame: Frame) -> list[Value]:
+        rows = Rows(predictor, frame)
+        return _identified(rows, of_rows(rows, frame))
+
+    def of_rows(rows: Rows, frame: Frame) -> list[Value]:
+        columns, kinds = observed(predictor, rows)
+        if kind == "response":
+            return [columns["y"] - rows.target(predictor.target, 0).value]
+        if kind == "quantile":
+            return list(model.distribution(columns.get("y"), rows.indices(0), columns))
+        values = np.empty(frame.size)
+        for row_kind, where in rows_by_kind(kinds, frame.size):
+            block = rows.block._replace(
+                size=len(where), kind=row_kind, designs={}, columns=take_columns(columns, where)
+            )
+            plain = take_columns({name: index.value for name, index in rows.indices(0).items()}, where)
+            values[where] = model.generalized_residual(
+                block, {name: Jet.variable(name, v, 1) for name, v in plain.items()}
+            )
+        return [values]
+
+    needed = [*predictor.variables, *responses]
+    optional = responses if model.open_responses or any(limit.flag for limit in fit.recipe.limits.values()) else ()
+    table, pieces = by_row(
+        fit, data, [n for n in needed if n not in optional], compute, 1 + (kind == "quantile"), optional
+    )
+    values = aligned(table, pieces, ["low", "high"] if kind == "quantile" else [kind])
+    if kind != "quantile":
+        return values[kind]
+    # A row at a limit is placed at random within the mass there (Dunn and Smyth 1996).
+    share = np.random.default_rng(None if seed is None else whole_number("seed", seed, 0)).random(len(values))
+    probability = (values["low"] + share * (values["high"] - values["low"])).clip(1e-16, 1 - 1e-16)
+    return pd.Series(special.ndtri(probability), values.index, name=kind)
+
+
+def simulate(fit: Fit, data: Any, seed: int | None) -> pd.Series:
+    targets.require_limits(fit.recipe, "A simulated outcome")
+    predictor = estimable.predictor(fit, fit.model.law_target())
+    needed = {group.index for group in predictor.layout if group.design is None or group.design in predictor.designs}
+    names, roles = sorted(needed), list(predictor.recipe.values)
+
+    def compute(frame: Frame) -> list[Value]:
+        rows = Rows(predictor, frame)
+        index = rows.indices(0)
+        return _identified(
+            rows, [*(index[name].value for name in names), *(rows.block.columns[role] for role in roles)]
+        )
+
+    # One generator runs through the rows in order, so the draws do not depend on blocks or threads.
+    values = aligned(*by_row(fit, data, predictor.variables, compute, len(names) + len(roles)), [*names, *roles])
+    usable = values[names[0]].notna().to_numpy()
+    scalars = {group.index for group in predictor.layout} - {g.index for g in predictor.layout if g.design is not None}
+    column = {name: values[name].to_numpy()[usable] for name in values.columns}
+    index = {name: Jet.of(column[name][0] if name in scalars else column[name]) for name in names if usable.any()}
+    drawn = np.full(len(values), np.nan)
+    if usable.any():
+        rng = np.random.default_rng(None if seed is None else whole_number("seed", seed, 0))
+        drawn[usable] = fit.model.simulate(index, {role: column[role] for role in roles}, rng, int(usable.sum()))
+    return pd.Series(drawn, values.index, name=targets.outcome_name(fit.recipe))

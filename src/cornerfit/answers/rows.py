@@ -1,0 +1,346 @@
+"""Some rows under a fitted model: their indices, how those move with a variable, and gradients by the parameters."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cornerfit.answers.row_space import Loads, RowSpace, Standing
+from cornerfit.data.sample.recipe import Recipe
+from cornerfit.data.tables.frame import Column, Frame
+from cornerfit.data.variables.catalogue import Catalogue
+from cornerfit.engine import indices
+from cornerfit.engine.basis import Relations, Separation
+from cornerfit.engine.blocks import INSIDE, Block
+from cornerfit.engine.indices import Indices
+from cornerfit.engine.layout import Group, Layout
+from cornerfit.estimation.model import Model, Target
+from cornerfit.numerics import Array, Value, jet
+from cornerfit.numerics.jet import Jet
+
+_MOVING = "moving"
+
+
+@dataclass(frozen=True)
+class Predictor:
+    """All that is needed to answer about one target, for any rows. It is small, and travels to where they are."""
+
+    model: Model
+    recipe: Recipe
+    layout: Layout
+    values: Array
+    separations: Mapping[str, Separation]
+    target: Target
+    relations: Mapping[str, Relations] = field(default_factory=dict)
+    redundant: Mapping[str, Collection[int]] = field(default_factory=dict)  # columns that follow the others
+
+    @property
+    def designs(self) -> Sequence[str]:
+        needed = self.model.needs(self.target)
+        return [role for role in self.recipe.designs if needed is None or role in needed]
+
+    @property
+    def variables(self) -> list[str]:
+        return self.recipe.variables(self.designs)
+
+    @cached_property
+    def spaces(self) -> dict[str, RowSpace]:
+        """Those of the designs that lost a column."""
+        designs = {role: self.recipe.designs[role] for role in self.designs}
+        return {
+            role: RowSpace(
+                design.width, self.relations.get(role), self.separations.get(role), self.redundant.get(role, ())
+            )
+            for role, design in designs.items()
+            if design.dense_width and (role in self.relations or role in self.separations)
+        }
+
+    def is_linear(self, target: Target) -> bool:
+        """Whether a change in the target is the change in the index, wherever the index stands."""
+        return self.model.linear_in(target) and not target.logged and target.levels is None
+
+
+class _Columns:
+    """Values for some of a design's columns. Those that are one number for all rows cost nothing for each row."""
+
+    def __init__(self, positions: list[int], columns: Sequence[Value]) -> None:
+        self.positions = np.array(positions)
+        self.varying = {i: column for i, column in enumerate(columns) if getattr(column, "size", 1) > 1}
+        self.constants = np.array([0.0 if i in self.varying else np.asarray(c).item() for i, c in enumerate(columns)])
+
+    def combined(self, coefficients: Array) -> Value:
+        own = coefficients[self.positions]
+        return sum((own[i] * column for i, column in self.varying.items()), own @ self.constants)
+
+    def totals(self, block: Block, slope: Value) -> Array:
+        sums = self.constants * block.total(np.broadcast_to(slope, block.size))
+        for i, column in self.varying.items():
+            sums[i] = block.total(slope * column)
+        return sums
+
+    def loads(self, combinations: Array) -> Loads:
+        own = combinations[:, self.positions]
+        loads = Loads((own @ self.constants)[:, None], (np.abs(own) @ np.abs(self.constants))[:, None])
+        if used := [i for i in self.varying if own[:, i].any()]:
+            columns = np.array([self.varying[i] for i in used])
+            loads += Loads(own[:, used] @ columns, np.abs(own[:, used]) @ np.abs(columns))
+        return loads
+
+
+@dataclass(frozen=True)
+class _Source:
+    """What a jet's key stands for: an index in which some columns have other values, or only their derivatives."""
+
+    index: str
+    replaced: Mapping[str, _Columns]
+    derivative: bool
+
+
+class Status(NamedTuple):
+    """What the fit says of some rows. Each entry holds for all of them, or has a value for each."""
+
+    standings: Mapping[str, Standing]  # by design
+    sides: Mapping[str, Array]  # by index: −1 or +1 where it is certain to be infinite
+    infinite: Value  # that side where the target has no bound on it, as the latent outcome has none; else 0
+    stays: Any  # where the target is at a bound, whatever the other equations say
+    unknown: Any  # where the target is not identified
+
+    @property
+    def lacking(self) -> Any:
+        """Where some equation is not identified, even if the target does not need it."""
+        return _any([standing.unknown for standing in self.standings.values()])
+
+    @property
+    def certain(self) -> Any:
+        return _any([sides != 0 for sides in self.sides.values()])
+
+    def certain_in(self, designs: Collection[str]) -> Any:
+        return _any([self.standings[role].sides != 0 for role in designs])
+
+
+class Scenario(NamedTuple):
+    """The rows with some variables set to other values."""
+
+    indices: dict[str, Jet]
+    status: Status
+
+
+class Rest(NamedTuple):
+    """The indices and the loads, less the part that comes through some variables."""
+
+    values: Mapping[str, Value]
+    loads: Mapping[str, Loads]
+
+
+def _any(masks: Sequence[Any]) -> Any:
+    return functools.reduce(np.logical_or, masks, np.False_)
+
+
+class Rows:
+    """A row that is predicted perfectly has its index far out, for as long as the variables that make it so stay.
+
+    `recorded` is the frame before `at=` set some of its variables. A row of means is not `pinned`: it is never certain.
+    """
+
+    def __init__(self, predictor: Predictor, frame: Frame, pinned: bool = True, recorded: Frame | None = None) -> None:
+        self.predictor, self.frame, self.pinned = predictor, frame, pinned
+        recipe, layout, spaces = predictor.recipe, predictor.layout, predictor.spaces
+        built = {design: design.matrix(frame) for design in {recipe.designs[role] for role in predictor.designs}}
+        designs = {role: built[recipe.designs[role]] for role in predictor.designs}
+        self.block = Block(frame.size, INSIDE, designs, recipe.columns(frame))
+        self.groups = [group for group in layout if group.design is None or group.design in designs]
+        plain = Indices(layout, predictor.values, self.block)
+        self._finite = {group.index: plain[group.index].value for group in self.groups}
+        self._separated = [g for g in self.groups if pinned and g.design in predictor.separations]
+        loads = {role: space.loads(designs[role]) for role, space in spaces.items()}
+        self._recorded = (
+            loads
+            if recorded is None
+            else {role: space.loads(recipe.designs[role].matrix(recorded)) for role, space in spaces.items()}
+        )
+        self.status = self._status(loads)
+        self._sources = {index: _Source(index, {}, False) for index in self._finite}
+        self._targets: dict[tuple[Target, int], Jet] = {}
+
+    @property
+    def infinite(self) -> Value:
+        return self.status.infinite
+
+    def _status(self, loads: Mapping[str, Loads]) -> Status:
+        predictor, target = self.predictor, self.predictor.target
+        standings = {
+            role: space.standing(loads[role], self._recorded[role], self.pinned)
+            for role, space in predictor.spaces.items()
+        }
+        sides: dict[str, Array] = {}
+        for group in self._separated:
+            role = str(group.design)
+            own = (
+                standings[role].sides
+                if role in standings
+                else predictor.separations[role].sides(self.block.designs[role])
+            )
+            sides[group.index] = sides.get(group.index, 0.0) + own
+        sides = {index: np.sign(side) for index, side in sides.items()}
+        location, infinite = sides.get("location", 0.0), 0.0
+        if "location" in sides:
+            low, high = predictor.model.bounds(target, self.block.columns)
+            infinite = location * np.where(location < 0, np.isinf(low) & (target.levels is None), np.isinf(high))
+        stays_out = np.less(sides.get("select", 0.0), 0) & (target.name != "conditional")
+        stays = np.not_equal(location, 0) & np.equal(infinite, 0) | stays_out
+        unknown = _any([standing.unknown for standing in standings.values()]) & ~stays & np.equal(location, 0)
+        return Status(standings, sides, infinite, stays, unknown)
+
+    def _variable(self, key: str, index: str, value: Value, order: int, status: Status) -> Jet:
+        if index not in status.sides:
+            return Jet.variable(key, value, order)
+        reach = next(self.predictor.separations[str(g.design)].reach for g in self._separated[::-1] if g.index == index)
+        variable = Jet.variable(key, value + reach * status.sides[index], order)
+        if order:
+            variable.first[key] = 1.0 * ((status.sides[index] == 0) | (index == "location") & (status.infinite != 0))
+        return variable
+
+    def indices(self, order: int) -> dict[str, Jet]:
+        return {index: self._variable(index, index, value, order, self.status) for index, value in self._finite.items()}
+
+    def target(self, target: Target, order: int) -> Jet:
+        if (target, order) not in self._targets:
+            self._targets[target, order] = self.at(target, Scenario(self.indices(order), self.status))
+        return self._targets[target, order]
+
+    def at(self, target: Target, scenario: Scenario) -> Jet:
+        model, columns, (index, status) = self.predictor.model, self.block.columns, scenario
+        if not target.logged:
+            return model.target(target, index, columns)
+        logged = model.log_target(target, index, columns)
+        if not status.sides:
+            return logged
+        stays = (status.sides.get("location", 0.0) != 0) & (status.infinite == 0)
+        return jet.where(stays | status.certain & ~np.isfinite(logged.value), 0.0, logged)
+
+    def unknown_change(self, target: Target, start: Status, end: Status) -> Any:
+        """The rows in which the target's change from one scenario to another is not identified."""
+        leaves: Any = np.False_
+        if space := self.predictor.spaces.get("location"):
+            leaves = space.leaves(end.standings["location"].loads - start.standings["location"].loads)
+        if self.predictor.is_linear(target):
+            return leaves
+        unbounded = np.not_equal(start.infinite, 0) | np.not_equal(end.infinite, 0)
+        log_of_zero = target.logged & (start.stays != end.stays)
+        return start.unknown | end.unknown | unbounded & leaves | log_of_zero
+
+    def unknown_slope(self, target: Target, directions: Mapping[str, Jet]) -> Any:
+        """The rows in which the target's slope along `directions` is not identified."""
+        status, linear = self.status, self.predictor.is_linear(target)
+        replaced = next((self._sources[f"{index}@slope"].replaced for index in directions), {})
+        unknown = np.False_ if linear else status.unknown
+        for role, space in self.predictor.spaces.items():
+            if role in replaced and (role == "location" or not linear):
+                moves = (status.standings[role].sides == 0) | (role == "location") & np.not_equal(status.infinite, 0)
+                unknown = unknown | space.leaves(replaced[role].loads(space.combinations)) & moves & ~status.stays
+        return unknown
+
+    @property
+    def without_amount(self) -> Any:
+        """The rows that have no mean among those who take part, because nobody like them does."""
+        predictor = self.predictor
+        amount = predictor.target.name == "conditional" and predictor.model.kinds_in("location") is not None
+        return self.status.unknown if amount else np.False_
+
+    def _replaced(self, changes: Mapping[str, Column]) -> dict[str, tuple[list[int], list[Jet]]]:
+        frame, replaced = self.frame.assign(changes), {}
+        designs = self.predictor.recipe.designs
+        frame.averaged = (
+            {
+                factor.expression.text: held
+                for role in self.block.designs
+                for factor in designs[role].factors
+                if (held := frame.averaged.get(factor.expression.text)) is not None
+                and not set(factor.expression.variables) & set(changes)
+            }
+            if frame.averaged
+            else {}
+        )
+        for role in self.block.designs:
+            if touched := designs[role].touched(changes):
+                replaced[role] = (touched, designs[role].columns(frame, touched))
+        return replaced
+
+    def _coefficients(self, group: Group) -> Array:
+        return self.predictor.values[self.predictor.layout[group.name]]
+
+    def without(self, variables: Sequence[str]) -> Rest:
+        values, designs = dict(self._finite), self.predictor.recipe.designs
+        for group in self.groups:
+            if group.design is not None and (touched := designs[group.design].touched(variables)):
+                part = self._coefficients(group)[touched] @ self.block.designs[group.design][touched]
+                values[group.index] = values[group.index] - part
+        spaces = self.predictor.spaces.items()
+        return Rest(
+            values, {r: space.loads(self.block.designs[r], designs[r].touched(variables)) for r, space in spaces}
+        )
+
+    def moved(self, changes: Mapping[str, Column], rest: Rest, tag: str) -> Scenario:
+        """The rows with some variables set to other values. `rest` is `without` those variables."""
+        replaced = {
+            role: _Columns(touched, [c.value for c in columns])
+            for role, (touched, columns) in self._replaced(changes).items()
+        }
+        loads, spaces = dict(rest.loads), self.predictor.spaces
+        for role in spaces.keys() & replaced.keys():
+            loads[role] += replaced[role].loads(spaces[role].combinations)
+        status = self._status(loads) if spaces else self.status
+        values, index = dict(rest.values), self.indices(1)
+        for group in self.groups:
+            if group.design in replaced:
+                values[group.index] = values[group.index] + replaced[group.design].combined(self._coefficients(group))
+                key = f"{group.index}@{tag}"
+                self._sources[key] = _Source(group.index, replaced, False)
+                index[group.index] = self._variable(key, group.index, values[group.index], 1, status)
+        return Scenario(index, status)
+
+    def directions(self, variable: str, catalogue: Catalogue) -> dict[str, Jet]:
+        """The derivative of each index by a variable, through every column that it enters."""
+        changes = catalogue.follow(self.frame, {variable: Jet.variable(_MOVING, self.frame.numbers(variable), 1)})
+        replaced = {
+            role: _Columns(touched, [column.first.get(_MOVING, 0.0) for column in columns])
+            for role, (touched, columns) in self._replaced(changes).items()
+        }
+        slopes: dict[str, Value] = {}
+        for group in self.groups:
+            if group.design in replaced:
+                slope = replaced[group.design].combined(self._coefficients(group))
+                slopes[group.index] = slopes.get(group.index, 0.0) + slope
+                self._sources[f"{group.index}@slope"] = _Source(group.index, replaced, True)
+        return {index: Jet.variable(f"{index}@slope", slope, 1) for index, slope in slopes.items()}
+
+    def slope(self, target: Target, directions: Mapping[str, Jet]) -> Jet:
+        """A target's derivative along `directions`, itself with derivatives for the delta method."""
+        curved = self.target(target, 2)
+        terms = [curved.derivative(index) * direction for index, direction in directions.items()]
+        return sum(terms[1:], terms[0]) if terms else Jet.of(0.0)
+
+    def total(self, quantity: Jet, weight: Array | None) -> Array:
+        """The weighted sum of a quantity over the rows, followed by its gradient."""
+        layout, block = self.predictor.layout, self.block if weight is None else self.block.assign(weight=weight)
+        loadings: dict[str, Value] = {}
+        for key, slope in quantity.first.items():
+            if not (source := self._sources[key]).derivative:
+                loadings[source.index] = loadings[source.index] + slope if source.index in loadings else slope
+        gradient = indices.gradient(layout, block, loadings)
+        sources = [(self._sources[key], slope) for key, slope in quantity.first.items()]
+        changed = [
+            (s, slope, g) for s, slope in sources for g in self.groups if g.index == s.index and g.design in s.replaced
+        ]
+        for source, _, group in changed:
+            if not source.derivative:
+                gradient[layout[group.name]][source.replaced[str(group.design)].positions] = 0.0
+        for source, slope, group in changed:
+            columns = source.replaced[str(group.design)]
+            gradient[layout[group.name]][columns.positions] += columns.totals(block, slope)
+        return np.append(block.total(np.broadcast_to(quantity.value, block.size)), gradient)

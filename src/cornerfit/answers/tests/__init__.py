@@ -1,0 +1,1 @@
+"""Tests of restrictions and of a model's assumptions."""

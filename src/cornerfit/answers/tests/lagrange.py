@@ -1,0 +1,191 @@
+"""Tests of a likelihood against a larger one, written once: added regressors, a varying scale, non-normal errors.
+
+Each function takes the data and the restricted estimate, and gives a χ² statistic with its degrees of freedom.
+`keys` is None for independent, equally weighted rows. Otherwise it names the clusters and strata, and the test uses
+the scores' own variance, which stays valid.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import linalg
+
+from cornerfit.engine import indices, newton, rank
+from cornerfit.engine.blocks import Block
+from cornerfit.engine.dataset import Dataset
+from cornerfit.engine.estimate import Estimate, Scores
+from cornerfit.engine.indices import Indices
+from cornerfit.engine.layout import Group, Layout, scalar
+from cornerfit.errors import CornerfitError
+from cornerfit.estimation.likelihood import HERMITE_INDICES, Likelihood, by_index
+from cornerfit.inference.hypotheses import quadratic_form
+from cornerfit.inference.meat import ScoresOf, meat, outer_product
+from cornerfit.numerics import Array
+
+Statistic = tuple[float, int]
+Keys = frozenset[str] | None
+Kinds = tuple[int, ...] | None
+ADDED = "added"
+
+
+def with_new_columns(
+    data: Dataset, equation: str, columns: Callable[[Block], Array], width: int, kinds: Kinds = None
+) -> Dataset:
+    """`data` with the design `added`: what `columns` add to an equation and a constant, made orthonormal over the
+    `kinds` of row that enter it."""
+    known = data.widths.get(equation, 0) + (equation == "scale")
+
+    def stack(block: Block) -> Array:
+        constant = [np.ones((1, block.size))] if equation == "scale" else []
+        return np.vstack([*constant, *([block.designs[equation]] if equation in block.designs else []), columns(block)])
+
+    factor = rank.factor(
+        data.map(lambda block: block.with_designs(added=stack(block)), added=known + width), ADDED, kinds
+    )
+    new = factor.kept >= known
+    if not new.any():
+        raise CornerfitError("There is nothing to test: the added terms are already in the model. Name others.")
+    rotation = np.zeros((int(new.sum()), factor.width))
+    rotation[:, factor.kept] = linalg.solve_triangular(factor.triangle, np.eye(len(new)))[:, new].T * np.sqrt(
+        data.weight()
+    )
+    return data.map(lambda block: block.with_designs(added=rotation @ stack(block)), added=len(rotation))
+
+
+def with_index_powers(data: Dataset, estimate: Estimate, kinds: Kinds = None) -> Dataset:
+    """RESET's regressors: the square and cube of the fitted index."""
+
+    def index(block: Block) -> Array:
+        return Indices(estimate.layout, estimate.params, block)["location"].value
+
+    centre = data.sum(lambda block: block.total(index(block)), kinds) / data.weight(kinds)
+
+    def powers(block: Block) -> Array:
+        centred = index(block) - centre
+        return np.array([centred * centred, centred * centred * centred])
+
+    return with_new_columns(data, "location", powers, 2, kinds)
+
+
+@dataclass(frozen=True)
+class Larger:
+    """A larger model at the restricted estimate. Its last `tested` parameters are the new ones."""
+
+    tested: int
+    scores: ScoresOf
+    totals: Callable[[Block], tuple[Array, Array]]  # the gradient and the information
+    expected: bool = False
+
+
+def extended(model: Likelihood, data: Dataset, estimate: Estimate, index: str, observed: bool = False) -> Larger:
+    """The model with the design `added` feeding one of its indices."""
+    layout, theta = _extended_layout(data, estimate, index)
+    first = data.blocks.spread(1).gather(lambda block: block.take(np.arange(1)))
+    expected = not observed and model.expected(first[0], Indices(layout, theta, first[0])) is not None
+
+    def totals(block: Block) -> tuple[Array, Array]:
+        if not expected:
+            return model.totals(layout, theta, block)[1:]
+        at = Indices(layout, theta, block, order=1)
+        information = model.expected(block, at) or {}
+        return indices.gradient(layout, block, model.loglik(block, at).first), indices.curvature(
+            layout, block, information
+        )
+
+    return Larger(data.widths[ADDED], lambda block: model.scores(layout, theta, block), totals, expected)
+
+
+def _extended_layout(data: Dataset, estimate: Estimate, index: str) -> tuple[Layout, Array]:
+    layout = Layout([*estimate.layout, Group(ADDED, index, ADDED, data.widths[ADDED], "")])
+    return layout, np.append(estimate.params, np.zeros(data.widths[ADDED]))
+
+
+def non_normal(model: Likelihood, estimate: Estimate) -> Larger:
+    """The model with skewness and kurtosis of its own, whose scores are the third and fourth Hermite residuals."""
+    layout = Layout([*estimate.layout, *map(scalar, HERMITE_INDICES[2:])])
+
+    def rows(block: Block) -> tuple[dict[str, Array], dict[tuple[str, str], Array]]:
+        index = Indices(estimate.layout, estimate.params, block)
+        moments = model.hermite(block, index, 4)
+        if moments is None:
+            raise CornerfitError(
+                f"The normality test is for a Tobit or probit with normal errors, not for {model.title}."
+            )
+        first, second = by_index(moments, index)
+        if set(index) - set(HERMITE_INDICES):  # an independent equation, such as a hurdle's participation
+            first = model.loglik(block, Indices(estimate.layout, estimate.params, block, order=1)).first | first
+            second = {**(model.expected(block, index) or {}), **second}
+        return first, second
+
+    def totals(block: Block) -> tuple[Array, Array]:
+        first, second = rows(block)
+        return indices.gradient(layout, block, first), indices.curvature(layout, block, second)
+
+    return Larger(2, lambda block: Scores(indices.row_gradients(layout, block, rows(block)[0])), totals, expected=True)
+
+
+def _efficient(information: Array, tested: int) -> Array:
+    """The map from all scores to the new ones, less what the old ones explain of them."""
+    old, new = slice(None, -tested), slice(-tested, None)
+    return np.hstack([-information[new, old] @ newton.pseudo_invert(information[old, old]), np.eye(tested)])
+
+
+def efficient_scores(larger: Larger, data: Dataset) -> tuple[Array, Array]:
+    """The new parameters' gradient and information, with the old ones taken out."""
+    gradient, information = data.sum(larger.totals)
+    efficient = _efficient(information, larger.tested)
+    return efficient @ gradient, efficient @ information @ efficient.T
+
+
+def lagrange(larger: Larger, data: Dataset, keys: Keys, outer: bool = False) -> Statistic:
+    """The score test. With `outer`, the information is the scores' outer product: the textbook's N − SSR."""
+    gradient, information = data.sum(larger.totals)
+    if keys is None and (outer or not newton.ascent(information, gradient)[1]):
+        information = outer_product(data, larger.scores)[0]
+    efficient = _efficient(information, larger.tested)
+    variance = efficient @ information @ efficient.T
+
+    def projected(block: Block) -> Scores:
+        matrix, rows = larger.scores(block)
+        return Scores(efficient @ matrix, rows)
+
+    if keys is not None:
+        exact = larger.expected and not outer
+        variance = design_adjusted(variance, data, projected, keys) if exact else meat(data, projected, keys).matrix
+    return quadratic_form(efficient @ gradient, variance)
+
+
+def design_adjusted(variance: Array, data: Dataset, scores: ScoresOf, keys: frozenset[str]) -> Array:
+    """The model's `variance` of a sum of scores, times the design effect of the clusters and weights.
+
+    High moments are so skewed that their sandwich is too small just when their mean is far off, and a test that
+    trusted it would reject two or three times too often. The ratio of the sandwich to the plain outer product is free
+    of that, and in large samples gives the sandwich back (after Rao and Scott 1981).
+    """
+    units = np.sqrt(np.abs(np.diag(variance)))
+    root = units[:, None] * _power(variance / np.outer(units, units), 0.5)
+    inverse = np.linalg.inv(root)
+
+    def whitened(block: Block) -> Scores:
+        matrix, rows = scores(block)
+        return Scores(inverse @ matrix, rows)
+
+    shrink = root @ _power(outer_product(replace(data, frequency=True), whitened)[0], -0.5)
+    return shrink @ meat(data, whitened, keys).matrix @ shrink.T
+
+
+def _power(matrix: Array, exponent: float) -> Array:
+    values, vectors = np.linalg.eigh(matrix)
+    return (vectors * np.maximum(values, 1e-12 * values.max()) ** exponent) @ vectors.T
+
+
+def refitted(model: Likelihood, data: Dataset, estimate: Estimate, index: str, keys: Keys) -> Statistic:
+    """Fit the larger model: the likelihood ratio, or with `keys` the Wald test on its sandwich."""
+    layout, theta = _extended_layout(data, estimate, index)
+    full, new = model.estimate(layout, model.climb(data, layout, theta)), layout[ADDED]
+    if keys is None:
+        return 2 * ((full.llf or 0.0) - (estimate.llf or 0.0)), data.widths[ADDED]
+    return quadratic_form(full[ADDED], full.bread[new] @ meat(data, full.scores, keys).matrix @ full.bread[new].T)

@@ -1,0 +1,252 @@
+"""The tests that a fit offers. Each function becomes a method of `Fit`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from cornerfit.answers.answer import Answer, inference_table
+from cornerfit.answers.tests import lagrange
+from cornerfit.answers.tests.lagrange import Keys, Statistic
+from cornerfit.arguments import checked
+from cornerfit.data.formula.parsing import parse_terms
+from cornerfit.engine.blocks import LEFT, RIGHT
+from cornerfit.engine.dataset import Dataset
+from cornerfit.engine.estimate import Estimate
+from cornerfit.errors import CornerfitError, choose, listing
+from cornerfit.estimation.likelihood import Likelihood
+from cornerfit.estimation.location_scale import NormalTailsError
+from cornerfit.estimation.standard_errors import whole_number
+from cornerfit.estimation.targets import require_limits
+from cornerfit.families.censored.models.tobit import Tobit
+from cornerfit.families.censored.probit_contrast import probit_contrast
+from cornerfit.inference import hypotheses
+from cornerfit.inference.bootstrap import simulated_statistics
+from cornerfit.inference.covariance import MODEL_BASED
+from cornerfit.inference.hypotheses import TestResult
+from cornerfit.inference.restrictions import Reader
+
+if TYPE_CHECKING:
+    from cornerfit.results.fit import Fit
+
+Terms = str | Sequence[str]
+
+
+def wald_test(fit: Fit, restrictions: Terms) -> TestResult:
+    """Test linear or nonlinear restrictions with the fit's covariance, as in "educ = 0, age = 2*exper".
+
+    A bare name is tested against 0, and `a = b = 0` is two restrictions. Stata: `test` and `testnl`.
+    """
+    labels, values, gradients = Reader(fit.parameters.names, fit.params.to_numpy()).restrictions(restrictions)
+    moved = fit.parameters.jacobian(gradients) @ fit.covariance.root
+    return hypotheses.wald("Wald test", ", ".join(labels), values, moved, fit.covariance.signs, fit.df_resid)
+
+
+def combine(fit: Fit, expressions: Terms, alpha: float = 0.05) -> Answer:
+    """Functions of the parameters with delta-method errors, as in "-exper / (2 * I(exper**2))". Stata: `nlcom`."""
+    labels, values, gradients = Reader(fit.parameters.names, fit.params.to_numpy()).combinations(expressions)
+    se = fit.covariance.errors(fit.parameters.jacobian(gradients))
+    table = inference_table(pd.Index(labels, name="combination"), values, se, alpha, fit.df_resid)
+    return Answer.of(table, "Combinations of parameters", [f"Delta-method errors ({fit.vcov_description})."])
+
+
+def design_keys(fit: Fit) -> Keys:
+    """The fit's clusters and strata; None if its rows are independent and equally weighted."""
+    errors = fit.errors
+    return frozenset(errors.keys) if errors.keys or "weights" in fit.specification.options else None
+
+
+def likelihood_of(fit: Fit, test: str) -> Likelihood:
+    if not isinstance(fit.model, Likelihood):
+        raise CornerfitError(
+            f"The {test} needs a likelihood, which {fit.title} does not maximise. Add the terms and use wald_test."
+        )
+    if "absorb" in fit.specification.options:
+        raise CornerfitError(
+            f"The {test} is not offered with absorb=. Fit the larger model, then use wald_test or cf.lr_test."
+        )
+    return fit.model
+
+
+def _with_terms(fit: Fit, terms: Terms | None, equation: str, option: str) -> tuple[Dataset, str]:
+    """The fit's data with what some terms, or else its regressors, add to an equation."""
+    estimation, role = fit.rows_needed(), "extra"
+    sample = estimation.sample
+    if terms is None:  # as typed: the rounding of whitened columns would pass for something new
+        sample = replace(
+            sample, recipe=replace(sample.recipe, designs={**fit.recipe.designs, role: fit.recipe.designs["location"]})
+        )
+    else:
+        sample = sample.with_equation(role, parse_terms(terms, option))
+    data = estimation.dataset(fit.model, sample).kept()
+    wider = lagrange.with_new_columns(
+        data, equation, lambda block: block.designs[role], data.widths[role], fit.model.kinds_in(equation)
+    )
+    return wider, "the regressors" if terms is None else listing(sample.recipe.designs[role].typed_terms)
+
+
+def run_test(
+    fit: Fit,
+    name: str,
+    null: str,
+    data: Dataset,
+    compute: Callable[[Dataset, Estimate], Statistic],
+    reps: int | None,
+    seed: int,
+) -> TestResult:
+    """A χ² test, with its p-value from `reps` samples of the fitted model if that is asked for."""
+    estimate = fit.rows_needed().estimate
+    result = TestResult.chi2(name, null, *compute(data, estimate))
+    if not result.df:
+        raise CornerfitError(
+            f"{name}: these rows hold no information for the test. Test fewer terms, or use more rows."
+        )
+    if reps is None:
+        return result
+    require_limits(fit.recipe, "reps=")
+    partial = fit.rows_needed().sample.request.partial is not None
+    plain_rows = set(fit.recipe.responses) == {"y"} and "endogenous" not in fit.recipe.designs and not partial
+    if design_keys(fit) is not None or not plain_rows or "entity" in fit.specification.options:
+        raise CornerfitError(
+            "reps= draws independent rows from the fitted model, so it clashes with clusters, weights and other "
+            "equations. Leave it out."
+        )
+    reps, seed = whole_number("reps", reps, 2), whole_number("seed", seed, 0)
+    draws = simulated_statistics(lambda *both: compute(*both)[0], fit.model, data, estimate, reps, seed)
+    pvalue = (1 + np.count_nonzero(draws >= result.statistic)) / (1 + len(draws))
+    failed = f" ({reps - len(draws)} more failed)" if len(draws) < reps else ""
+    return replace(
+        result, pvalue=pvalue, note=f"The p-value is from {len(draws):,} samples of the fitted model{failed}."
+    )
+
+
+def _form(method: str, keys: Keys) -> str:
+    if keys is None:
+        return {"lm": "LM", "opg": "outer-product LM", "lr": "LR"}[method]
+    return f"{'cluster-' if 'cluster' in keys else ''}robust {'Wald' if method == 'lr' else 'LM'}"
+
+
+def _added_regressors(fit: Fit, model: Likelihood, data: Dataset, estimate: Estimate, index: str) -> Statistic:
+    """A fit with robust errors doubts its own density, so the test takes nothing from that."""
+    keys = None if fit.errors.kind in MODEL_BASED else frozenset(fit.errors.keys)
+    return lagrange.lagrange(lagrange.extended(model, data, estimate, index, keys is not None), data, keys)
+
+
+def score_test(
+    fit: Fit, terms: Terms, equation: str = "location", reps: int | None = None, seed: int = 0
+) -> TestResult:
+    """The LM test for adding regressors, as in "huswage + city", to the outcome equation or another.
+
+    It uses expected information where that has a closed form, and the sandwich if the fit does.
+    """
+    model = likelihood_of(fit, "score test")
+    choose("equation", equation, [group.name for group in fit.parameters.layout if group.design == group.name])
+    data, words = _with_terms(fit, terms, equation, "terms")
+    null = f"{words} can be left out"
+    return run_test(
+        fit, "Score test", null, data, lambda rows, at: _added_regressors(fit, model, rows, at, equation), reps, seed
+    )
+
+
+def reset_test(fit: Fit, reps: int | None = None, seed: int = 0) -> TestResult:
+    """RESET: the score test for adding the square and cube of the fitted index."""
+    model = likelihood_of(fit, "RESET test")
+
+    def compute(data: Dataset, estimate: Estimate) -> Statistic:
+        wider = lagrange.with_index_powers(data, estimate, model.kinds_in("location"))
+        return _added_regressors(fit, model, wider, estimate, "location")
+
+    data = fit.rows_needed().dataset(model).kept()
+    return run_test(fit, "RESET", "the index needs no square or cube", data, compute, reps, seed)
+
+
+@checked
+def heteroskedasticity_test(
+    fit: Fit, variables: Terms | None = None, method: str = "lm", reps: int | None = None, seed: int = 0
+) -> TestResult:
+    """Test whether log σ moves with some variables, by default the regressors.
+
+    `method` is "lm" (expected information), "opg" (the textbook's N − SSR, which rejects too often) or "lr". With
+    clusters or sampling weights the LM forms use the sandwich, and "lr" becomes a Wald test.
+    """
+    model, keys = likelihood_of(fit, "heteroskedasticity test"), design_keys(fit)
+    choose("method", method, ("lm", "opg", "lr"))
+    if not model.has_scale:
+        raise CornerfitError(f"{fit.title} has no scale that could vary by row, so there is nothing to test.")
+    data, words = _with_terms(fit, variables, "scale", "variables")
+
+    def compute(data: Dataset, estimate: Estimate) -> Statistic:
+        if method == "lr":
+            return lagrange.refitted(model, data, estimate, "scale", keys)
+        return lagrange.lagrange(lagrange.extended(model, data, estimate, "scale"), data, keys, method == "opg")
+
+    null = f"sigma does not vary{' further' if 'scale' in fit.recipe.designs else ''} with {words}"
+    return run_test(fit, f"Heteroskedasticity ({_form(method, keys)})", null, data, compute, reps, seed)
+
+
+@checked
+def normality_test(fit: Fit, method: str = "lm", reps: int | None = None, seed: int = 0) -> TestResult:
+    """Test the errors' skewness and kurtosis (Bera, Jarque and Lee 1984).
+
+    `method` is "lm" (expected information), "opg" (gretl's test, which rejects too often) or "lr" (against t errors).
+    """
+    model, keys = likelihood_of(fit, "normality test"), design_keys(fit)
+    if choose("method", method, ("lm", "opg", "lr")) == "lr":
+        return _against_t(fit, reps)
+
+    require_limits(fit.recipe, "This normality test", "Or pass method='lr'.")
+
+    def compute(data: Dataset, estimate: Estimate) -> Statistic:
+        return lagrange.lagrange(lagrange.non_normal(model, estimate), data, keys, method == "opg")
+
+    data = fit.rows_needed().dataset(model)
+    return run_test(fit, f"Normality ({_form(method, keys)})", "the errors are normal", data, compute, reps, seed)
+
+
+def _against_t(fit: Fit, reps: int | None) -> TestResult:
+    if getattr(fit.model, "dist", None) != "normal" or design_keys(fit) is not None or reps is not None:
+        raise CornerfitError(
+            "method='lr' needs a Tobit with normal errors, without clusters, weights or reps=. Use method='lm'."
+        )
+    try:
+        gain = fit.refit(dist="t", vcov=..., reps=..., seed=...).llf - fit.llf
+    except NormalTailsError:
+        gain = 0.0
+    return hypotheses.boundary_test("Normality (LR against t)", "the errors are normal", 2 * gain, 1)
+
+
+@checked
+def probit_test(fit: Fit, reps: int | None = None, seed: int = 0) -> TestResult:
+    """Probit against Tobit: whether one index decides both being off the limit and how far (Ruud 1984).
+
+    The result's `table` has the probit's γ beside the Tobit's β/σ.
+    """
+    model, keys = likelihood_of(fit, "probit test"), design_keys(fit)
+    if type(model) is not Tobit or model.dist != "normal" or "scale" in fit.recipe.designs:
+        raise CornerfitError(
+            "The probit test is for a Tobit with normal errors of constant scale. Use cf.lr_test or cf.vuong_test."
+        )
+    require_limits(fit.recipe, "The probit test")
+    estimation = fit.rows_needed()
+    data = estimation.dataset(model).kept()
+    if not data.count([LEFT, RIGHT]):
+        raise CornerfitError("No row is censored, so there is no probit to compare with.")
+    side = "left" if data.count([LEFT]) >= data.count([RIGHT]) else "right"
+    found = probit_contrast(model, data, estimation.estimate, side, keys)
+
+    def compute(rows: Dataset, estimate: Estimate) -> Statistic:
+        return found[:2] if rows is data else probit_contrast(model, rows, estimate, side, keys)[:2]
+
+    basis = estimation.bases["location"]
+    sides = {"probit": found.probit, "tobit / sigma": found.tobit}
+    names = [name for name, group in zip(fit.parameters.names, fit.parameters.groups, strict=True) if group.design]
+    table = pd.DataFrame({label: (basis.jacobian() @ values)[basis.kept] for label, values in sides.items()}, names)
+    result = run_test(
+        fit, "Probit against Tobit", "one index decides both the side and the amount", data, compute, reps, seed
+    )
+    note = "The probit has no maximum, so its column is one scoring step from the Tobit's. " if found.one_step else ""
+    return replace(result, table=table, note=(note + result.note).strip())

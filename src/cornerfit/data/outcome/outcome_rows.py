@@ -1,0 +1,105 @@
+"""Passes over a sample's outcome, from which its limits are settled."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cornerfit.data.formula.expression import Expression
+from cornerfit.data.formula.parsing import logged
+from cornerfit.data.outcome.censoring import SIDES, Limit, censored_on, observe, recorded
+from cornerfit.data.outcome.pileups import Distances, Extreme, roundest, tally
+from cornerfit.data.sample.sample import Sample
+from cornerfit.data.tables.frame import Frame
+from cornerfit.numerics import Array
+
+_HALF_A_FLOAT32_STEP = 6e-8
+
+
+def number(value: float) -> str:
+    """A limit as the user should type it."""
+    return f"{value + 0.0:.12g}"
+
+
+class Pile(NamedTuple):
+    """The rows at an outcome's minimum or maximum, or a rounding away from it, and those at the next value."""
+
+    at: float
+    rows: float
+    neighbours: float
+
+    def stands_out(self, least: int) -> bool:
+        """Whether it holds far more rows than its neighbour, as a rounded outcome's extreme would not."""
+        return self.rows >= max(least, 2 * self.neighbours)
+
+
+@dataclass(frozen=True)
+class OutcomeRows:
+    """Every count is of observations, so a frequency weight counts as that many rows."""
+
+    sample: Sample
+    limits: Mapping[str, Limit]
+
+    @property
+    def response(self) -> Expression:
+        return self.sample.recipe.responses["y"]
+
+    @property
+    def name(self) -> str:
+        return self.response.text
+
+    @property
+    def total(self) -> float:
+        return self.sample.weight if self.sample.request.frequency else self.sample.rows
+
+    def sum(self, function: Callable[[Frame, Array | None], Any]) -> Any:
+        """The sum over frames of `function(frame, copies)`."""
+        request = self.sample.request
+        counts = request.weights if request.frequency else None
+        names = [*self.response.variables, *(name for limit in self.limits.values() for name in limit.variables)]
+        frames = self.sample.frames([*names, *filter(None, [counts])])
+        return frames.sum(lambda frame: function(frame, frame.numbers(counts) if counts else None))
+
+    def depths(self, side: str, limit: Limit, frame: Frame) -> Array:
+        """How far inside a limit each row was recorded."""
+        y, at = recorded(self.response, frame).y, limit.values(frame)
+        return np.where(y == at, 0.0, (at - y) * SIDES[side]) if np.ndim(at) else (at - y) * SIDES[side]
+
+    def distances(self, side: str, limit: Limit) -> Distances:
+        return self.sum(lambda frame, copies: Distances.of(self.depths(side, limit, frame), copies))
+
+    def rounding(self, distances: Distances, size: float, single: bool) -> float:
+        """The rounding at a limit of this size. With `single`, a column really is in single precision."""
+        # A log turns its argument's relative rounding into an absolute one.
+        scale = size if self.response.bare else size + (1.0 if logged(self.response) else size)
+        step = _HALF_A_FLOAT32_STEP * scale
+        return max(distances.rounding(4 * step), step if single else 0.0)
+
+    def unclaimed(self, frame: Frame, copies: Array | None) -> tuple[Array, Array | None]:
+        """The outcome without the rows that flags or limits by row censor, whose values are those limits."""
+        columns = observe(self.response, self.limits, frame)
+        varying = [side for side, limit in self.limits.items() if limit.flagged or isinstance(limit.at, Expression)]
+        if not varying:
+            return columns["y"], copies
+        free = ~np.logical_or.reduce([censored_on(side, columns) for side in varying])
+        return columns["y"][free], None if copies is None else copies[free]
+
+    def pile(self, side: str, extreme: float, single: bool) -> Pile:
+        """The unclaimed rows at `extreme`, the outcome's minimum or maximum."""
+
+        def depths(frame: Frame, copies: Array | None) -> tuple[Array, Array | None]:
+            y, copies = self.unclaimed(frame, copies)
+            return (extreme - y) * SIDES[side], copies
+
+        distances = self.sum(lambda frame, copies: Distances.of(*depths(frame, copies)))
+        rounding = self.rounding(distances, abs(extreme), single)
+
+        def look(frame: Frame, copies: Array | None) -> tuple[float, Extreme]:
+            depth, copies = depths(frame, copies)
+            return tally(depth <= rounding, copies), Extreme.of(np.where(depth <= rounding, np.inf, depth), copies)
+
+        rows, rest = self.sum(look)
+        return Pile(roundest(extreme, rounding / 2), rows, rest.rows)

@@ -1,0 +1,1 @@
+"""The rows that enter a fit, and the blocks that are built from them."""

@@ -1,0 +1,92 @@
+"""What a model asks of the data, before the data have been seen."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from cornerfit.data.formula.expression import Expression
+from cornerfit.data.formula.parsing import Term, variables_of
+from cornerfit.data.outcome.censoring import Limit
+from cornerfit.data.tables.frame import Frame
+from cornerfit.data.tables.table import Table
+from cornerfit.numerics import Mask
+
+
+class Rule(NamedTuple):
+    """A test of each row, on columns that are complete. `reason` finishes "12 rows left out: …"."""
+
+    reason: str
+    variables: tuple[str, ...]
+    test: Callable[[Frame], Mask]
+
+
+class Partial(NamedTuple):
+    """Responses and equations that only some rows enter. The other rows may lack their variables."""
+
+    roles: tuple[str, ...]
+    enters: Callable[[Frame], Mask]
+
+
+@dataclass(frozen=True)
+class Request:
+    """Every mapping is by role: the name under which a block holds the result."""
+
+    responses: Mapping[str, Expression]  # needed to fit, not to predict
+    equations: Mapping[str, tuple[Term, ...]]
+    values: Mapping[str, Expression | float] = field(default_factory=dict)  # offsets
+    keys: Mapping[str, str] = field(default_factory=dict)  # clusters, strata, entities
+    weights: str | None = None
+    frequency: bool = False
+    open_ended: tuple[str, ...] = ()  # responses that may be missing or infinite, as an interval's bounds may
+    partial: Partial | None = None
+    exclusions: tuple[Rule, ...] = ()
+    absorb: tuple[str, ...] = ()
+    also: tuple[str, ...] = ()  # other columns that a row must have
+    limits: Mapping[str, Limit] = field(default_factory=dict)  # by side, as the call states them
+    subset: Expression | None = None
+    censored: bool = False  # whether the outcome may lie beyond a limit, and so be infinite
+
+    def variables(self, roles: Iterable[str] | None = None) -> list[str]:
+        """The columns behind some roles, or behind all of the request."""
+        terms: dict[str, Iterable[Term]] = {role: [(expression,)] for role, expression in self.responses.items()}
+        terms |= self.equations
+        terms |= {role: [(value,)] for role, value in self.values.items() if isinstance(value, Expression)}
+        terms |= {side: [(Expression.column(name),) for name in limit.variables] for side, limit in self.limits.items()}
+        if roles is not None:
+            return variables_of([term for role in roles for term in terms.get(role, ())])
+        others = [*self.keys.values(), *filter(None, [self.weights]), *self.absorb, *self.also]
+        ruled = [name for rule in self.exclusions for name in rule.variables]
+        ruled += self.subset.variables if self.subset else ()
+        return list(dict.fromkeys([*self.variables(terms), *others, *ruled]))
+
+    @property
+    def labels(self) -> list[str]:
+        """The columns that only name groups or levels."""
+        factors = [factor for terms in self.equations.values() for term in terms for factor in term]
+        declared = [factor for factor in factors if factor.declared_category and factor.bare]
+        measured = {*variables_of([(factor,) for factor in factors if factor not in declared]), self.weights}
+        measured |= set(self.variables([*self.responses, *self.values, *self.limits]))
+        named = [*self.keys.values(), *self.absorb, *variables_of([tuple(declared)])]
+        return [name for name in dict.fromkeys(named) if name not in measured]
+
+    def checked(self, table: Table) -> Request:
+        """With the subset and the flags checked against the table's levels."""
+        limits = {
+            side: replace(limit, flag=limit.flag and limit.flag.checked(table)) for side, limit in self.limits.items()
+        }
+        return replace(self, limits=limits, subset=self.subset and self.subset.checked(table))
+
+    @property
+    def optional(self) -> set[str]:
+        """The columns that a row may lack: open bounds, what flags may stand in for, and those of the subset alone."""
+        flagged = [side for side, limit in self.limits.items() if limit.flag is not None]
+        roles = (*self.open_ended, *flagged, *(["y"] if flagged else []))
+        return self.only_in(roles) | (set(self.variables()) - set(replace(self, subset=None).variables()))
+
+    def only_in(self, roles: Iterable[str]) -> set[str]:
+        """The columns that these roles use and no other does."""
+        chosen = set(roles)
+        rest = [role for role in (*self.responses, *self.equations, *self.values, *self.limits) if role not in chosen]
+        return set(self.variables(chosen)) - {*self.variables(rest), *self.keys.values(), self.weights, *self.also}

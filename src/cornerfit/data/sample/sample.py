@@ -1,0 +1,221 @@
+"""The estimation sample: settled once over every equation and option, then turned into blocks."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from cornerfit.data.formula.absorbed import Absorbed
+from cornerfit.data.formula.design import MAX_COLUMNS, Design, Factor
+from cornerfit.data.formula.expression import Expression
+from cornerfit.data.formula.levels import refuse_respelt_ids, settle_levels
+from cornerfit.data.formula.parsing import Term, variables_of
+from cornerfit.data.formula.syntax import Apply
+from cornerfit.data.outcome.censoring import Limit
+from cornerfit.data.sample import screening
+from cornerfit.data.sample.builder import Arrange, Builder
+from cornerfit.data.sample.recipe import LIMITS, Recipe
+from cornerfit.data.sample.request import Request
+from cornerfit.data.sample.screening import Screen
+from cornerfit.data.tables.frame import Frame, Text
+from cornerfit.data.tables.table import Table, View
+from cornerfit.engine.absorb.dummies import PREFIX
+from cornerfit.engine.blocks import Block
+from cornerfit.engine.dataset import Dataset
+from cornerfit.engine.passes.parts import Parts
+from cornerfit.errors import CornerfitError, count
+from cornerfit.machine import memory_bytes
+from cornerfit.numerics import Array
+
+_MOST_REPEATS = 20_000_000
+
+
+@dataclass(frozen=True)
+class Sample:
+    source: Table  # all rows
+    request: Request
+    screen: Screen
+    recipe: Recipe
+    rows: int
+    weight: float
+    left_out: list[str]
+    texts: frozenset[str]  # the columns that hold categories
+    reasons: Mapping[str, int]  # the rows left out for each reason
+    gaps: Mapping[str, int]  # the rows that lack each column
+
+    @property
+    def lost(self) -> int:
+        """The rows left out for missing values."""
+        return self.reasons.get(screening.MISSING, 0)
+
+    @property
+    def table(self) -> Table:
+        """The estimation rows, with all of the source's columns."""
+        return View(self.source, self.screen, self.screen.reads) if self.left_out else self.source
+
+    def frames(self, names: Sequence[str]) -> Parts[Frame]:
+        return self.table.frames(list(dict.fromkeys(names)), self.recipe.frame_rows)
+
+    def with_limits(self, limits: Mapping[str, Limit]) -> Sample:
+        return replace(self, recipe=self.recipe.with_limits(limits))
+
+    def without_intercept(self, role: str) -> Sample:
+        """An equation whose level is not identified. Its categories still lose their base levels."""
+        designs = {name: replace(d, intercept=False) if name == role else d for name, d in self.recipe.designs.items()}
+        return replace(self, recipe=replace(self.recipe, designs=designs))
+
+    def with_keys(self, keys: Mapping[str, str]) -> Sample:
+        """The same rows with other clusters."""
+        new = [name for name in keys.values() if name not in self.request.keys.values()]
+        self.source.require(new)
+        for name, rows in (
+            self.frames(new).sum(lambda f: {n: int(f.missing(n).sum()) for n in new}) if new else {}
+        ).items():
+            if rows:
+                raise CornerfitError(
+                    f"Column {name!r} is missing in {count(rows, 'row')} of this fit. Refit with cluster={name!r}, "
+                    "which leaves those rows out."
+                )
+        self.check_ids(new)
+        return replace(self, request=replace(self.request, keys=keys))
+
+    def check_ids(self, names: Sequence[str]) -> None:
+        if names:
+            refuse_respelt_ids(self.frames(names), names)
+
+    def with_equation(self, role: str, terms: tuple[Term, ...]) -> Sample:
+        """The same rows with one more design, whose columns must be complete in them."""
+        request = replace(self.request, equations={**self.request.equations, role: terms})
+        wider = settle(self.source, request)
+        if wider.rows != self.rows:
+            raise CornerfitError(
+                f"The added terms change the sample ({'; '.join(wider.left_out)}). Refit on the complete rows first."
+            )
+        designs = {**self.recipe.designs, role: wider.recipe.designs[role]}
+        return replace(wider, recipe=replace(self.recipe, designs=designs))
+
+    def builder(self, arrange: Arrange) -> Builder:
+        return Builder(self.request, self.recipe, arrange, 1.0 if self.request.frequency else self.rows / self.weight)
+
+    def dataset(self, arrange: Arrange) -> Dataset:
+        """Blocks that are built anew on each pass; `kept()` holds them."""
+        widths = {role: design.width for role, design in self.recipe.designs.items()}
+        frames = self.frames(self.request.variables())
+        build = self.builder(arrange)
+
+        def narrowed(kinds: Collection[int]) -> Parts[Block]:
+            return frames.expand(replace(build, kinds=kinds))
+
+        blocks = frames.expand(build)
+        return Dataset(blocks, widths, frequency=self.request.frequency, narrowed=(blocks, narrowed))
+
+
+def settle(table: Table, request: Request) -> Sample:
+    """Screen the rows, then learn every design's levels and transforms from those that stay."""
+    names = request.variables()
+    table.require(names)
+    request = request.checked(table.origin)
+    screen = Screen(request, tuple(names))
+    may_be_infinite = request.optional | request.only_in((*LIMITS, *(["y"] if request.censored else [])))
+
+    def look(frame: Frame) -> tuple[Any, ...]:
+        keep, reasons, gaps, unusual = screen.look(frame)
+        infinite = screening.count_infinities(frame, set(unusual) - may_be_infinite, keep)
+        rows = frame.size if keep is None else int(keep.sum())
+        weight = frame.numbers(request.weights)[keep].sum() if request.weights else rows
+        texts = {name: 1 for name, column in frame.columns.items() if isinstance(column, Text)}
+        return rows, weight, reasons, gaps, infinite, texts
+
+    rows, weight, reasons, gaps, infinite, texts = table.frames(names).sum(look) or (0, 0, {}, {}, {}, {})
+    screening.refuse_infinities(infinite)
+    left_out = screening.describe(reasons, gaps, request.weights)
+    if not rows:
+        raise CornerfitError(f"No rows are left to fit: {'; '.join(left_out)}." if left_out else "The data are empty.")
+    screen = Screen(request, tuple(name for name, lost in gaps.items() if lost))
+    unsettled = Recipe(request.responses, {}, request.values, request.weights)
+    sample = Sample(
+        table,
+        request,
+        screen,
+        unsettled,
+        rows,
+        float(weight),
+        left_out,
+        frozenset(texts),
+        reasons,
+        gaps,
+    )
+    sample.check_ids([name for name in (*request.keys.values(), *request.absorb) if name in texts])
+    responses = {role: _Learner(sample, role).expression(response) for role, response in request.responses.items()}
+    designs: dict[str, Design] = {}
+    for role, terms in request.equations.items():
+        partial = request.partial.roles if request.partial else ()
+        twins = (designs[r] for r in designs if request.equations[r] == terms and (r not in partial or role in partial))
+        designs[role] = next(twins, None) or _Learner(sample, role).design(terms)
+    designs |= {PREFIX + name: Absorbed.settle(sample.frames([name]), name) for name in request.absorb}
+    _refuse_oversized(sample, designs)
+    return replace(sample, recipe=replace(unsettled, responses=responses, designs=designs))
+
+
+@dataclass(frozen=True)
+class _Learner:
+    """Learns what one role needs from the sample's rows that have its columns."""
+
+    sample: Sample
+    role: str
+
+    def frames(self, names: Sequence[str]) -> Parts[Frame]:
+        request = self.sample.request
+        frames = self.sample.frames([*names, *filter(None, [request.weights])])
+        if request.partial is None or self.role not in request.partial.roles:
+            return frames
+        return frames.expand(lambda frame: [kept] if (kept := frame.where(frame.complete(names))).size else [])
+
+    def expression(self, expression: Expression) -> Expression:
+        expression = expression.checked(self.sample.source.origin)
+        return expression.settled(self._gather) if isinstance(expression.tree, Apply) else expression
+
+    def _gather(self, expression: Expression) -> Array:
+        request = self.sample.request
+        repeats = request.weights if request.frequency and self.sample.weight <= _MOST_REPEATS else None
+
+        def values(frame: Frame) -> Array:
+            numbers = expression.numbers(frame)
+            return np.repeat(numbers, frame.numbers(repeats).astype(int)) if repeats else numbers
+
+        return np.concatenate(self.frames(expression.variables).gather(values))
+
+    def design(self, terms: tuple[Term, ...]) -> Design:
+        distinct = {factor.text: factor for term in terms for factor in term}
+        expressions = [self.expression(expression) for expression in distinct.values()]
+        categories = [e for e in expressions if e.declared_category or e.bare in self.sample.texts]
+        levels = settle_levels(self.frames(variables_of([tuple(categories)])), categories) if categories else {}
+        position = {text: i for i, text in enumerate(distinct)}
+        return Design(
+            tuple(Factor(expression, levels.get(expression.text)) for expression in expressions),
+            tuple(tuple(position[factor.text] for factor in term) for term in terms),
+        )
+
+
+def _refuse_oversized(sample: Sample, designs: Mapping[str, Design]) -> None:
+    width = sum(design.dense_width for design in set(designs.values()))
+    size = 8 * width * sample.rows
+    if width <= MAX_COLUMNS and (size <= memory_bytes() / 2 or not sample.source.resident):
+        return
+    factors = (factor for design in designs.values() for factor in design.factors if factor.levels)
+    widest = max(factors, key=lambda factor: factor.width(False), default=None)
+    advice = "Use fewer terms, or save the data as Parquet and pass its path."
+    if widest is not None:
+        name = widest.expression.bare or widest.expression.text
+        advice = (
+            f"{widest.expression.text} has {widest.width(False):,} levels: if {name} is a number, write it without "
+            f"C( ); if it is a category, pass absorb={name!r}."
+        )
+    raise CornerfitError(
+        f"The design has {width:,} columns and would take {size / 2**30:.1f} GB. The limits are {MAX_COLUMNS:,} "
+        "columns "
+        f"and half of this machine's memory. {advice}"
+    )

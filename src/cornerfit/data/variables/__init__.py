@@ -1,0 +1,1 @@
+"""What each variable is, and which stored columns are functions of others."""

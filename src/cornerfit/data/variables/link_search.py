@@ -1,0 +1,358 @@
+"""Find the links that the data prove: fit each form to a few rows, try it on all rows, and choose a direction."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from enum import IntEnum
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cornerfit.data.variables import link_screen
+from cornerfit.data.variables.links import Curve, Link, Lookup, Product, product_at
+from cornerfit.data.variables.probe import FLOAT32, Precision
+from cornerfit.numerics import Array, Mask
+
+_POWERS = (2.0, 3.0, 4.0, 5.0, 6.0, 0.5, 1.5, 0.25, -1.0, -2.0, -0.5)
+_DOUBLE = 1e-11
+_OWN_STEP, _SOURCE_STEP = 1.0, 0.03  # the coarsest steps, in spreads, that are taken for a rounding
+_PROOF = 20.0  # the log of the odds against an agreement by chance
+
+
+class Agreement(IntEnum):
+    """How closely a column follows its link."""
+
+    EXACT = 0
+    SINGLE = 1  # it was stored in single precision
+    ROUNDED = 2
+    SOURCES_ROUNDED = 3  # it was computed before its sources were rounded
+
+
+class Form(NamedTuple):
+    """A link without its multiples. `rivals` are simpler forms that it must clearly beat."""
+
+    products: tuple[Product, ...]
+    constants: int  # how many were fitted to the data, shifts included
+    rivals: tuple[tuple[Product, ...], ...]
+
+
+@dataclass(frozen=True)
+class Candidate:
+    name: str
+    link: Link
+    agreement: Agreement
+    precisions: Mapping[str, Precision]
+    largest: float  # among the rows that it was fitted to
+    doubts: tuple[bool, ...] = ()  # signs that it is a source that was computed from this column, strongest first
+
+    @property
+    def rank(self) -> tuple[int, ...]:
+        """Lower for the likelier direction. Two columns on one line rank alike, since the fit keeps the earlier."""
+        return () if _straight(self.link) else self.doubts
+
+    def tolerance(self, values: Lookup, agreement: Agreement) -> Array:
+        column, own = np.asarray(values(self.name)), self.precisions[self.name]
+        tolerance = (FLOAT32 if agreement else _DOUBLE) * (np.abs(column) + own.spread)
+        if agreement >= Agreement.ROUNDED and not _straight(self.link):
+            tolerance = tolerance + own.rounding(column, _OWN_STEP)
+        if agreement == Agreement.SOURCES_ROUNDED:
+            fitted = self.link.at(values).value
+            for source in self.link.sources:
+                x = np.asarray(values(source))
+                step = 0.0 if _straight(self.link) else self.precisions[source].rounding(x, _SOURCE_STEP)
+                moved = {name: values(name) for name in self.link.sources} | {source: x + step + FLOAT32 * np.abs(x)}
+                tolerance = tolerance + np.nan_to_num(np.abs(self.link.at(moved.__getitem__).value - fitted), posinf=0)
+        return np.asarray(tolerance)
+
+    def largest_gap(self, values: Lookup) -> float:
+        """How far these rows are from the link; infinite if a complete one breaks it."""
+        column = np.asarray(values(self.name))
+        complete = ~np.any([np.isnan(np.asarray(values(name))) for name in (self.name, *self.link.sources)], axis=0)
+        with np.errstate(all="ignore"):
+            gap = np.abs(column - self.link.at(values).value)
+            # Beyond the rows that gave the multiples, their error grows with the column.
+            room = self.tolerance(values, max(self.agreement, Agreement.SINGLE))
+            room *= 2 * np.maximum(1.0, np.abs(column) / self.largest)
+        return float(np.max(np.where(gap <= room, gap, np.inf)[complete], initial=0.0))
+
+
+def _straight(link: Link) -> bool:
+    """A rounded multiple of a column cannot be told from a close correlate, so it must be exact."""
+    return all(len(p) < 2 and all(curve.power == 1 and not curve.function for curve in p) for p in link.products)
+
+
+class _Search:
+    def __init__(self, names: Sequence[str], values: Array) -> None:
+        self.columns = dict(zip(names, values, strict=True))
+        self.precisions = {name: Precision.of(column) for name, column in self.columns.items()}
+        self.size = values.shape[1]
+
+    def values(self, name: str) -> Array:
+        return self.columns[name]
+
+    def noise(self, step: float) -> Array:
+        """For each column, the share of its variance that rounding to at most `step` spreads could make up."""
+        errors = (
+            np.mean((self.precisions[name].rounding(x, step) / 2 + FLOAT32 * np.abs(x)) ** 2) / x.var()
+            for name, x in self.columns.items()
+        )
+        return np.nan_to_num(np.fromiter(errors, float), posinf=0.0) + 1e-12
+
+    def regress(self, name: str, products: Sequence[Product], tolerance: Array | float = 1.0) -> tuple[Array, Array]:
+        """Least squares, with each row weighed by its tolerance: the multiples and the residuals."""
+        terms = np.empty((len(products), self.size))
+        for out, product in zip(terms, products, strict=True):
+            out[:] = product_at(product, self.values).value
+        weighted = terms / tolerance
+        sizes = np.abs(weighted).max(axis=1)
+        if not (np.isfinite(sizes).all() and sizes.all()):
+            return np.full(len(terms), np.nan), np.full(self.size, np.inf)
+        multiples = np.linalg.lstsq(weighted.T / sizes, self.columns[name] / tolerance)[0] / sizes
+        return multiples, self.columns[name] - multiples @ terms
+
+    def best(self, name: str, forms: Iterator[Form]) -> Candidate | None:
+        """Of the forms that the rows prove, the one that agrees most closely, and then the simplest."""
+        found: list[tuple[tuple[float, ...], Candidate]] = []
+        for form in forms:
+            if fitted := self._fit(name, form):
+                candidate, misfit = fitted
+                found.append(((candidate.agreement, form.constants, _long_shift(candidate.link), misfit), candidate))
+                if candidate.agreement == Agreement.EXACT:
+                    break
+        return self._doubted(min(found, key=lambda entry: entry[0])[1]) if found else None
+
+    def _fit(self, name: str, form: Form) -> tuple[Candidate, float] | None:
+        column = self.columns[name]
+
+        def candidate(multiples: Array, agreement: Agreement) -> Candidate:
+            link = Link(tuple(multiples.tolist()), form.products)
+            precisions = {each: self.precisions[each] for each in (name, *link.sources)}
+            return Candidate(name, link, agreement, precisions, float(np.abs(column).max()))
+
+        multiples, residuals = self.regress(name, form.products)
+        if not np.std(residuals) < np.std(column) / 2:
+            return None
+        rough, closest = candidate(multiples, Agreement.EXACT), None
+        for agreement in reversed(Agreement):
+            if agreement == Agreement.SINGLE and not self.precisions[name].single:
+                continue
+            tolerance = rough.tolerance(self.values, agreement)
+            multiples, residuals = self.regress(name, form.products, tolerance)
+            if not np.all(np.abs(residuals) <= tolerance):
+                break
+            closest = multiples, residuals, tolerance, agreement
+        if closest is None:
+            return None
+        multiples, residuals, tolerance, agreement = closest
+        if not self._proved(name, form, rough.link.sources, tolerance):
+            return None
+        for digits in (1, 2, 4, 8):  # people scale by short numbers, which the rounding blurs
+            short = candidate(np.array([_short(multiple, digits) for multiple in multiples]), agreement)
+            if np.all(np.abs(column - short.link.at(self.values).value) <= 0.51 * tolerance):
+                return short, float(np.std(residuals))
+        return candidate(multiples, agreement), float(np.std(residuals))
+
+    def _points(self, names: Sequence[str], rows: Any = slice(None)) -> int:
+        return len(set(zip(*(self.columns[name][rows].tolist() for name in names), strict=True)))
+
+    def _proved(self, name: str, form: Form, sources: Sequence[str], tolerance: Array) -> bool:
+        """Whether so many distinct points could not have come this close to the form by chance."""
+        column = self.columns[name]
+        distinct, counts = np.unique(column, return_counts=True)
+        # The rows in which a factor is 0 all say the same thing.
+        points = self._points(sources, column != distinct[np.argmax(counts)]) + 1
+        if points < max(3, 2 * form.constants):
+            return False
+        spread = min(np.sqrt(np.mean(self.regress(name, rival)[1] ** 2)) for rival in (((),), *form.rivals))
+        odds = np.mean(np.log(np.sqrt(3) * spread / tolerance))  # an even spread's width beside the band's
+        return bool(odds > np.log(2) and (points - form.constants) * odds >= _PROOF)
+
+    def _doubted(self, candidate: Candidate) -> Candidate:
+        """x and its root are also a square and its root. What was computed has more digits, to its last bit."""
+        name, link = candidate.name, candidate.link
+        own, sources = self.precisions[name], [self.precisions[source] for source in link.sources]
+        exact = candidate.agreement == Agreement.EXACT
+        units = sorted(precision.unit for precision in (own, *sources))
+        rounded_alike = candidate.agreement > Agreement.SINGLE and 0 < units[0] == units[1]
+        doubts = (
+            not exact,
+            not exact and (rounded_alike or not self._its_own_rounding(candidate)),
+            not rounded_alike and any(own.steps < source.steps / 2 for source in sources),
+            not self._to_the_last_bit(name, link),
+            any(_named_after(source, name) for source in link.sources),
+            _long_shift(link),
+            any(curve.power < 1 or curve.function == "cbrt" for curve in link.curves),
+            any(curve.shift for curve in link.curves) or len(link.products) > 1,
+        )
+        return replace(candidate, doubts=doubts)
+
+    def _its_own_rounding(self, candidate: Candidate) -> bool:
+        """Whether the gaps are as large as the column's rounding would leave, and no larger."""
+        name, sources = candidate.name, candidate.link.sources
+        gap = np.abs(self.columns[name] - candidate.link.at(self.values).value).max()
+        one_valued = self._points(sources) == self._points([name, *sources])
+        own = self.precisions[name]
+        filled = own.digits > 5 if candidate.agreement == Agreement.SINGLE else gap > own.unit / 5 > 0
+        return bool(candidate.agreement <= Agreement.ROUNDED and one_valued and filled)
+
+    def _to_the_last_bit(self, name: str, link: Link) -> bool:
+        if len(link.products) > 1:
+            return False
+        (multiple,), (product,) = link.multiples, link.products
+        above = product_at(tuple(curve for curve in product if curve.power > 0), self.values).value
+        below = product_at(tuple(c._replace(power=-c.power) for c in product if c.power < 0), self.values).value
+        ways = (multiple * above / below, above / below * multiple, above / below / _short(1 / multiple, 8))
+        kind = np.float32 if self.precisions[name].single else float
+        return any(np.array_equal(np.asarray(way, kind), self.columns[name].astype(kind)) for way in ways)
+
+    def curve_forms(self, name: str, x: str) -> Iterator[Form]:
+        """The forms of a function of one variable, simplest first."""
+        plain = (Curve(x),)
+        line = ((), (Curve(x, shift=-float(self.columns[x].mean())),))
+        shapes = [Curve(x, power) for power in _POWERS] + [Curve(x, function="cbrt"), Curve(x, function="arcsinh")]
+        shapes += [Curve(x, power, shift, "log") for power in (1.0, 2.0) for shift in (0.0, 1.0)]
+        shapes += [Curve(x, power, 1.0) for power in (0.5, -1.0)]
+        yield Form((plain,), 1, ())
+        yield from (Form(((shape,),), 1, ((plain,),)) for shape in shapes)
+        yield Form((plain, ()), 2, ())
+        yield from (Form(((shape,), ()), 2, (line,)) for shape in shapes)
+        lower: tuple[Product, ...] = line
+        for degree in (2, 3, 4):
+            top = line[1][0]._replace(power=float(degree))
+            multiples = self.regress(name, (*lower, (top,)))[0]
+            for shift in _shortened(top.shift + multiples[-2] / (degree * multiples[-1])):
+                yield Form(((top._replace(shift=shift),),), 2, (line,))
+                yield Form(((top._replace(shift=shift),), ()), 3, (line,))
+            yield Form((*lower, (top,)), degree + 1, (lower,))
+            lower = (*lower, (top,))
+        for shape in (Curve(x, function="log"), Curve(x, 0.5), Curve(x, -1.0)):
+            for shift in _shortened(self._shift(name, shape)):
+                yield Form(((shape._replace(shift=shift),),), 2, (line,))
+                yield Form(((shape._replace(shift=shift),), ()), 3, (line,))
+
+    def _shift(self, name: str, shape: Curve) -> float:
+        """The shift at which a log, a root or a reciprocal fits best, by Gauss–Newton in the log of its distance."""
+        x = self.columns[shape.variable]
+        power = 0.0 if shape.function else shape.power
+
+        def shifted(gap: float) -> Curve:
+            return shape._replace(shift=gap - x.min())
+
+        gaps = np.ptp(x) * 10.0 ** np.arange(-6, 3)
+        gap = min(gaps, key=lambda gap: np.square(self.regress(name, ((), (shifted(gap),)))[1]).sum())
+        for _ in range(12):
+            slope = Curve(shape.variable, power - 1, gap - x.min())
+            _, multiple, move = self.regress(name, ((), (shifted(gap),), (slope,)))[0]
+            step = np.clip(move / (multiple * (power or 1.0) * gap), -2, 2)
+            gap *= np.exp(step)
+            if not abs(step) > 1e-13:
+                break
+        return float(gap - x.min())
+
+    def product_forms(self, name: str, a: str, b: str) -> Iterator[Form]:
+        yield Form(((Curve(a), Curve(b)),), 1, (((Curve(a),),), ((Curve(b),),)))
+        one, other = (Curve(x, shift=-float(self.columns[x].mean())) for x in (a, b))
+        plane = ((), (one,), (other,))
+        _, on_one, on_other, on_both = self.regress(name, (*plane, (one, other)))[0]
+        for first in (0.0, *_shortened(one.shift + on_other / on_both)):
+            for second in (0.0, *_shortened(other.shift + on_one / on_both)):
+                product, constants = (Curve(a, shift=first), Curve(b, shift=second)), 1 + bool(first) + bool(second)
+                yield Form((product,), constants, (plane,))
+                yield Form((product, ()), constants + 1, (plane,))
+        yield Form((*plane, (one, other)), 4, (plane,))
+
+
+def _ratio_forms(above: str, below: str) -> Iterator[Form]:
+    ratio = (Curve(above), Curve(below, -1.0))
+    yield Form((ratio,), 1, ((ratio[:1],), (ratio[1:],)))
+    yield Form((ratio, ()), 2, (((), ratio[:1], ratio[1:]),))
+
+
+def _long_shift(link: Link) -> bool:
+    return any(curve.shift != float(f"{curve.shift:.4g}") for curve in link.curves)
+
+
+def _named_after(name: str, other: str) -> bool:
+    name, other = name.casefold(), other.casefold()
+    return name.startswith(other) or name.endswith(other) or f"_{other}_" in name
+
+
+def _short(value: float, digits: int) -> float:
+    """The nearest number that has so few digits, or whose reciprocal has."""
+    if not value:
+        return 0.0
+    return min(float(f"{value:.{digits}g}"), 1 / float(f"{1 / value:.{digits}g}"), key=lambda near: abs(near - value))
+
+
+def _shortened(shift: float) -> list[float]:
+    return list(dict.fromkeys(float(f"{shift:.{digits}g}") for digits in (2, 4, 17))) if np.isfinite(shift) else []
+
+
+def candidates(
+    names: Sequence[str],
+    values: Array,
+    linkable: Collection[str],
+    two_valued: Collection[str],
+    typed: Sequence[Product],
+) -> list[Candidate]:
+    """The links that hold in a probe's rows. Dummies as functions of dummies are left to `stored_dummies`.
+
+    `typed` are terms that the formula may compute, and that a stored product may therefore have as a factor.
+    """
+    varies = np.ptp(values, axis=1) > 0 if values.shape[1] > 2 else np.zeros(len(names), bool)
+    names, values = [name for name, kept in zip(names, varies, strict=True) if kept], values[varies]
+    dummy = np.array([name in two_valued for name in names], bool)
+    targets = np.array([name in linkable for name in names], bool) & ~(dummy & (values == 0).any(axis=1))
+    if len(names) < 2 or not targets.any():
+        return []
+    with np.errstate(all="ignore"):
+        search, found = _Search(names, values), []
+        own, passed_on = 4 * search.noise(_OWN_STEP), 100 * search.noise(_SOURCE_STEP)
+        many = np.flatnonzero(~dummy)
+        for i, j in link_screen.curves(values[many], own[many], passed_on[many]) if len(many) > 1 else ():
+            found.append(search.best(names[many[i]], search.curve_forms(names[many[i]], names[many[j]])))
+        for triple in sorted(link_screen.products(values, targets, own, passed_on)):
+            name, a, b = (names[i] for i in triple)
+            found.append(search.best(name, search.product_forms(name, a, b)))
+            for ratio, below in ((a, b), (b, a)):
+                found.append(None if ratio in two_valued else search.best(ratio, _ratio_forms(name, below)))
+        found += _with_typed_factor(search, targets, own, passed_on, typed)
+    return [candidate for candidate in found if candidate and candidate.name in linkable]
+
+
+def _with_typed_factor(
+    search: _Search, targets: Mask, own: Array, passed_on: Array, typed: Sequence[Product]
+) -> Iterator[Candidate | None]:
+    known = (product for product in typed if all(curve.variable in search.columns for curve in product))
+    computed = {product: product_at(product, search.values).value for product in known}
+    computed = {product: column for product, column in computed.items() if np.isfinite(column).all() and np.ptp(column)}
+    if not computed:
+        return
+    names, more = list(search.columns), len(computed)
+    factors = [*((Curve(name),) for name in names), *computed]
+    values = np.array([*search.columns.values(), *computed.values()])
+    widened = np.pad(targets, (0, more)), np.pad(own, (0, more)), np.pad(passed_on, (0, more), "maximum")
+    for column, a, b in sorted(link_screen.products(values, *widened)):
+        product = (*factors[a], *factors[b])
+        sources = [curve.variable for curve in product]
+        if b >= len(names) and len({names[column], *sources}) == len(sources) + 1:
+            yield search.best(names[column], iter([Form((product,), 1, ((factors[a],), (factors[b],)))]))
+
+
+def choose(ranked: Sequence[tuple[str, Link]]) -> dict[str, Link]:
+    """One link for each column, the likeliest first and without circles. A link comes after those of its sources."""
+    links: dict[str, Link] = {}
+
+    def ancestors(link: Link) -> set[str]:
+        return set(link.sources).union(*(ancestors(links[name]) for name in link.sources if name in links))
+
+    for name, link in ranked:
+        if name not in links and name not in ancestors(link):
+            links[name] = link
+    # A curve of the variable itself holds also in an equation that lacks the columns in between.
+    for name, link in ranked:
+        direct = name in links and not links.keys() & link.sources
+        if direct and links.keys() & links[name].sources and set(link.sources) <= ancestors(links[name]):
+            links[name] = link
+    return dict(sorted(links.items(), key=lambda item: len(ancestors(item[1]))))

@@ -1,0 +1,131 @@
+"""What columns with two values have to do with each other, from how often each pair is at its higher value."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from cornerfit.data.variables.links import Curve, Link
+from cornerfit.numerics import Array, Mask, Value
+
+_SET_PROOF, _MEMBER_PROOF = np.log(100), np.log(20)  # odds against dummies that never meet by chance
+_FEW = 6  # among more dummies than this, two may meet in just one row by chance
+_MOST_FACTORS = 20
+
+
+class DummySet(NamedTuple):
+    """The stored dummies of one category. It is `full` if no row has them all 0."""
+
+    members: tuple[str, ...]
+    full: bool
+
+
+def meetings(columns: Sequence[Array], values: Mapping[str, tuple[float, float]]) -> tuple[Array, int]:
+    """Among the rows that have all of these columns, each pair's count at their higher values; and those rows."""
+    high = np.array([column == two[1] for column, two in zip(columns, values.values(), strict=True)], np.float32)
+    if gaps := [np.isnan(column) for column in columns if np.isnan(column.sum())]:
+        high = high[:, ~np.logical_or.reduce(gaps)]
+    return np.dot(high, high.T).astype(float), high.shape[1]
+
+
+@dataclass(frozen=True)
+class Meetings:
+    values: Mapping[str, tuple[float, float]]
+    both: Array
+    rows: int
+
+    def _indicator(self, name: str, high: bool) -> tuple[float, Curve]:
+        """The multiple and the curve that give 1 where a column is at its higher (or its lower) value, and else 0."""
+        off, on = self.values[name] if high else self.values[name][::-1]
+        return 1 / (on - off), Curve(name, shift=-off + 0.0)
+
+    def _link(self, name: str, factors: Sequence[tuple[str, bool]]) -> Link:
+        low, high = self.values[name]
+        multiples, curves = zip(*(self._indicator(*factor) for factor in factors), strict=True)
+        multiple = float((high - low) * np.prod(multiples))
+        return Link((multiple, low), (curves, ())) if low else Link((multiple,), (curves,))
+
+    def copies(self) -> Iterator[tuple[str, Link]]:
+        """The columns that repeat or reverse an earlier one."""
+        names, ones = list(self.values), np.diag(self.both)
+        differ = ones[:, None] + ones - 2 * self.both
+        for i, row in enumerate(differ):
+            for j in np.flatnonzero((row[:i] == 0) | (row[:i] == self.rows))[:1]:
+                yield names[i], self._link(names[i], [(names[j], row[j] == 0)])
+
+    def products(self) -> Iterator[tuple[str, Link]]:
+        """The columns that mark one of the four cells of two others. Plain products come first."""
+        names, ones = list(self.values), np.diag(self.both)
+        found = []
+        for c in np.flatnonzero(ones >= (1 if len(names) <= _FEW else 2)):
+            wider = np.flatnonzero((self.both[c] == ones[c]) & (ones > ones[c]))
+            for a in sorted(wider, key=lambda a: (ones[a], names[a]))[:_MOST_FACTORS]:
+                shared = self.both[a]
+                crossed = (shared > 0) & (shared < np.minimum(ones, ones[a])) & (ones + ones[a] - shared < self.rows)
+                with_b = crossed & (self.both[c] == ones[c]) & (shared == ones[c])
+                without_b = crossed & (self.both[c] == 0) & (ones[a] - shared == ones[c])
+                for b in np.flatnonzero(with_b | without_b):
+                    found.append((not with_b[b], names[c], sorted([(names[a], True), (names[b], bool(with_b[b]))])))
+        return ((name, self._link(name, factors)) for _, name, factors in sorted(found))
+
+    def sets(self, free: Sequence[str]) -> tuple[DummySet, ...]:
+        """The sets of mutually exclusive 0/1 columns among `free`. A dummy that suits two goes to the surer one."""
+        names, ones = list(self.values), np.diag(self.both)
+        left = np.array([name in free and self.values[name] == (0, 1) for name in names]) & (ones > 0)
+        apart = (self.both == 0) & left & left[:, None]
+        order = sorted(np.flatnonzero(apart.any(axis=1)).tolist(), key=lambda i: (-apart[i].sum(), -ones[i], names[i]))
+        pairs = np.log(max(left.sum() * (left.sum() - 1) / 2, 1))
+        grown, covered = [], np.zeros(len(names), bool)
+        for seed in order:
+            if not covered[seed]:
+                members = _clique(seed, order, apart)
+                covered |= members
+                grown.append(members)
+        found = []
+        for members in sorted(grown, key=lambda members: -self._odds(ones[members])):
+            members = self._proved(members & left, int(left.sum()))
+            if self._odds(ones[members]) >= _SET_PROOF + pairs:
+                left &= ~members
+                chosen = tuple(names[i] for i in np.flatnonzero(members))
+                found.append(DummySet(chosen, bool(ones[members].sum() == self.rows)))
+        return tuple(found)
+
+    def _odds(self, ones: Array) -> float:
+        """The log of the odds against independent dummies with these counts never meeting."""
+        return float(np.sum(self._odds_of_missing(ones, np.cumsum(ones) - ones)))
+
+    def _odds_of_missing(self, ones: Array, taken: Value) -> Array:
+        def ways(rows: Value) -> Array:
+            return np.asarray(special.gammaln(rows + 1) - special.gammaln(rows - ones + 1))
+
+        return ways(self.rows) - ways(self.rows - taken)
+
+    def _proved(self, members: Mask, dummies: int) -> Mask:
+        """Without the members so rare that they may have missed the others by chance, unless named as those are."""
+        names, ones = list(self.values), np.diag(self.both) * members
+        if ones.sum() == self.rows:
+            return members
+        needed = _MEMBER_PROOF + np.log(1 + dummies - members.sum())
+        sure = members & (self._odds_of_missing(ones, ones.sum() - ones) >= needed)
+        stem = _stem([names[i] for i in np.flatnonzero(sure)]) if sure.sum() > 1 else ""
+        alike = np.array([len(stem) > 2 and name.startswith(stem) for name in names])
+        return np.asarray(sure | members & alike)
+
+
+def _stem(names: Sequence[str]) -> str:
+    shared = itertools.takewhile(lambda letters: len(set(letters)) == 1, zip(*names, strict=False))
+    return "".join(letters[0] for letters in shared)
+
+
+def _clique(seed: int, order: Sequence[int], apart: Mask) -> Mask:
+    members, possible = np.arange(len(apart)) == seed, apart[seed].copy()
+    for i in order:
+        if possible[i]:
+            members[i] = True
+            possible &= apart[i]
+    return members

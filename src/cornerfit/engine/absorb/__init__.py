@@ -1,0 +1,1 @@
+"""Categories with many levels, fitted without their dummies."""

@@ -1,0 +1,186 @@
+"""The information matrix of a model with absorbed levels: a small dense corner, and a large sparse part.
+
+    ⎡ dense   cross' ⎤
+    ⎣ cross   levels ⎦
+
+Nothing of size levels² is formed. The levels are eliminated, which leaves the Schur complement to Newton.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from cornerfit.engine import indices, newton
+from cornerfit.engine.blocks import Block
+from cornerfit.engine.layout import Layout
+from cornerfit.engine.passes import workers
+from cornerfit.engine.passes.groups import GroupSums, sum_by_code
+from cornerfit.engine.passes.parts import add
+from cornerfit.errors import CornerfitError
+from cornerfit.numerics import Array, Integers, Mask, Value
+from cornerfit.numerics.jet import Jet, Pair, pair
+
+_RESIDUAL = 1e-22  # squared and relative
+_RIDGE = 1e-12  # three factors can share more constants than any two do
+_MOST_STEPS = 20_000
+
+
+@dataclass(frozen=True)
+class LevelSystem:
+    """D'WD for the dummies D of all factors: its diagonal, and the entries above it, keyed by row·size + column."""
+
+    sizes: tuple[int, ...]
+    diagonal: Array
+    keys: Integers
+    values: Array
+
+    @cached_property
+    def _coupling(self) -> Any:
+        size = len(self.diagonal)
+        upper = sparse.csr_array((self.values, np.divmod(self.keys, size)), shape=(size, size))
+        return (upper + upper.T).tocsr()
+
+    @cached_property
+    def _free(self) -> Mask:
+        """The levels that get a value. Two factors share a constant in each connected set of rows, so the smaller
+        holds one level of the set at zero."""
+        free, ends = self.diagonal != 0, np.cumsum(self.sizes)
+        factors = sorted((np.arange(end - size, end) for size, end in zip(self.sizes, ends, strict=True)), key=len)[
+            ::-1
+        ]
+        for position, own in enumerate(factors[1:], 1):
+            firsts = []
+            for larger in factors[:position]:
+                both = np.append(own, larger)
+                sets = connected_components(self._coupling[both][:, both] != 0, directed=False)[1][: len(own)]
+                firsts.append(np.unique(sets, return_index=True)[1])
+            free[own[max(firsts, key=len)]] = False
+        return free
+
+    @cached_property
+    def _split(self) -> tuple[Array, Integers, Integers, Any, Any]:
+        """The inverse diagonal, the levels of the largest factor and of the rest, and the blocks that couple them."""
+        inverse = np.divide(1.0, np.abs(self.diagonal), out=np.zeros_like(self.diagonal), where=self._free)
+        largest = np.repeat(np.arange(len(self.sizes)), self.sizes) == len(self.sizes) - 1 - np.argmax(self.sizes[::-1])
+        big, rest = np.flatnonzero(largest), np.flatnonzero(~largest & self._free)
+        if not len(rest):
+            return inverse[:, None], big, rest, None, None
+        return inverse[:, None], big, rest, self._coupling[big][:, rest], self._coupling[rest][:, rest]
+
+    @property
+    def rank(self) -> int:
+        return int(self._free.sum())
+
+    def solve(self, right: Array) -> Array:
+        """The largest factor is eliminated exactly, and the rest solved by conjugate gradients, all columns at once."""
+        inverse, big, rest, across, within = self._split
+        solution = right * inverse
+        if across is None:
+            return solution
+
+        def reduced(x: Array) -> Array:
+            return (
+                (1 + _RIDGE) * np.abs(self.diagonal[rest, None]) * x
+                + within @ x
+                - across.T @ (inverse[big] * (across @ x))
+            )
+
+        enough = _RESIDUAL * np.einsum("ij,ij->j", right, solution)
+        residual = right[rest] - across.T @ solution[big]
+        x, direction, previous = np.zeros_like(residual), np.zeros_like(residual), np.ones(right.shape[1])
+        for _ in range(_MOST_STEPS):
+            workers.check_stop()
+            eased = residual * inverse[rest]
+            size = np.einsum("ij,ij->j", residual, eased)
+            if not (active := size > enough).any():
+                solution[rest], solution[big] = x, solution[big] - inverse[big] * (across @ x)
+                return solution
+            direction = np.where(active, eased + direction * size / previous, 0.0)
+            image = reduced(direction)
+            length = np.where(active, size / np.einsum("ij,ij->j", direction, image), 0.0)
+            x, residual, previous = x + length * direction, residual - length * image, size
+        raise CornerfitError("The absorbed factors are too weakly connected to solve for. Absorb fewer of them.")
+
+
+class Bordered:
+    """Sums over rows of the information's three parts."""
+
+    def __init__(self, sizes: Sequence[int], parts: tuple[Array, Array, GroupSums | None]) -> None:
+        self.sizes, self._parts = tuple(sizes), parts
+
+    def __add__(self, other: Bordered) -> Bordered:
+        return Bordered(self.sizes, add(self._parts, other._parts))
+
+    @property
+    def dense(self) -> Array:
+        return self._parts[0]
+
+    @cached_property
+    def system(self) -> LevelSystem:
+        pairs = self._parts[2]
+        keys, values = (np.empty(0, np.int64), np.empty((1, 0))) if pairs is None else pairs.totals()
+        return LevelSystem(self.sizes, self._parts[1][-1], keys, values[0])
+
+    @cached_property
+    def loadings(self) -> Array:
+        """levels⁻¹ · cross: how far each level gives way when a dense parameter moves."""
+        return self.system.solve(np.ascontiguousarray(self._parts[1][:-1].T))
+
+    @cached_property
+    def schur(self) -> Array:
+        rest = self.dense - self._parts[1][:-1] @ self.loadings
+        return (rest + rest.T) / 2
+
+    def ascent(self, gradient: Array) -> tuple[Array, bool]:
+        own, levels = gradient[: len(self.dense)], gradient[len(self.dense) :]
+        if not np.isfinite(self.schur).all():
+            return np.zeros_like(gradient), False
+        step, concave = newton.ascent(self.schur, own - levels @ self.loadings)
+        rest = self.system.solve(levels[:, None])[:, 0] - self.loadings @ step
+        return np.append(step, rest), concave and bool(self.system.diagonal.min() >= 0)
+
+
+def dense_part(layout: Layout) -> Layout:
+    """The groups that are not absorbed. They come first."""
+    return Layout(group for group in layout if not group.absorbed)
+
+
+def level_codes(layout: Layout, block: Block) -> list[Integers]:
+    """Each row's level in each factor, numbered through all factors."""
+    designs: Any = block.designs
+    start = dense_part(layout).size
+    return [designs[group.design].codes + (layout[group.name].start - start) for group in layout if group.absorbed]
+
+
+def bordered(layout: Layout, block: Block, information: Mapping[Pair, Value]) -> Bordered:
+    dense, codes = dense_part(layout), level_codes(layout, block)
+    count = layout.size - dense.size
+    across = {
+        g.index: block.weighted(information[key]) for g in dense if (key := pair(g.index, "location")) in information
+    }
+    weight = np.broadcast_to(block.weighted(information["location", "location"]), (1, block.size))
+    lines = indices.row_gradients(dense, block, across)
+    sums = [np.vstack([sum_by_code(code, lines, count), sum_by_code(code, weight, count)]) for code in codes]
+    pairs = [GroupSums.of(a * count + b, weight) for a, b in itertools.combinations(codes, 2)]
+    parts = (
+        indices.curvature(dense, block, information),
+        sum(sums[1:], sums[0]),
+        sum(pairs[1:], pairs[0]) if pairs else None,
+    )
+    return Bordered([group.size for group in layout if group.absorbed], parts)
+
+
+def totals(layout: Layout, block: Block, rows: Jet) -> tuple[float, Array, Any]:
+    """As `indices.totals`, for a layout with or without absorbed levels."""
+    if not any(group.absorbed for group in layout):
+        return indices.totals(layout, block, rows)
+    information = {key: -value for key, value in (rows.second or {}).items()}
+    return block.total(rows.value), indices.gradient(layout, block, rows.first), bordered(layout, block, information)

@@ -1,0 +1,1 @@
+"""Passes over data in pieces: on threads, over files or on Dask."""

@@ -1,0 +1,128 @@
+"""The threads that a call may use, and its progress bar."""
+
+from __future__ import annotations
+
+import contextvars
+import itertools
+import sys
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sized
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import numpy as np
+
+from cornerfit.engine.passes.blas import SerialBlas
+from cornerfit.machine import cores
+
+T = TypeVar("T")
+R = TypeVar("R")
+_QUIET_SECONDS = 2.0
+
+
+class _Progress:
+    """One bar for the whole call, drawn once the call has lasted a while."""
+
+    def __init__(self, wanted: bool | None) -> None:
+        self.wanted, self.started, self.passes = wanted, time.monotonic(), 0
+        self.bar: Any = None
+
+    def show(self, label: str | None, done: int, total: int | None) -> None:
+        self.passes += done == 1
+        if self.wanted is False or time.monotonic() - self.started < _QUIET_SECONDS:
+            return
+        if sys.stderr is None or getattr(sys.stderr, "closed", False):  # a windowed program or a service has none
+            return
+        if self.bar is None:
+            from tqdm.auto import tqdm
+
+            self.bar = tqdm(total=total, leave=False, unit="part", disable=False if self.wanted else None)
+        if done == 1:
+            self.bar.total = total
+            self.bar.reset()
+        self.bar.set_description_str(label or f"Pass {self.passes} over the data", refresh=False)
+        self.bar.update(done - self.bar.n)
+
+    def close(self) -> None:
+        if self.bar is not None:
+            self.bar.close()
+
+
+@dataclass(frozen=True)
+class _Crew:
+    threads: int
+    progress: _Progress
+    stop: threading.Event = field(default_factory=threading.Event)
+
+
+_crew: contextvars.ContextVar[_Crew | None] = contextvars.ContextVar("crew", default=None)
+_serial_blas = SerialBlas()
+
+
+@contextmanager
+def working(threads: int | None = None, progress: bool | None = None) -> Iterator[None]:
+    """The setting of one public call. A call made inside another keeps the outer one's.
+
+    NumPy's floating-point warnings are off inside: trial steps overflow by design, and results are checked.
+    """
+    if _crew.get() is not None:
+        yield
+        return
+    crew = _Crew(threads or cores(), _Progress(progress))
+    token = _crew.set(crew)
+    try:
+        with _serial_blas.held(), np.errstate(all="ignore"):
+            yield
+    finally:
+        _crew.reset(token)
+        crew.progress.close()
+
+
+def check_stop() -> None:
+    """End a worker's long task early once its pass was interrupted or has failed elsewhere."""
+    crew = _crew.get()
+    if crew is not None and crew.stop.is_set():
+        raise CancelledError
+
+
+def report(done: int, total: int | None, label: str | None = None, always: bool = False) -> None:
+    crew = _crew.get()
+    if crew is not None and (total != 1 or always):
+        crew.progress.show(label, done, total)
+
+
+def in_order(
+    function: Callable[[T], R], items: Iterable[T], label: str | None = None, parallel: bool = True
+) -> Iterator[R]:
+    """`function` of each item, computed in threads and given in the items' order, with few results waiting."""
+    crew, total = _crew.get(), len(items) if isinstance(items, Sized) else None
+    if crew is None or total in (0, 1):
+        yield from map(function, items)
+        return
+    inner = _Crew(1, _Progress(False), crew.stop if crew.threads == 1 else threading.Event())
+
+    def run(item: T) -> R:
+        _crew.set(inner)
+        return function(item)
+
+    if crew.threads == 1 or not parallel:
+        for done, item in enumerate(items, 1):
+            yield contextvars.copy_context().run(run, item)
+            report(done, total, label)
+        return
+    pool = ThreadPoolExecutor(crew.threads, "cornerfit", _serial_blas.hold_this_thread)
+    submitted = (pool.submit(contextvars.copy_context().run, run, item) for item in items)
+    try:
+        waiting, done = deque(itertools.islice(submitted, 3 * crew.threads)), 0
+        while waiting:
+            result, done = waiting.popleft().result(), done + 1
+            waiting.extend(itertools.islice(submitted, 1))
+            yield result
+            report(done, total, label)
+    finally:
+        inner.stop.set()
+        pool.shutdown(cancel_futures=True)

@@ -1,0 +1,188 @@
+"""The numbers that a fit holds: parameters, their covariance and the likelihood."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from cornerfit.answers.answer import inference_table
+from cornerfit.arguments import checked
+from cornerfit.data.sample.recipe import Recipe
+from cornerfit.data.tables.changes import one_call
+from cornerfit.engine.basis import Separation
+from cornerfit.engine.passes import workers
+from cornerfit.errors import CornerfitError, choose
+from cornerfit.estimation import standard_errors
+from cornerfit.estimation.model import Model
+from cornerfit.estimation.parameters import Parameters
+from cornerfit.estimation.record import Record, Specification
+from cornerfit.inference.covariance import Covariance, Errors
+from cornerfit.inference.hypotheses import critical, two_sided
+from cornerfit.numerics import Array
+from cornerfit.writing.console import printable
+
+P = ParamSpec("P")
+R = TypeVar("R")
+E = TypeVar("E", bound="Estimates")
+
+
+def public(method: Callable[Concatenate[E, P], R]) -> Callable[Concatenate[E, P], R]:
+    """Run a method with the threads and the progress bar that its fit was given, and one check of its data."""
+
+    method = checked(method)
+
+    @functools.wraps(method)
+    def wrapper(self: E, /, *args: P.args, **kwargs: P.kwargs) -> R:
+        options = self.specification.options
+        with workers.working(options.get("threads"), options.get("progress")), one_call():
+            return method(self, *args, **kwargs)
+
+    return wrapper
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Estimates:
+    specification: Specification
+    model: Model
+    recipe: Recipe
+    parameters: Parameters
+    errors: Errors
+    covariance: Covariance
+    record: Record
+    separations: Mapping[str, Separation] = field(default_factory=dict)
+
+    def _series(self, values: Array, name: str) -> pd.Series:
+        return pd.Series(values, self.parameters.names, name=name)
+
+    def _free_errors(self) -> Array:
+        with np.errstate(invalid="ignore"):
+            return np.sqrt(np.square(self.covariance.root[self.parameters.listed]) @ self.covariance.signs)
+
+    @property
+    def params(self) -> pd.Series:
+        """Every parameter, on its natural scale."""
+        return self._series(self.parameters.natural(self.parameters.free), "estimate")
+
+    @property
+    def bse(self) -> pd.Series:
+        """Standard errors."""
+        return self._series(self._free_errors() * self.parameters.slopes, "se")
+
+    @property
+    def tvalues(self) -> pd.Series:
+        """`params / bse`."""
+        return (self.params / self.bse).rename("z")
+
+    @property
+    def pvalues(self) -> pd.Series:
+        """Two-sided p-values: from the normal, or from t after `ols`."""
+        return self._series(two_sided(self.tvalues.to_numpy(), self.df_resid), "pvalue")
+
+    @property
+    def df_resid(self) -> float | None:
+        """The degrees of freedom of t after `ols`; None elsewhere, where inference is normal."""
+        residual: float | None = self.record.statistics.get("df_resid")
+        clusters = self.covariance.clusters
+        return min(clusters) - max(self.covariance.strata, 1) if residual is not None and clusters else residual
+
+    @checked
+    def cov_params(self) -> pd.DataFrame:
+        """The covariance of `params`."""
+        root = self.covariance.root[self.parameters.listed] * self.parameters.slopes[:, None]
+        return pd.DataFrame((root * self.covariance.signs) @ root.T, self.parameters.names, self.parameters.names)
+
+    def percentile_draws(self, method: str) -> Array | None:
+        """The bootstrap's draws if `method` asks for percentile intervals."""
+        if choose("method", method, ("normal", "percentile")) == "normal":
+            return None
+        if self.covariance.draws is None:
+            raise CornerfitError("Percentile intervals need a bootstrap. Call with_vcov('bootstrap') first.")
+        return self.covariance.draws
+
+    @checked
+    def conf_int(self, alpha: float = 0.05, method: str = "normal") -> pd.DataFrame:
+        """Confidence intervals. Those of scales and correlations are formed on the log and arctanh scales.
+
+        After a bootstrap, `method="percentile"` takes the quantiles of the draws.
+        """
+        parameters, draws = self.parameters, self.percentile_draws(method)
+        half = critical(alpha, self.df_resid) * self._free_errors()
+        ends = np.array([parameters.free - half, parameters.free + half])
+        if draws is not None:
+            ends = np.quantile(draws[:, parameters.listed], [alpha / 2, 1 - alpha / 2], axis=0)
+        return pd.DataFrame(parameters.natural(ends).T, parameters.names, ["lower", "upper"])
+
+    @checked
+    def tidy(self, alpha: float = 0.05, method: str = "normal") -> pd.DataFrame:
+        """One row for each parameter: `estimate`, `se`, `z`, `pvalue`, `lower`, `upper`."""
+        index = pd.Index(self.parameters.names, name="parameter")
+        table = inference_table(index, self.params.to_numpy(), self.bse.to_numpy(), alpha, self.df_resid)
+        table[["lower", "upper"]] = self.conf_int(alpha, method).to_numpy()
+        return table
+
+    @property
+    def vcov_description(self) -> str:
+        """The kind of standard errors, in words."""
+        return standard_errors.describe(self.errors, self.covariance, self.model)
+
+    @property
+    def converged(self) -> bool:
+        """Always True: a fit that does not converge raises."""
+        return True
+
+    @property
+    def nobs(self) -> int:
+        """Rows in the estimation, each counted as often as its frequency weight says."""
+        return self.record.nobs
+
+    @property
+    def censoring(self) -> dict[str, int]:
+        """Observations by kind."""
+        return dict(self.record.censoring)
+
+    @property
+    def llf(self) -> float:
+        """The log-likelihood of y itself, with every constant; NaN for an estimator that has none."""
+        return np.nan if self.record.llf is None else float(self.record.llf)
+
+    def _criterion(self, penalty: float) -> float:
+        return (
+            np.nan
+            if self.specification.options.get("weights")
+            else penalty * self.record.free_parameters - 2 * self.llf
+        )
+
+    @property
+    def aic(self) -> float:
+        """Akaike's criterion; NaN under sampling weights, where `llf` is not a likelihood."""
+        return self._criterion(2.0)
+
+    @property
+    def bic(self) -> float:
+        """Schwarz's criterion; NaN under sampling weights."""
+        return self._criterion(float(np.log(self.nobs)))
+
+    @property
+    def title(self) -> str:
+        return f"Heteroskedastic {self.model.title}" if "scale" in self.recipe.designs else self.model.title
+
+    def __repr__(self) -> str:
+        return printable(f"<{self.title}: {self.specification.formula}; {self.nobs:,} observations>")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        import cloudpickle  # an estimate's scores are closures, which pickle itself cannot take
+
+        return _unpickled, (type(self), cloudpickle.dumps(self.__dict__))
+
+
+def _unpickled(kind: type[Estimates], state: bytes) -> Estimates:
+    import pickle
+
+    fit = object.__new__(kind)
+    fit.__dict__.update(pickle.loads(state))
+    return fit

@@ -1,0 +1,53 @@
+"""Likelihoods that can rise for ever towards another model, as σ grows without end or ρ nears ±1."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from cornerfit.engine import newton
+from cornerfit.engine.blocks import Block
+from cornerfit.engine.dataset import Dataset
+from cornerfit.engine.layout import Layout
+from cornerfit.engine.newton import Maximum, NoMaximumError
+from cornerfit.estimation.likelihood import Likelihood
+from cornerfit.numerics import Array
+
+Fence = Callable[[Array], float]  # how far parameters lie beyond it; negative inside
+
+
+@dataclass(frozen=True)
+class Fenced(Likelihood):
+    """The climb is given up beyond a fence, before rounding could pass for a maximum there."""
+
+    @property
+    @abstractmethod
+    def shifts_with_y(self) -> bool:
+        """Whether the location is that of y itself, and not of its log."""
+
+    def fence(self, data: Dataset, layout: Layout) -> Fence:
+        return lambda theta: -1.0
+
+    def totals(self, layout: Layout, theta: Array, block: Block) -> tuple[float, Array, Any]:
+        return super().totals(layout, theta, block.without_offset() if self.shifts_with_y else block)
+
+    def climb(self, data: Dataset, layout: Layout, start: Array) -> Maximum:
+        beyond, highest, last = self.fence(data, layout), -np.inf, start
+
+        def objective(theta: Array) -> tuple[float, Array, Any]:
+            nonlocal highest, last
+            point: tuple[float, Array, Any] = data.sum(lambda block: self.totals(layout, theta, block))
+            if point[0] > highest:
+                if beyond(theta) > beyond(last) > 0:  # one step outside may be an overshoot
+                    raise NoMaximumError("The likelihood has no maximum.", theta, point[0], theta - last, drifting=True)
+                highest, last = point[0], theta
+            return point
+
+        best = newton.maximize(objective, start, data.maxiter)
+        if beyond(best.theta) > 0:
+            raise NoMaximumError("The likelihood has no maximum.", best.theta, best.value, best.theta - start, True)
+        return best

@@ -1,0 +1,153 @@
+"""Maximum likelihood for any model whose rows depend on a few linear indices."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from cornerfit.engine import indices, newton
+from cornerfit.engine.absorb import absorption, levels
+from cornerfit.engine.blocks import Block
+from cornerfit.engine.dataset import Dataset
+from cornerfit.engine.estimate import Estimate, Scores
+from cornerfit.engine.indices import Indices
+from cornerfit.engine.layout import Group, Layout
+from cornerfit.engine.newton import Maximum, NoMaximumError
+from cornerfit.errors import CornerfitError
+from cornerfit.estimation.model import Index, Model, Start
+from cornerfit.numerics import Array, Value
+from cornerfit.numerics.jet import Jet, Pair, pair
+
+Moments = tuple[list[Value], dict[tuple[int, int], Value]]
+HERMITE_INDICES = ("location", "scale", "skewness", "kurtosis")
+_START_ROWS = 12_000
+_START_ROWS_PER_PARAMETER = 60
+
+
+def start_rows(parameters: int) -> int:
+    """Rows enough for a subsample's fit to lie a few Newton steps from the full one."""
+    return max(_START_ROWS, _START_ROWS_PER_PARAMETER * parameters)
+
+
+def by_index(moments: Moments, index: Index) -> tuple[dict[str, Value], dict[Pair, Value]]:
+    """Hermite residuals as scores by index, with their expected information."""
+    residuals, covariances = moments
+    units = [np.exp(-index["scale"].value) if "scale" in index else 1.0, 1.0, 1.0, 1.0]
+    first = {name: h * unit for name, h, unit in zip(HERMITE_INDICES, residuals, units, strict=False)}
+    second = {
+        pair(HERMITE_INDICES[j - 1], HERMITE_INDICES[k - 1]): value * (units[j - 1] * units[k - 1])
+        for (j, k), value in covariances.items()
+    }
+    return first, second
+
+
+@dataclass(frozen=True)
+class Likelihood(Model):
+    has_scale: ClassVar[bool] = False  # whether `loglik` takes a `scale` index that varies by row
+    covariances: ClassVar[tuple[str, ...]] = ("oim", "eim", "opg", "robust", "bootstrap")
+
+    @abstractmethod
+    def groups(self, widths: Mapping[str, int]) -> list[Group]:
+        """The parameters, in the order in which they are reported."""
+
+    @abstractmethod
+    def loglik(self, block: Block, index: Index) -> Jet:
+        """Each row's log-likelihood, with every constant."""
+
+    @abstractmethod
+    def starts(self, data: Dataset) -> list[Start]:
+        """Where to start. With several, the highest maximum wins."""
+
+    def hermite(self, block: Block, index: Index, order: int) -> Moments | None:
+        """With normal errors, the Hermite residuals h₁..h_order and their covariances given x."""
+        return None
+
+    def expected(self, block: Block, index: Index) -> Mapping[Pair, Value] | None:
+        """Each row's expected information by pair of indices, if it has a closed form."""
+        moments = self.hermite(block, index, 2)
+        return None if moments is None else by_index(moments, index)[1]
+
+    def totals(self, layout: Layout, theta: Array, block: Block) -> tuple[float, Array, Any]:
+        return levels.totals(layout, block, self.loglik(block, Indices(layout, theta, block, order=2)))
+
+    def scores(self, layout: Layout, theta: Array, block: Block) -> Scores:
+        rows = self.loglik(block, Indices(layout, theta, block, order=1))
+        return Scores(indices.row_gradients(layout, block, rows.first))
+
+    def unit_logliks(self, layout: Layout, theta: Array, block: Block) -> Scores:
+        """Each unit's log-likelihood, as a matrix of one row."""
+        return Scores(np.broadcast_to(self.loglik(block, Indices(layout, theta, block)).value, (1, block.size)))
+
+    def layout(self, data: Dataset) -> Layout:
+        return Layout([*self.groups(data.widths), *absorption.level_groups(data.widths)])
+
+    def fit(self, data: Dataset, start: Start | None = None) -> Estimate:
+        layout = self.layout(data)
+        if absorption.roles(data.widths):
+            data, start = (
+                (data, self._pooled_start(data)) if start is None else (absorption.certain_levels(data)[0], start)
+            )
+        try:
+            best = self.search(data, layout) if start is None else self.climb(data, layout, layout.pack(start))
+        except NoMaximumError as error:
+            raise self.explain(error, layout, data) from None
+        return self.estimate(layout, best)
+
+    def _pooled_start(self, data: Dataset) -> Start:
+        """The fit with one intercept for all absorbed levels."""
+        pooled = absorption.pooled(data, constant=True)
+        try:
+            thin = pooled.thinned(start_rows(sum(pooled.widths.values()))).kept()
+            found = self.fit(thin)
+        except CornerfitError:
+            found = self.fit(pooled)
+        start = found.layout.unpack(found.params)
+        return start | {"location": start["location"][:-1], absorption.roles(data.widths)[0]: start["location"][-1]}
+
+    def estimate(self, layout: Layout, best: Maximum) -> Estimate:
+        if isinstance(best.information, levels.Bordered):
+            theta = best.theta
+            return absorption.estimate(
+                layout, best, lambda block: self.loglik(block, Indices(layout, theta, block, 1)).first
+            )
+        bread = newton.invert(best.information)
+        return Estimate(layout, best.theta, bread, lambda block: self.scores(layout, best.theta, block), best.value)
+
+    def climb(self, data: Dataset, layout: Layout, start: Array) -> Maximum:
+        return newton.maximize(
+            lambda theta: data.sum(lambda block: self.totals(layout, theta, block)), start, data.maxiter
+        )
+
+    def search(self, data: Dataset, layout: Layout) -> Maximum:
+        """Try the starts on a subsample, and finish the best on all rows."""
+        thin = data.thinned(start_rows(layout.size))
+        if thin is not data:
+            try:
+                return self.climb(data, layout, self._best(thin, layout).theta)
+            except CornerfitError:
+                pass  # a rare dummy can leave a subsample without a maximum
+        return self._best(data, layout)
+
+    def ends(self, data: Dataset, layout: Layout) -> list[Maximum | NoMaximumError]:
+        """Where each start leads, the highest first."""
+        ends: list[Maximum | NoMaximumError] = []
+        for start in self.starts(data):
+            try:
+                ends.append(self.climb(data, layout, layout.pack(start)))
+            except NoMaximumError as error:
+                ends.append(error)
+        return sorted(ends, key=lambda end: -end.value - 1e-6 * isinstance(end, Maximum))
+
+    def _best(self, data: Dataset, layout: Layout) -> Maximum:
+        best = self.ends(data, layout)[0]
+        if isinstance(best, NoMaximumError):
+            raise best
+        return best
+
+    def explain(self, error: NoMaximumError, layout: Layout, data: Dataset) -> CornerfitError:
+        """The error in this model's words. One left as `NoMaximumError` gets the drifting parameter's name."""
+        return error

@@ -1,0 +1,68 @@
+"""What a fit remembers besides its parameters."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from cornerfit.data.sample.sample import Sample
+from cornerfit.engine.basis import Basis
+from cornerfit.engine.dataset import Dataset
+from cornerfit.engine.estimate import Estimate
+from cornerfit.estimation.model import Model
+
+
+@dataclass(frozen=True)
+class Specification:
+    """The call, without its data. `options` holds those that differ from their defaults."""
+
+    estimator: str
+    formula: str
+    options: Mapping[str, Any] = field(default_factory=dict)
+
+    def changed(self, estimator: str | None = None, formula: str | None = None, **options: Any) -> Specification:
+        """Another call. An option set to `...` goes back to its default."""
+        merged = {name: value for name, value in {**self.options, **options}.items() if value is not ...}
+        return Specification(estimator or self.estimator, formula or self.formula, merged)
+
+    def __str__(self) -> str:
+        def typed(value: Any) -> str:
+            return json.dumps(value, ensure_ascii=False) if isinstance(value, str | list) else repr(value)
+
+        options = "".join(f", {name}={typed(value)}" for name, value in self.options.items())
+        return f"cf.{self.estimator}({typed(self.formula)}, data{options})"
+
+
+@dataclass(frozen=True)
+class Record:
+    """Facts about the estimation. `notes` say what was left out, and why."""
+
+    nobs: int
+    llf: float | None
+    free_parameters: int
+    censoring: Mapping[str, int]
+    notes: tuple[str, ...]
+    statistics: Mapping[str, Any]
+    labels: Mapping[str, str] = field(default_factory=dict)
+    constructed: tuple[str, ...] = ()  # variables made by the estimator, which effects hold fixed
+    absorbed: tuple[str, ...] = ()
+    limit_options: tuple[str, ...] = ()  # the estimator's options for limits, which a refit is given as settled
+
+
+@dataclass(frozen=True)
+class Estimation:
+    """The part of a fit that needs its rows, and so is not saved."""
+
+    sample: Sample
+    estimate: Estimate
+    bases: Mapping[str, Basis]
+    maxiter: int
+
+    def dataset(self, model: Model, sample: Sample | None = None) -> Dataset:
+        """The blocks that `estimate` refers to. They are built again on each pass, so that a fit holds no copy."""
+        data = (sample or self.sample).dataset(model.arrange)
+        for equation, basis in self.bases.items():
+            data = data.seen_in(equation, basis)
+        return replace(data, maxiter=self.maxiter)

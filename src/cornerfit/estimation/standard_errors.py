@@ -1,0 +1,154 @@
+"""From the user's `vcov=`, `cluster=` and `strata=` to a covariance."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from cornerfit.data.sample.sample import Sample
+from cornerfit.data.tables.frame import Frame, Text
+from cornerfit.engine.dataset import Dataset
+from cornerfit.engine.estimate import Estimate
+from cornerfit.errors import CornerfitError, choose, count, listing, warn
+from cornerfit.estimation.model import Model
+from cornerfit.estimation.parameters import Parameters
+from cornerfit.inference import level_errors
+from cornerfit.inference.bootstrap import bootstrap
+from cornerfit.inference.covariance import MODEL_BASED, NEGATIVE_VARIANCE, Covariance, Errors, covariance
+from cornerfit.inference.meat import LonelyStratumError
+
+FEW_CLUSTERS = 30
+_WORDS = {"eim": "expected information", "opg": "outer product of the scores"}
+
+
+def column_names(option: str, value: Any, most: int) -> tuple[str, ...]:
+    names = () if value is None else (value,) if isinstance(value, str) else value
+    if not isinstance(names, list | tuple) or not all(isinstance(name, str) for name in names) or len(names) > most:
+        raise CornerfitError(
+            f"{option}= takes the name of a column of the "
+            f"data{', or a list of two' * (most == 2)}{', or a list' * (most > 2)}."
+        )
+    return tuple(dict.fromkeys(names))
+
+
+def column_name(option: str, value: Any) -> str | None:
+    return next(iter(column_names(option, value, 1)), None)
+
+
+def whole_number(option: str, value: Any, least: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < least:
+        raise CornerfitError(f"{option}={value!r} must be a whole number of at least {least}.")
+    return int(value)
+
+
+def choose_errors(model: Model, options: Mapping[str, Any], entity: str | None = None) -> Errors:
+    """In a panel, robust errors and the bootstrap take entities as their units."""
+    kind = options.get("vcov")
+    cluster, strata = column_names("cluster", options.get("cluster"), 2), column_name("strata", options.get("strata"))
+    design = [
+        name
+        for name in ("weights", "cluster", "strata")
+        if isinstance(options.get(name), str | list | tuple) and options[name]
+    ]
+    if kind == "cluster":
+        if not cluster and entity is None:
+            raise CornerfitError("vcov='cluster' needs the clusters. Pass cluster='column', which is enough by itself.")
+        kind = "robust"
+    if kind is None:
+        kind = "robust" if design and model.covariances[0] in MODEL_BASED else model.covariances[0]
+    choose("vcov", kind, ("oim", "eim", "opg", "robust", "bootstrap"))
+    if kind not in model.covariances:
+        raise CornerfitError(
+            f"vcov={kind!r} has no meaning for {model.title}. Use {listing(map(repr, model.covariances), last='or')}."
+        )
+    if kind in ("eim", "opg") and options.get("absorb"):
+        raise CornerfitError(f"vcov={kind!r} is not offered with absorb=. Use 'oim' or 'robust'.")
+    if kind in MODEL_BASED and design:
+        raise CornerfitError(
+            f"vcov={kind!r} assumes independent, equally weighted rows, so it clashes with {design[0]}=. Leave vcov "
+            "out."
+        )
+    if len(cluster) == 2 and (strata or kind == "bootstrap"):
+        raise CornerfitError(
+            f"Two-way clusters cannot be combined with {'strata=' if strata else 'the bootstrap'}. Pass one column."
+        )
+    if not cluster and entity is not None and kind not in MODEL_BASED:
+        cluster = (entity,)
+    errors = Errors(kind, cluster, strata)
+    for name, least in (("reps", 2), ("seed", 0)):
+        if options.get(name) is not None:
+            if kind != "bootstrap":
+                raise CornerfitError(f"{name}= belongs to the bootstrap. Pass vcov='bootstrap' too, or leave it out.")
+            errors = replace(errors, **{name: whole_number(name, options[name], least)})  # type: ignore[arg-type]
+    return errors
+
+
+def changes(errors: Errors, vcov: str | None, cluster: Any, reps: int | None, seed: int | None) -> dict[str, Any]:
+    """The options that `with_vcov` changes: those given, and those that cannot stand beside them."""
+    given = {"vcov": vcov, "cluster": ... if cluster is False else cluster, "reps": reps, "seed": seed}
+    implied: dict[str, Any] = {}
+    if vcov in MODEL_BASED:  # these assume independent rows, so asking for them is asking for no clusters
+        implied["cluster"] = ...
+    if vcov is None and cluster and errors.kind in MODEL_BASED:
+        implied["vcov"] = ...
+    if vcov is None and cluster is False and errors.kind == "robust":
+        implied["vcov"] = "robust"
+    if vcov not in (None, "bootstrap"):
+        implied |= {"reps": ..., "seed": ...}
+    return implied | {name: value for name, value in given.items() if value is not None}
+
+
+def estimate_covariance(
+    errors: Errors, model: Model, sample: Sample, data: Dataset, estimate: Estimate, parameters: Parameters
+) -> Covariance:
+    try:
+        found = (bootstrap if errors.kind == "bootstrap" else covariance)(errors, model, data, estimate)
+    except LonelyStratumError as error:
+        raise _lonely(errors, sample, error.key) from None
+    found = level_errors.attached(found, data, estimate)
+    if found.failed:
+        warn(
+            f"{found.failed:,} of {errors.reps:,} bootstrap draws had no estimate and are left out, as when a draw "
+            "misses a rare category."
+        )
+    for name, groups in zip(errors.cluster, found.clusters, strict=False):
+        if groups < FEW_CLUSTERS:
+            warn(
+                f"Only {groups} clusters in {name}: with fewer than {FEW_CLUSTERS}, clustered errors tend to be too "
+                "small."
+            )
+    if np.any(np.square(found.root[parameters.listed]) @ found.signs < 0):
+        warn(NEGATIVE_VARIANCE)
+        found = replace(found, signs=np.maximum(found.signs, 0.0))
+    return found
+
+
+def _lonely(errors: Errors, sample: Sample, key: int) -> CornerfitError:
+    name = str(errors.strata)
+
+    def labels(frame: Frame) -> list[Any]:
+        return Text.of(frame.columns[name])[frame.keys(name) == key].present()
+
+    unit = "cluster" if errors.cluster else "row"
+    return CornerfitError(
+        f"Stratum {sample.frames([name]).sum(labels)[0]!r} of {name} has a single {unit}, so its variance cannot be "
+        "estimated. Merge it with a similar stratum."
+    )
+
+
+def describe(errors: Errors, found: Covariance, model: Model) -> str:
+    if errors.kind in MODEL_BASED:
+        return model.model_based if errors.kind == "oim" else _WORDS[errors.kind]
+    clusters = " and ".join(
+        f"{name} ({count(n, 'cluster')})" for name, n in zip(errors.cluster, found.clusters, strict=True)
+    )
+    strata = f" within {found.strata:,} strata of {errors.strata}" if errors.strata else ""
+    if found.draws is not None:
+        failed = f", of which {found.failed:,} failed and are left out" if found.failed else ""
+        return f"bootstrap of {clusters or 'rows'}{strata}, {count(errors.reps, 'draw')}{failed}"
+    if strata:
+        return f"survey linearisation over {clusters or 'rows'}{strata}"
+    return f"clustered by {clusters}" if clusters else "robust"

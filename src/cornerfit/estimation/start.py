@@ -1,0 +1,80 @@
+"""Between parameter names and a likelihood's search: the user's starting values, and which parameter ran away."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from cornerfit.data.sample.recipe import Recipe
+from cornerfit.engine.dataset import MAX_ITERATIONS, Dataset
+from cornerfit.engine.layout import Layout
+from cornerfit.engine.newton import NoMaximumError
+from cornerfit.errors import CornerfitError, listing, suggestion
+from cornerfit.estimation.likelihood import Likelihood
+from cornerfit.estimation.model import Model, Start
+from cornerfit.estimation.parameters import Parameters
+from cornerfit.numerics import Array
+
+_LINKS: dict[str, Any] = {"identity": lambda x: x, "log": np.log, "atanh": np.arctanh}
+_LINKS["nonnegative"] = lambda x: x if x >= 0 else np.nan
+
+
+def _parameters(layout: Layout, recipe: Recipe, data: Dataset, theta: Array, moves: bool = False) -> Parameters:
+    """A point, or with `moves` a step, in the user's coefficients."""
+    parts = []
+    for group in layout:
+        basis, values = data.bases.get(group.design or ""), theta[layout[group.name]]
+        parts.append(values if basis is None else basis.lift(values) if moves else basis.coefficients(values))
+    full = layout.resized({role: basis.width for role, basis in data.bases.items()})
+    return Parameters.named(full, np.concatenate(parts), recipe.designs, data.bases)
+
+
+def start(model: Model, recipe: Recipe, data: Dataset, given: Any) -> Start | None:
+    """The model's own start, with the values that the user named."""
+    if given is None:
+        return None
+    if not isinstance(model, Likelihood):
+        raise CornerfitError(f"start= has no meaning for {model.title}, which finds its own way. Leave it out.")
+    if not hasattr(given, "items"):
+        raise CornerfitError("start= takes values by parameter name: a dict, or another fit's params.")
+    layout = model.layout(data)
+    parameters = _parameters(layout, recipe, data, layout.pack(model.starts(replace(data, maxiter=MAX_ITERATIONS))[0]))
+    for name, value in given.items():
+        if name not in parameters.names:
+            raise CornerfitError(
+                f"start= names {name!r}, which is not a parameter. {suggestion(name, parameters.names)}"
+            )
+        at = parameters.names.index(name)
+        parameters.values[parameters.listed[at]] = free = _LINKS[parameters.groups[at].link](float(value))
+        if not np.isfinite(free):
+            raise CornerfitError(f"start= gives {name} the value {value}, which it cannot take.")
+    values = parameters.layout.unpack(parameters.values)
+    return {
+        g.name: data.bases[g.design].coordinates(values[g.name]) if g.design in data.bases else values[g.name]
+        for g in layout
+    }
+
+
+def named(error: NoMaximumError, model: Model, recipe: Recipe, data: Dataset) -> CornerfitError:
+    """The error, with the parameters that were running away."""
+    if not (error.drifting and isinstance(model, Likelihood) and len(error.step) == model.layout(data).size):
+        return CornerfitError(str(error))
+    layout = model.layout(data)
+    if any(group.absorbed for group in layout):
+        return CornerfitError(
+            "The likelihood has no maximum: a regressor and the absorbed levels together predict some rows perfectly, "
+            "or "
+            "leave no error. Absorb fewer columns, or leave out levels with very few rows."
+        )
+    point, step = (
+        _parameters(layout, recipe, data, x, moves) for x, moves in ((error.theta, False), (error.step, True))
+    )
+    relative = np.abs(step.free) / np.maximum(np.abs(point.free), 1e-300)
+    running = [name for name, size in zip(point.names, relative, strict=True) if size > 0.1 * relative.max()]
+    return CornerfitError(
+        f"The likelihood has no maximum: it keeps rising as {listing(running, most=4)} "
+        f"{'runs' if len(running) == 1 else 'run'} off. The data cannot identify that, so leave the term out or "
+        "simplify the model."
+    )

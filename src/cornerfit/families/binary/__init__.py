@@ -1,0 +1,1 @@
+"""Outcomes of 0 or 1."""

@@ -1,0 +1,41 @@
+"""Probit, for an outcome of 0 or 1.
+
+cornerfit probit mroz "inlf ~ educ + age + kidslt6" --effects
+"""
+
+from __future__ import annotations
+
+from typing import Any, Unpack
+
+from cornerfit.arguments import checked
+from cornerfit.data.outcome.limits import require_binary
+from cornerfit.estimation.options import Options
+from cornerfit.estimation.steps import estimating
+from cornerfit.families.binary.model import Binary
+from cornerfit.results.fit import Fit
+
+
+@checked
+def probit(formula: str, data: Any, *, scale: str | None = None, **options: Unpack[Options]) -> Fit:
+    """Fit P(y = 1 | x) = Φ(x'β) by maximum likelihood.
+
+    For the participation of a corner solution write "I(hours > 0) ~ ...". Stata: `probit` and `hetprobit`.
+    R: `glm(family = binomial("probit"))`, whose errors are those of `vcov="eim"`.
+
+    Parameters
+    ----------
+    scale
+        The regressors of log σ, such as "educ + age". The equation has no intercept, which is not identified.
+
+    Examples
+    --------
+    >>> import cornerfit as cf
+    >>> fit = cf.probit("I(hours > 0) ~ educ + age + kidslt6", cf.datasets.mroz())
+    >>> fit.censoring
+    {'zeros': 325, 'ones': 428}
+    """
+    with estimating("probit", locals()) as call:
+        model = Binary()
+        sample = call.sample(model, equations=call.equations(scale=scale))
+        require_binary(sample, "y")
+        return call.fit(model, sample.without_intercept("scale"))

@@ -1,0 +1,1 @@
+"""One latent index seen through limits: the Tobit, interval and truncated regression."""

@@ -1,0 +1,69 @@
+"""A Hausman-type test of a Tobit's slopes against estimates that need no law for the errors."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from cornerfit.answers.tests.diagnosis import PLAIN_ERRORS
+from cornerfit.answers.tests.testing import likelihood_of
+from cornerfit.errors import CornerfitError, choose
+from cornerfit.estimation.targets import require_limits
+from cornerfit.families.censored.models.tobit import Tobit
+from cornerfit.families.censored.powell_contrast import powell_step
+from cornerfit.inference import hypotheses
+from cornerfit.inference.hypotheses import TestResult
+
+if TYPE_CHECKING:
+    from cornerfit.results.fit import Fit
+
+_TOBIT_ONLY: dict[str, Any] = dict.fromkeys(("scale", "dist", "df", "target", "maxiter"), ...)
+
+
+def hausman_test(fit: Fit, against: str | None = None) -> TestResult:
+    """Test whether the Tobit's slopes agree with those of `"scls"` or `"clad"`, as they should if its law is right.
+
+    By default SCLS, or CLAD where there are two limits. The result's `table` has both sets of slopes. The test
+    allows for the fit's clusters, strata and weights.
+    """
+    model = fit.model
+    if type(model) is not Tobit or fit.specification.estimator != "tobit":
+        raise CornerfitError(
+            f"The Hausman test is for a cf.tobit fit, not for {fit.title}. Call it on the Tobit, which then fits "
+            "cf.scls or cf.clad itself."
+        )
+    likelihood_of(fit, "Hausman test")
+    require_limits(fit.recipe, "The Hausman test")
+    two_limits = {"left", "right"} <= set(fit.recipe.values)
+    if against is None:
+        against = "clad" if two_limits else "scls"
+    if choose("against", against, ("scls", "clad")) == "scls" and two_limits:
+        raise CornerfitError("SCLS takes one limit, and this fit has two. Pass against='clad'.")
+    parameters, estimation, label = fit.parameters, fit.rows_needed(), against.upper()
+    slopes = {
+        name: position - parameters.layout["location"].start
+        for name, position, group in zip(parameters.names, parameters.listed, parameters.groups, strict=True)
+        if group.name == "location" and name != "Intercept"
+    }
+    if not slopes:
+        raise CornerfitError("The Hausman test compares slopes, and this fit has none. Use normality_test().")
+    if fit.censoring["uncensored"] == fit.nobs:
+        raise CornerfitError("No row is censored, so the slopes are those of least squares and need no error law.")
+    try:
+        other = fit.refit(against, None, **PLAIN_ERRORS | _TOBIT_ONLY)
+    except CornerfitError as error:
+        raise CornerfitError(f"There is no {label} fit to compare with. {error}") from None
+    data, rows = estimation.dataset(model).kept(), list(slopes.values())
+    step, covariance = powell_step(model, data, estimation.estimate, against, frozenset(fit.errors.keys))
+    if covariance.clusters and min(covariance.clusters) <= 2 * len(rows):
+        raise CornerfitError(
+            f"{min(covariance.clusters)} clusters are too few to compare {len(rows)} slopes. Set the fit beside "
+            f"cf.{against} by eye."
+        )
+    name, null = f"Hausman test against {label}", f"the Tobit and {label} estimate the same slopes"
+    result = hypotheses.wald(name, null, step[rows], covariance.root[rows], covariance.signs)
+    theirs = other.tidy().set_axis(other.parameters.listed).reindex(rows).set_axis(list(slopes))
+    columns = {"tobit": fit.params, "tobit se": fit.bse, against: theirs["estimate"], f"{against} se": theirs["se"]}
+    return replace(result, table=pd.DataFrame(columns, index=list(slopes)))

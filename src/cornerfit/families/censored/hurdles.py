@@ -1,0 +1,64 @@
+"""The hurdles that may replace a Tobit, and the evidence that participation and amount really differ."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
+from scipy import optimize, special
+
+from cornerfit.answers.tests.diagnosis import available, try_refit
+from cornerfit.families.censored.models.tobit import Tobit
+from cornerfit.families.two_part.models.hurdle import AMOUNTS
+from cornerfit.inference.hypotheses import TestResult, quadratic_form
+
+if TYPE_CHECKING:
+    from cornerfit.results.fit import Fit
+
+_LEVEL = 0.01  # stricter than alpha, as a second look at the same data
+_TOBIT_ONLY = dict.fromkeys(("dist", "df", "scale"), ...)
+
+
+def hurdles(fit: Fit) -> Iterator[Fit]:
+    """For a Tobit whose lower limit is a corner. Where a limit only hides y, there is no choice to take part."""
+    options = fit.specification.options
+    if type(fit.model) is not Tobit or "left" not in fit.recipe.values or fit.default_target.about_latent:
+        return
+    for amount in ("truncnormal",) if "offset" in options else AMOUNTS:  # an offset to a level is none to a log
+        if other := try_refit(fit, "hurdle", None, amount=amount, **_TOBIT_ONLY):
+            yield other
+
+
+def has_two_processes(hurdle: Fit) -> bool:
+    """A hurdle also improves on one process with skewed errors. But then its slopes are proportional in the two
+    equations, and it fails tests of its own."""
+    if _proportional_pvalue(hurdle) < _LEVEL:
+        return True
+    checks: dict[str, Callable[[], TestResult]] = {
+        "law": hurdle.normality_test,
+        "spread": hurdle.heteroskedasticity_test,
+        "form": hurdle.reset_test,
+    }
+    return all(result.pvalue >= _LEVEL for result in available(checks).values())
+
+
+def _proportional_pvalue(hurdle: Fit) -> float:
+    """The minimum-distance test that the amount's slopes are a positive multiple of participation's."""
+    position = dict(zip(hurdle.parameters.names, hurdle.parameters.listed, strict=True))
+    slopes = [name for name in position if name != "Intercept" and f"select.{name}" in position]
+    if not slopes:
+        return 1.0
+    # Each row is a slope, followed by its row of the covariance's root.
+    table = np.column_stack([hurdle.parameters.values, hurdle.covariance.root])
+    amount, select = (table[[position[prefix + name] for name in slopes]] for prefix in ("", "select."))
+    amount = amount * np.median(np.linalg.norm(select[:, 1:], axis=1) / np.linalg.norm(amount[:, 1:], axis=1))
+
+    def distance(angle: float) -> float:
+        gap = np.cos(angle) * amount - np.sin(angle) * select
+        return quadratic_form(gap[:, 0], (gap[:, 1:] * hurdle.covariance.signs) @ gap[:, 1:].T)[0]
+
+    angles, step = np.linspace(0, np.pi / 2, 33, retstep=True)
+    nearest = min(angles, key=distance)
+    bounds = max(nearest - step, 0.0), min(nearest + step, np.pi / 2)
+    return float(special.chdtrc(max(len(slopes) - 1, 1), optimize.minimize_scalar(distance, bounds=bounds).fun))

@@ -1,0 +1,69 @@
+"""Interval regression, for an outcome known only to lie between two bounds.
+
+cornerfit interval incomes.csv "low + high ~ educ + age"
+"""
+
+from __future__ import annotations
+
+from typing import Any, Unpack
+
+import numpy as np
+
+from cornerfit.arguments import checked
+from cornerfit.data.sample.request import Rule
+from cornerfit.data.tables.frame import Frame
+from cornerfit.errors import CornerfitError
+from cornerfit.estimation.options import Options
+from cornerfit.estimation.steps import estimating
+from cornerfit.families.censored.models.interval import Interval
+from cornerfit.numerics import Mask
+from cornerfit.results.fit import Fit
+
+
+@checked
+def interval(
+    formula: str,
+    data: Any,
+    *,
+    scale: str | None = None,
+    dist: str = "normal",
+    df: float | None = None,
+    **options: Unpack[Options],
+) -> Fit:
+    """Fit y* = x'β + σ·ε from bounds on y*, written "low + high ~ x".
+
+    A missing or infinite bound is open, and equal bounds are an exact value. Stata: `intreg`. R: `survival::survreg`
+    with `Surv(type = "interval2")`.
+
+    Parameters
+    ----------
+    scale
+        The regressors of log σ, such as "educ + age".
+    dist
+        The errors' law: "normal", "logistic" or "t".
+    df
+        The t law's degrees of freedom. By default they are estimated.
+
+    Examples
+    --------
+    >>> import cornerfit as cf
+    >>> mroz = cf.datasets.mroz().eval("low = faminc // 10000 * 10000").eval("high = low + 10000")
+    >>> cf.interval("low + high ~ educ + huseduc", mroz).censoring["bracketed"]
+    753
+    """
+    with estimating("interval", locals()) as call:
+        model, bounds = Interval(dist, df), call.formula.outcomes
+        if len(bounds) != 2:
+            raise CornerfitError("cf.interval needs two bounds left of ~, the lower first: 'low + high ~ x'.")
+
+        def unbounded(frame: Frame) -> Mask:
+            for bound in bounds:  # a missing bound is open, but the log of a negative one is a mistake
+                present = frame.where(frame.complete(bound.variables))
+                bound.require_finite(np.where(np.isnan(bound.numbers(present, finite=False)), np.nan, 0.0), present)
+            low, high = (bound.numbers(frame, finite=False) for bound in bounds)
+            return ~(low > -np.inf) & ~(high < np.inf)
+
+        rule = Rule("both bounds are missing or open", (*bounds[0].variables, *bounds[1].variables), unbounded)
+        responses = dict(zip(("low", "high"), bounds, strict=True))
+        parts = {"responses": responses, "open_ended": tuple(responses), "exclusions": (rule,)}
+        return call.fit(model, call.sample(model, equations=call.equations(scale=scale), **parts))

@@ -1,0 +1,75 @@
+"""The Type I Tobit: y = clip(x'β + σ·ε, left, right) (Tobin 1958; Wooldridge 2010, ch. 17)."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from cornerfit.engine import conditioning
+from cornerfit.engine.blocks import INSIDE, PARTIAL_LIMITS, Block, Columns
+from cornerfit.engine.dataset import Dataset
+from cornerfit.engine.layout import Layout
+from cornerfit.engine.newton import Maximum
+from cornerfit.errors import CornerfitError, count
+from cornerfit.estimation.likelihood import Moments
+from cornerfit.estimation.location_scale import CENSORED_KINDS, LocationScale, censor, censored_loglik
+from cornerfit.estimation.model import Index
+from cornerfit.families.censored.models import olsen
+from cornerfit.numerics import Array, Integers, hermite
+from cornerfit.numerics.jet import Jet
+
+
+def require_uncensored_rows(data: Dataset) -> None:
+    if not data.count([INSIDE]):
+        raise CornerfitError(
+            f"All {count(data.count(), 'row')} are censored: none lies between the limits. Check left= and right=; "
+            "for an outcome that only says which side, use cf.probit."
+        )
+
+
+@dataclass(frozen=True)
+class Tobit(LocationScale):
+    absorbs: ClassVar[bool] = True
+    kind_names: ClassVar[Mapping[int, str]] = CENSORED_KINDS
+
+    @property
+    def title(self) -> str:
+        return "Tobit" if self.dist == "normal" else f"Tobit with {self.errors}"
+
+    def arrange(self, columns: Columns) -> Integers:
+        return censor(columns)
+
+    def condition(self, data: Dataset) -> Dataset:
+        data.gram("location", [INSIDE], "y")  # the pass that conditioning needs also counts the rows
+        require_uncensored_rows(data)
+        data = conditioning.censored(data)
+        return conditioning.independent(data, "scale") if "scale" in data.widths else data
+
+    def loglik(self, block: Block, index: Index) -> Jet:
+        return censored_loglik(self.law(index), block.kind, block.columns["y"], index["location"], index["scale"])
+
+    def rough_fit(self, data: Dataset) -> tuple[Array, float]:
+        theta = olsen.maximize(data).theta
+        return theta[:-1], theta[-1]
+
+    def _concave(self, layout: Layout) -> bool:
+        return self.dist == "normal" and [group.design for group in layout] == ["location", None]
+
+    def search(self, data: Dataset, layout: Layout) -> Maximum:
+        return olsen.maximize(data) if self._concave(layout) else super().search(data, layout)
+
+    def climb(self, data: Dataset, layout: Layout, start: Array) -> Maximum:
+        return olsen.maximize(data, start) if self._concave(layout) else super().climb(data, layout, start)
+
+    def hermite(self, block: Block, index: Index, order: int) -> Moments | None:
+        if self.dist != "normal" or PARTIAL_LIMITS in block.columns:
+            return None
+        location, inverse = index["location"].value, np.exp(-index["scale"].value)
+        y, low, high = (
+            (block.columns[role] - location) * inverse if role in block.columns else None
+            for role in ("y", "left", "right")
+        )
+        return hermite.residuals(y, block.kind, order), hermite.covariances(low, high, order)

@@ -1,0 +1,61 @@
+"""The Tobit against Powell's estimators, which need no law for the errors.
+
+Under the Tobit, the gap between the two estimates is to first order one scoring step of Powell's estimator from the
+Tobit's. The test is on that step. It is a sum over rows, so it is near normal long before the estimator itself is,
+and it needs no kernel, since the Tobit's law gives the density.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from cornerfit.engine import blocks, newton
+from cornerfit.engine.blocks import Block
+from cornerfit.engine.dataset import Dataset
+from cornerfit.engine.estimate import Estimate, Scores
+from cornerfit.engine.indices import Indices
+from cornerfit.errors import CornerfitError
+from cornerfit.families.censored.models.tobit import Tobit
+from cornerfit.families.quantile.models.canonical import outcomes
+from cornerfit.families.quantile.models.scls import trimmed
+from cornerfit.inference.covariance import Covariance
+from cornerfit.inference.meat import meat
+from cornerfit.numerics import Array
+from cornerfit.numerics.jet import Jet
+
+
+def powell_step(
+    model: Tobit, data: Dataset, estimate: Estimate, against: str, keys: frozenset[str]
+) -> tuple[Array, Covariance]:
+    """The step in the coefficients as the user wrote them, and its covariance if the Tobit is right."""
+
+    def moment(block: Block) -> tuple[Array, Array]:
+        """Each row's residual in Powell's sense, and how fast its expectation falls as the index rises."""
+        index = Indices(estimate.layout, estimate.params, block)
+        law, scale = model.law(index), np.exp(index["scale"].value)
+        location = np.dot(estimate["location"], block.designs["location"])
+        if against == "scls":
+            _, room, clipped = trimmed(block, location)
+            return clipped, 2 * law.cdf(Jet.of(np.minimum(room / scale, 1e10))).value - 1
+        y, left, right = outcomes(block)
+        inside = (location > left) & (location < right)
+        return inside * np.sign(y - location) / 2, inside * np.exp(law.log_pdf(Jet.of(0.0)).value) / scale
+
+    def totals(block: Block) -> tuple[Array, Array]:
+        design, (residual, slope) = block.designs["location"], moment(block)
+        return np.dot(design, block.weighted(residual)), blocks.gram([design], block.weighted(np.maximum(slope, 0)))
+
+    gradient, information = data.sum(totals)
+    if not newton.ascent(information, gradient)[1]:
+        raise CornerfitError(
+            "The Tobit's median is censored in all the rows that could identify some coefficient, so there is nothing "
+            "to compare it with. Use normality_test() and heteroskedasticity_test()."
+        )
+    bread, of_tobit = newton.invert(information), estimate.bread[estimate.layout["location"]]
+
+    def influence(block: Block) -> Scores:
+        own = np.dot(bread, block.designs["location"]) * moment(block)[0]
+        return Scores(own - np.dot(of_tobit, estimate.scores(block).matrix))
+
+    jacobian = data.bases["location"].jacobian()
+    return jacobian @ (bread @ gradient), Covariance.through(jacobian, *meat(data, influence, keys))

@@ -1,0 +1,1 @@
+"""The Tobit with endogenous regressors."""

@@ -1,0 +1,87 @@
+"""The diagnosis of a fit with instruments. Their strength comes first, since the tests after it rest on that."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from cornerfit.answers.tests.diagnosis import Diagnosis, available, conclude, tabulate, try_refit
+from cornerfit.errors import CornerfitError, listing
+from cornerfit.families.instrumented.models.base import LinearFirstStage
+from cornerfit.inference.hypotheses import TestResult
+from cornerfit.results.diagnose import FORM, HETEROSKEDASTICITY, NORMALITY
+
+if TYPE_CHECKING:
+    from cornerfit.families.instrumented.fit import InstrumentedFit
+
+EXOGENEITY, OVERIDENTIFICATION, FIRST_NORMALITY = "Exogeneity", "Overidentification", "Normality, first stage of"
+_FAULTS = {HETEROSKEDASTICITY: "heteroskedastic", NORMALITY: "non-normal", FORM: "functional form"}
+
+
+def _first_stage_normality(fit: InstrumentedFit, name: str) -> TestResult:
+    """A Tobit without limits is the normal linear model."""
+    designs = fit.recipe.designs
+    outcome = designs["endogenous"].typed_terms[fit.model.endogenous.index(name)]
+    formula = f"{outcome} ~ {'0 + ' * (() not in designs['first'].terms)}{designs['first'].text}"
+    return fit.plain_tobit(
+        formula, left=None, right=None, left_censored=..., right_censored=..., offset=..., target=...
+    ).normality_test()
+
+
+def _tests(fit: InstrumentedFit) -> dict[str, TestResult]:
+    given, designs = functools.cache(fit.conditional_fit), fit.recipe.designs
+    tests: dict[str, Callable[[], TestResult]] = {
+        EXOGENEITY: fit.exogeneity_test,
+        OVERIDENTIFICATION: fit.overidentification_test,
+        HETEROSKEDASTICITY: lambda: given().heteroskedasticity_test(),
+        NORMALITY: lambda: given().normality_test(),
+        FORM: lambda: given().reset_test(),
+    }
+    normal = isinstance(fit.model, LinearFirstStage) and fit.specification.options.get("asf") != "empirical"
+    if normal and len(designs["endogenous"].typed_terms) == len(fit.model.endogenous):
+        for name in fit.model.endogenous:
+            tests[f"{FIRST_NORMALITY} {name}"] = functools.partial(_first_stage_normality, fit, name)
+    return available(tests)
+
+
+def diagnose(fit: InstrumentedFit, alpha: float) -> Diagnosis:
+    fit.rows_needed()
+    tests = tabulate(_tests(fit), alpha)
+    rejected = tests[tests["rejected"]].sort_values("pvalue", kind="stable").index
+    facts = [fit.strength_note()]
+    with contextlib.suppress(CornerfitError):
+        facts.append(f"{fit.anderson_rubin(alpha)}.")
+    if weakness := fit.weakness():
+        return conclude(fit, tests, "weak instruments", [weakness, *facts])
+    if OVERIDENTIFICATION in rejected:
+        reason = (
+            "The instruments disagree: at least one affects the outcome directly, or the effect differs between the "
+            "rows that they move. The test cannot say which. Move the most doubtful one out of the brackets."
+        )
+        return conclude(fit, tests, "invalid instruments", [reason, *facts])
+    if faults := [name for name in rejected if name in _FAULTS]:
+        reason = (
+            f"The outcome equation fails on {listing(faults)}, which biases the coefficients. Each of these tests "
+            "reacts to the others' failures. Try squares and interactions of the regressors, or the log of a skewed "
+            "endogenous regressor."
+        )
+        return conclude(fit, tests, _FAULTS[faults[0]], [reason, *facts])
+    if any(name.startswith(FIRST_NORMALITY) for name in rejected):
+        reason = (
+            "The first-stage errors are not normal. The coefficients do not need that, but predictions and effects "
+            "do, unless they average over the residuals as they are."
+        )
+        errors = {"vcov": "robust"} if fit.specification.options.get("vcov") in ("robust", "bootstrap") else {}
+        better = try_refit(fit, method="control", asf="empirical", **errors)
+        return conclude(fit, tests, "non-normal first stage", [reason, *facts], better)
+    names = listing(fit.model.endogenous)
+    needed = (
+        f"Exogeneity is rejected, so a plain Tobit would be biased: {names} must be instrumented."
+        if EXOGENEITY in rejected
+        else f"Exogeneity of {names} is not rejected. That does not prove it, but if it holds cf.tobit is more precise."
+    )
+    reason = f"The instruments are strong, and no test of the model rejects at {alpha:.0%}."
+    untested = ["The instruments' validity has not been tested."] * (OVERIDENTIFICATION not in tests.index)
+    return conclude(fit, tests, "ivtobit", [reason, needed, *untested, *facts])

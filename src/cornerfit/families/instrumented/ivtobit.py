@@ -1,0 +1,165 @@
+"""Tobit regression with endogenous regressors and instruments.
+
+cornerfit ivtobit mroz "hours ~ educ + exper + age + kidslt6 + [nwifeinc ~ huseduc]" --effects
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any, Unpack
+
+from cornerfit.arguments import checked
+from cornerfit.data.formula.parsing import has_dot, variables_of
+from cornerfit.data.outcome import limits
+from cornerfit.data.sample.sample import Sample
+from cornerfit.data.variables.catalogue import catalogue
+from cornerfit.engine.dataset import Dataset
+from cornerfit.engine.estimate import Estimate
+from cornerfit.errors import CornerfitError, choose, listing, warn
+from cornerfit.estimation.model import Model
+from cornerfit.estimation.options import Options
+from cornerfit.estimation.steps import Call, estimating
+from cornerfit.families.instrumented import brackets
+from cornerfit.families.instrumented.brackets import Roles
+from cornerfit.families.instrumented.fit import InstrumentedFit, memory_key, strength
+from cornerfit.families.instrumented.models.base import Instrumented
+from cornerfit.families.instrumented.models.joint import JointTobit
+from cornerfit.families.instrumented.models.treatment import TreatmentTobit
+from cornerfit.families.instrumented.models.two_step import ControlFunction, MinimumChiSquare, TwoStep
+
+_METHODS: dict[str, type[JointTobit | ControlFunction | MinimumChiSquare]] = {
+    "ml": JointTobit,
+    "control": ControlFunction,
+    "newey": MinimumChiSquare,
+}
+
+
+@checked
+def ivtobit(
+    formula: str,
+    data: Any,
+    *,
+    left: float | str | None = "auto",
+    right: float | str | None = "auto",
+    method: str = "ml",
+    first: str = "auto",
+    asf: str = "normal",
+    **options: Unpack[Options],
+) -> InstrumentedFit:
+    """Fit y = clip(x'β + u, left, right), where some regressors are correlated with u and have instruments.
+
+    Predictions and effects come from the average structural function: they say what happens when a regressor is set
+    from outside. Smith and Blundell (1986); Newey (1987); Wooldridge (2010, §17.5.2). Stata: `ivtobit y x (y2 = z),
+    ll(0)`, whose `twostep` is `method="newey"`. R: `micsr::ivldv`.
+
+    Parameters
+    ----------
+    formula
+        Such as "y ~ x + [y2 + y3 ~ z1 + z2]": in brackets, the endogenous regressors and the excluded instruments.
+        Squares and interactions of y2 go outside, and share its first stage.
+    left
+        The lower limit: a number, a column, or None. By default 0, if that is the smallest outcome.
+    right
+        The upper limit, likewise. By default there is none.
+    method
+        "ml" (joint maximum likelihood), "control" (the control function) or "newey" (minimum chi-square).
+    first
+        The first stage: "linear", "probit", or "auto", which is a probit for a lone 0/1 regressor under "ml".
+    asf
+        What effects average over: "normal" first-stage errors, or with method "control" their "empirical" law.
+
+    Examples
+    --------
+    >>> import cornerfit as cf
+    >>> fit = cf.ivtobit("hours ~ educ + exper + age + kidslt6 + [nwifeinc ~ huseduc]", cf.datasets.mroz())
+    >>> fit.anderson_rubin().bounded
+    True
+    """
+    with estimating("ivtobit", locals()) as call:
+        _check_choices(method, first, asf)
+        sample, roles = _sample(call, _METHODS[method]())
+        model, cautions = _model(sample, roles, method, first)
+        if isinstance(model, TreatmentTobit):
+            designs = {**sample.recipe.designs, model.linear_design: sample.recipe.designs["first"]}
+            sample = replace(sample, recipe=replace(sample.recipe, designs=designs))
+        known = {}
+
+        def finish(rows: Dataset, estimate: Estimate) -> tuple[Model, Estimate]:
+            known[memory_key("strength", call.errors)] = strength(model, rows, call.errors)  # while the rows are built
+            finished = model
+            if asf == "empirical" and isinstance(model, TwoStep):
+                finished, estimate = model.with_grid(rows, estimate)
+            return finished, replace(estimate, warnings=cautions)
+
+        fit = call.fit(model, sample, InstrumentedFit, finish=finish)
+        fit.memory.update(known)
+        if weakness := fit.weakness():
+            warn(weakness)
+        return fit
+
+
+def _check_choices(method: str, first: str, asf: str) -> None:
+    choose("method", method, _METHODS)
+    if choose("first", first, ("auto", "linear", "probit")) == "probit" and method != "ml":
+        raise CornerfitError(
+            f"first='probit' needs method='ml': adding a probit's residual, as method={method!r} would, does not "
+            "remove the bias."
+        )
+    if choose("asf", asf, ("normal", "empirical")) == "empirical" and method != "control":
+        raise CornerfitError("asf='empirical' averages over the control function's residuals. Pass method='control'.")
+
+
+def _sample(call: Call, model: Model) -> tuple[Sample, Roles]:
+    text, bracketed, excluded = brackets.split(call.specification.formula)
+    outer = Call(call.specification.changed(formula=text), call.data)
+    call.formula, call.data = outer.formula, outer.data
+    regressors = call.formula.terms
+    if has_dot(text):  # it stands for the other columns, and the instruments are not among those
+        spoken = variables_of(excluded)
+        regressors = tuple(term for term in regressors if brackets.text_of(term) not in spoken)
+
+    def settled(roles: Roles) -> Sample:
+        sample = call.sample(model, equations=roles.equations)
+        return sample.without_intercept("endogenous")
+
+    # Only the rows can show that a column is a stored square or product, and then the terms are sorted again.
+    typed = brackets.assign(call.formula.outcome, regressors, bracketed, excluded, {})
+    sample = settled(typed)
+    links = catalogue(sample, ["location", "first"]).links
+    roles = brackets.assign(call.formula.outcome, regressors, bracketed, excluded, links)
+    return limits.settle_limits(sample if roles == typed else settled(roles), call.stated), roles
+
+
+def _model(sample: Sample, roles: Roles, method: str, first: str) -> tuple[Instrumented, tuple[str, ...]]:
+    """The model that the options and the endogenous regressors' values call for, and what to warn of."""
+    names, columns = tuple(sample.recipe.designs["endogenous"].names), sample.recipe.designs["location"].names
+    if not names:
+        raise CornerfitError(f"{brackets.text_of(roles.endogenous[0])} has a single level. Leave it out.")
+    for factor in sample.recipe.designs["endogenous"].factors:
+        if len(factor.expression.fields) > 1:
+            raise CornerfitError(
+                f"The columns of {factor.expression.text} cannot each have a linear first stage. Put that term outside "
+                f"the brackets and {listing(factor.expression.variables)} inside, so that they share one."
+            )
+    slope = columns.index(names[0]) if len(names) == 1 and not roles.derived and names[0] in columns else None
+    fields = names, brackets.instrument_columns(sample, roles), brackets.dependent_columns(sample, roles), slope
+    binary = brackets.two_valued(sample)
+    if first == "probit" and (len(names) > 1 or not binary):
+        raise CornerfitError(
+            f"first='probit' needs a single endogenous regressor with two values, not {listing(names)}. Leave it out."
+        )
+    if not binary:
+        return _METHODS[method](*fields), ()
+    if first != "linear" and len(names) > 1:
+        raise CornerfitError(
+            f"{next(iter(binary))} is a 0/1 regressor among several endogenous ones. A linear first stage is "
+            "inconsistent for it, and the probit one takes a single regressor. Instrument it alone, or accept the "
+            "bias with first='linear'."
+        )
+    if first != "linear" and method == "ml":
+        return TreatmentTobit(*fields, cut=binary[names[0]]), ()
+    remedy = " Leave out method= and first=, for joint maximum likelihood with a probit." * (len(names) == 1)
+    return _METHODS[method](*fields), (
+        f"A linear first stage for the binary {listing(binary)} makes the estimates inconsistent: with only two "
+        f"values, its error cannot be independent of the instruments.{remedy}",
+    )

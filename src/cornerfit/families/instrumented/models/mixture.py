@@ -1,0 +1,100 @@
+"""The structural error without normal first stages: the sample's values of w = θ'v̂, plus normal noise.
+
+The values are kept as masses on a grid, so that a fit holds no rows and the masses have a covariance like any other
+parameters. Cubic B-splines share each value among four nodes. That keeps its mean and skewness and adds exactly
+step²/3 to its variance, which is taken from the noise, so the first error is in the fourth cumulant: step⁴/30.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from cornerfit.engine.blocks import Columns
+from cornerfit.errors import CornerfitError
+from cornerfit.estimation.location_scale import censored_target
+from cornerfit.estimation.model import Index, Target
+from cornerfit.numerics import Array, jet, normal
+from cornerfit.numerics.clipped import Clipped
+from cornerfit.numerics.jet import Jet
+from cornerfit.numerics.laws import NORMAL
+
+_STEP = 0.4  # of the noise's standard deviation; probabilities are then right to about 2e-5
+_MOST_NODES = 400
+_MARGIN = 0.25  # of the range on each side, for the bootstrap's draws
+_SPLINE = np.array([[1, -3, 3, -1], [4, 0, -6, 3], [1, 3, 3, -3], [0, 0, 0, 1]]) / 6  # nodes × powers
+
+
+class Grid(NamedTuple):
+    low: float
+    step: float
+    size: int
+
+    @staticmethod
+    def covering(low: float, high: float, noise: float) -> Grid:
+        margin = _MARGIN * (high - low) + 2 * noise
+        span = high - low + 2 * margin
+        step = max(_STEP * noise, span / _MOST_NODES)
+        if step > noise:
+            raise CornerfitError(
+                f"asf='empirical' cannot follow first-stage residuals whose part in the outcome spans "
+                f"{(high - low) / noise:,.0f} times sigma_e. Look for outliers in the endogenous regressors, or log "
+                "them."
+            )
+        return Grid(low - margin, step, int(span / step) + 2)
+
+    def shares(self, values: Array, slopes: bool = False) -> Array:
+        """Each value's share in each node, or the share's derivative by the value: (nodes × rows)."""
+        place = np.clip((values - self.low) / self.step, 1, self.size - 2.001)
+        cell = place.astype(np.intp)
+        powers = np.vander(place - cell, 4, increasing=True).T
+        local = (_SPLINE[:, 1:] * [1, 2, 3]) @ powers[:3] / self.step if slopes else _SPLINE @ powers
+        shares = np.zeros((self.size, len(values)))
+        shares[cell + np.arange(-1, 3)[:, None], np.arange(len(values))] = np.maximum(local, -np.inf if slopes else 0)
+        return shares
+
+    def target(self, target: Target, index: Index, columns: Columns) -> Jet:
+        """A Tobit target averaged over the nodes, from the indices `noise` (a log) and `mass.<node>`."""
+        location = index["location"]
+        if target.name == "latent" and target.levels is None:
+            return location
+        log_scale = jet.log(jet.exp(index["noise"] * 2.0) - self.step**2 / 3) * 0.5
+        masses = {self.low + k * self.step: mass for k in range(self.size) if (mass := index[f"mass.{k}"]).value > 0}
+        if target.name == "quantile":
+            shifted = location + _quantile(masses, log_scale, target.quantile)
+            return censored_target(replace(target, quantile=0.5), NORMAL, shifted, log_scale, columns)
+        if target.name == "conditional":  # each node counts by its chance of lying between the limits
+            limits = columns.get("left"), columns.get("right")
+            logs = {node: Clipped(NORMAL, location + node, log_scale, *limits).log_probability() for node in masses}
+            largest = np.max([log.value for log in logs.values()], axis=0)
+            masses = {node: mass * jet.exp(logs[node] - largest) for node, mass in masses.items()}
+        parts = (censored_target(target, NORMAL, location + node, log_scale, columns) for node in masses)
+        return _average(list(masses.values()), parts)
+
+
+def _average(weights: list[Jet], parts: Iterable[Jet]) -> Jet:
+    """A weighted mean. Effects need second derivatives only by the location, so the nodes' own pairs are not formed."""
+    total = sum((weight * part for weight, part in zip(weights, parts, strict=True)), Jet.of(0.0))
+    whole = sum(weights, Jet.of(0.0))
+    mean = total.first_order() / whole.first_order()
+    if total.second is None or whole.second is None or "location" not in total.first:
+        return mean
+    slope = (total.derivative("location") - mean * whole.derivative("location")) / whole.first_order()
+    return Jet(mean.value, mean.first, {jet.pair("location", key): bend for key, bend in slope.first.items()})
+
+
+def _quantile(masses: dict[float, Jet], log_scale: Jet, p: float) -> Jet:
+    """The structural error's quantile. One Newton step in jets, taken at the root, gives its derivatives."""
+    from scipy.optimize import brentq
+
+    nodes, weights = np.array(list(masses)), np.array([mass.value for mass in masses.values()])
+    scale = np.exp(log_scale.value)
+    ends = nodes[0] / scale - 40, nodes[-1] / scale + 40
+    root = scale * brentq(lambda at: weights @ (special.ndtr(at - nodes / scale) - p), *ends, xtol=1e-14)
+    excess = (mass * (NORMAL.cdf(jet.exp(-log_scale) * (root - node)) - p) for node, mass in masses.items())
+    density = weights @ normal.density((root - nodes) / scale) / scale
+    return sum(excess, Jet.of(0.0)) * (-1 / density) + root

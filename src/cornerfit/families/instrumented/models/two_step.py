@@ -1,0 +1,227 @@
+"""Two-step estimators: the control function (Smith and Blundell 1986) and minimum chi-square (Newey 1987).
+
+Each ends in β, θ and log σ_e, with their derivative by the first stages' coefficients. Those, the first stages, and
+the moments of w = θ'v̂ that the average structural function needs are stacked, so that every covariance allows for all.
+"""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+from scipy import linalg
+
+from cornerfit.engine import blocks, newton
+from cornerfit.engine import layout as groups
+from cornerfit.engine.blocks import Block, Columns
+from cornerfit.engine.dataset import Dataset
+from cornerfit.engine.estimate import Estimate, Scores
+from cornerfit.engine.indices import Indices
+from cornerfit.engine.layout import Layout
+from cornerfit.estimation.model import Index, Start, Target
+from cornerfit.families.censored.models.tobit import Tobit
+from cornerfit.families.instrumented.models import stages
+from cornerfit.families.instrumented.models.base import LinearFirstStage
+from cornerfit.families.instrumented.models.mixture import Grid
+from cornerfit.families.instrumented.models.stages import FirstStages, WiderTobit
+from cornerfit.numerics import Array
+from cornerfit.numerics.jet import Jet
+
+
+class SecondStep(NamedTuple):
+    """The error of `values` (β, θ, log σ_e) is by_tobit · (that of `tobit`) + by_first · (that of the first stages)."""
+
+    values: Array
+    tobit: WiderTobit
+    by_tobit: Array
+    by_first: Array
+    expected_by_first: Array  # without the term whose mean is zero, for the model-based covariance
+    first_covariance: Array
+
+
+class Moments(NamedTuple):
+    """Means of some functions of w, their derivatives by θ and by Π, and their model-based covariances."""
+
+    values: Array
+    by_control: Array
+    by_first: Array
+    covariance: Array
+    with_first: Array
+
+
+@dataclass(frozen=True)
+class TwoStep(LinearFirstStage):
+    """`control.<k>` is θ_k and `noise` is log σ_e. With a `grid`, the masses on it stand in for `scale`."""
+
+    model_based: ClassVar[str] = "model-based, corrected for the first step"
+
+    grid: tuple[float, float, int] | None = None
+
+    lists_second_step: ClassVar[bool] = True
+
+    @abstractmethod
+    def second_step(self, data: Dataset, first: FirstStages, control: WiderTobit) -> SecondStep: ...
+
+    def layout(self, widths: Mapping[str, int]) -> Layout:
+        hidden = not self.lists_second_step
+        shape = ["scale"] if self.grid is None else [f"mass.{k}" for k in range(Grid(*self.grid).size)]
+        return Layout(
+            [
+                groups.equation("location", widths["location"]),
+                *(groups.scalar(f"control.{k}", f"resid.{x}", hidden=hidden) for k, x in enumerate(self.endogenous)),
+                groups.scalar("noise", "sigma_e", "log", hidden),
+                *self.first_groups(widths),
+                *(groups.scalar(name, hidden=True) for name in shape),
+            ]
+        )
+
+    def _controls(self, values: Start) -> Array:
+        return np.concatenate([values[f"control.{k}"] for k in range(len(self.endogenous))])
+
+    def fit(self, data: Dataset, start: Start | None = None) -> Estimate:
+        if start is not None:
+            start = {"location": np.append(start["location"], self._controls(start)), "scale": start["noise"]}
+        first = FirstStages.of(self, data)
+        second = self.second_step(data, first, stages.with_residuals(self, data, first, start))
+        own, stage = len(second.values), first.coefficients.size
+        controls = slice(data.widths["location"], own - 1)
+        theta, rows, tobit = second.values[controls], data.weight(), second.tobit.estimate
+        moments = self._normal_moments(first, theta, rows) if self.grid is None else self._masses(data, first, theta)
+
+        def scores(block: Block) -> Scores:
+            deviations = self._functions(theta @ first.residuals(block)) - moments.values[:, None]
+            return Scores(np.vstack([second.tobit.scores(block), first.influence(block), deviations / rows]))
+
+        def chained(by_first: Array) -> Array:
+            """The derivative of all estimates by the errors of the Tobit, the first stages and the means."""
+            chain = linalg.block_diag(second.by_tobit, np.eye(stage + len(moments.values)))
+            firsts = slice(tobit.layout.size, tobit.layout.size + stage)
+            chain[:own, firsts], chain[own + stage :, firsts] = by_first, moments.by_first
+            chain[own + stage :] += moments.by_control @ chain[controls]
+            return chain
+
+        # The Tobit's scores have mean zero given z and v, so they are uncorrelated with the rest.
+        among_firsts = np.kron(second.first_covariance, first.inverse)
+        rest = np.block([[among_firsts, moments.with_first.T], [moments.with_first, moments.covariance]])
+        expected = chained(second.expected_by_first)
+        covariance = expected @ linalg.block_diag(tobit.bread, rest) @ expected.T
+        bread = chained(second.by_first) @ linalg.block_diag(tobit.bread, np.eye(len(rest)))
+        params = np.concatenate([second.values, first.coefficients.ravel(), moments.values])
+        jacobian = np.eye(len(params))
+        if self.grid is None:  # from the variance of w to log σ_u
+            noise = np.exp(2 * second.values[-1])
+            total = noise + params[-1]
+            params[-1], jacobian[-1, own - 1], jacobian[-1, -1] = 0.5 * np.log(total), noise / total, 0.5 / total
+        return Estimate(self.layout(data.widths), params, bread, scores, None, covariance, jacobian)
+
+    def _functions(self, w: Array) -> Array:
+        return np.square(w)[None] if self.grid is None else Grid(*self.grid).shares(w)
+
+    def _normal_moments(self, first: FirstStages, theta: Array, rows: float) -> Moments:
+        variance, unmoved = theta @ first.covariance @ theta, np.zeros((1, first.coefficients.size))
+        by_control = 2 * (first.covariance @ theta)[None]
+        return Moments(np.array([variance]), by_control, unmoved, np.array([[2 * variance**2 / rows]]), unmoved)
+
+    def _masses(self, data: Dataset, first: FirstStages, theta: Array) -> Moments:
+        assert self.grid is not None
+        grid, rows = Grid(*self.grid), data.weight()
+
+        def sums(block: Block) -> tuple[Array, ...]:
+            v, z, weight = first.residuals(block), block.designs["first"], block.weighted(np.ones(block.size)) / rows
+            shares, slopes = grid.shares(theta @ v), grid.shares(theta @ v, slopes=True) * weight
+            means = np.dot(shares, weight), np.dot(z, weight), np.dot(shares * weight, v.T)
+            return *means, blocks.gram([shares], weight), np.dot(slopes, v.T), np.dot(slopes, z.T)
+
+        masses, mean_z, with_v, squares, by_control, by_z = data.sum(sums)
+        covariance = (squares - np.outer(masses, masses)) / rows
+        return Moments(masses, by_control, -np.kron(theta, by_z), covariance, np.kron(with_v, first.inverse @ mean_z))
+
+    def with_grid(self, data: Dataset, estimate: Estimate) -> tuple[TwoStep, Estimate]:
+        """The same fit, with the distribution of w in place of its variance."""
+        values = estimate.layout.unpack(estimate.params)
+        first, theta = FirstStages.of(self, data), self._controls(values)
+        ends = data.blocks.gather(lambda block: np.quantile(theta @ first.residuals(block), [0, 1]))
+        grid = Grid.covering(float(np.min(ends)), float(np.max(ends)), float(np.exp(values["noise"][0])))
+        model = replace(self, grid=(grid.low, grid.step, grid.size))
+        return model, model.fit(data, values)
+
+    def target(self, target: Target, index: Index, columns: Columns) -> Jet:
+        if self.grid is None:
+            return super().target(target, index, columns)
+        return Grid(*self.grid).target(target, index, columns)
+
+    def given(self, index: Index, errors: list[Jet]) -> tuple[Jet, Jet]:
+        return sum((index[f"control.{k}"] * v for k, v in enumerate(errors)), index["location"]), index["noise"]
+
+
+@dataclass(frozen=True)
+class ControlFunction(TwoStep):
+    @property
+    def title(self) -> str:
+        return "IV Tobit by control function"
+
+    def second_step(self, data: Dataset, first: FirstStages, control: WiderTobit) -> SecondStep:
+        tobit, size = control.estimate, len(self.endogenous)
+
+        def sums(block: Block) -> tuple[Array, Array]:
+            """The scores' derivative by a shift of the index along z, and the index's own score along z."""
+            block, z = control.widened(block), block.designs["first"]
+            rows = Tobit().loglik(block, Indices(tobit.layout, tobit.params, block, order=2))
+            bends = rows.derivative("location").first
+            moved = np.vstack([block.designs["location"] * bends["location"], bends["scale"]])
+            return np.dot(block.weighted(moved), z.T), np.dot(z, block.weighted(rows.first["location"]))
+
+        shifted, along = data.sum(sums)
+        expected = -np.kron(tobit["location"][-size:], tobit.bread @ shifted)
+        observed = expected - np.kron(tobit.bread[:, -size - 1 : -1], along)
+        return SecondStep(tobit.params, control, np.eye(tobit.layout.size), observed, expected, first.covariance)
+
+    def notes(self, statistics: Mapping[str, Any]) -> list[str]:
+        law = "normal first-stage errors" if self.grid is None else "the first stages' residuals as they are"
+        return [
+            "All errors allow for the first step. sigma_e is the scale given the first-stage errors, and is below the "
+            f"structural error's. Predictions and effects average over {law}."
+        ]
+
+
+@dataclass(frozen=True)
+class MinimumChiSquare(TwoStep):
+    """The Tobit on W = (x, excluded instruments) has coefficients (β, 0) + Rθ, where v̂ = WR. This fits that pattern."""
+
+    lists_second_step: ClassVar[bool] = False
+
+    @property
+    def title(self) -> str:
+        return "IV Tobit by Newey's minimum chi-square"
+
+    def second_step(self, data: Dataset, first: FirstStages, control: WiderTobit) -> SecondStep:
+        free, size, known = stages.with_instruments(self, data), len(self.endogenous), data.widths["location"]
+        tobit, width = free.estimate, free.estimate.layout.size - 1
+
+        def products(block: Block) -> Array:
+            parts = [free.widened(block).designs["location"], first.residuals(block), block.designs["first"]]
+            return np.dot(block.weighted(parts[0]), np.vstack(parts).T)
+
+        gram, crossed = np.hsplit(data.sum(products), [width])
+        as_residuals, as_z = np.hsplit(np.vstack([newton.invert(gram) @ crossed, np.zeros(crossed.shape[1])]), [size])
+        identity = np.eye(width + 1)
+        pattern = np.hstack([identity[:, :known], as_residuals, identity[:, -1:]])
+        # Newey's θ for the weights: the free Tobit's coefficient on v̂, less the control function's on y₂.
+        gap = tobit["location"] - identity[:width, :known] @ control.estimate["location"][:known]
+        theta = newton.invert(first.covariance) @ (gap @ crossed[:, :size]) / data.weight()
+        spread = theta @ first.unbiased_covariance @ theta
+        weighted = pattern.T @ newton.invert(tobit.bread + spread * as_z @ first.inverse @ as_z.T)
+        solve = newton.invert(weighted @ pattern) @ weighted
+        # Solved as a move from the control function's estimate, so that the size of the coefficients costs no digits.
+        values = control.estimate.params + solve @ (tobit.params - pattern @ control.estimate.params)
+        by_first = np.kron(theta, solve @ as_z)
+        return SecondStep(values, free, solve, by_first, by_first, first.unbiased_covariance)
+
+    def notes(self, statistics: Mapping[str, Any]) -> list[str]:
+        return [
+            "All errors allow for the first step. The method reports no sigma; predictions and effects use the "
+            "structural error's scale that its steps imply, with normal first-stage errors."
+        ]

@@ -1,0 +1,46 @@
+"""Opening a saved fit."""
+
+from __future__ import annotations
+
+from cornerfit import families
+from cornerfit.arguments import checked
+from cornerfit.data.files.opening import Location, existing
+from cornerfit.data.files.reader import reading
+from cornerfit.errors import CornerfitError, quietly
+from cornerfit.estimation.steps import run
+from cornerfit.results.fit import RESULTS, Fit
+from cornerfit.storage import saving
+from cornerfit.storage.soundness import require
+
+
+@checked
+def load(path: Location) -> Fit:
+    """Open a fit that `save` wrote. It predicts exactly as before; calls that need rows take `data=`.
+
+    A damaged file is refused. No code in the file can run: its formulas are interpreted, from a fixed list of
+    functions.
+    """
+    found = existing(path)
+    with reading(found):
+        document = saving.read_document(found)
+        if document["estimator"] not in families.estimator_names():
+            raise CornerfitError(
+                f"{found} holds a fit by {document['estimator']!r}, which this cornerfit does not have."
+            )
+        families.estimator(document["estimator"])
+        require(document["result"] in RESULTS, "its kind of result is not known")
+        result = RESULTS[document["result"]]
+        fit = result(**saving.parts_of(document, result), estimation=None, run=run)
+        require(fit.specification.estimator == document["estimator"], "it names two estimators")
+        if "checksum" not in document:
+            _require_summary(fit)
+    return fit
+
+
+def _require_summary(fit: Fit) -> None:
+    """Each model keeps its statistics in its own way, and its summary reads them all."""
+    try:
+        with quietly():
+            fit.summary()
+    except CornerfitError as error:
+        raise ValueError("a statistic of its summary is lost or wrong") from error

@@ -1,0 +1,1 @@
+"""Models of the mean alone: least squares and the exponential mean."""

@@ -1,0 +1,1 @@
+"""The objectives and targets of the models of the mean."""

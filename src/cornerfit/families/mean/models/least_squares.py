@@ -1,0 +1,105 @@
+"""Least squares, the linear baseline."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
+
+import numpy as np
+
+from cornerfit.engine import layout as groups
+from cornerfit.engine import newton, rank
+from cornerfit.engine.absorb import absorption, levels
+from cornerfit.engine.blocks import Block, Columns
+from cornerfit.engine.dataset import Dataset
+from cornerfit.engine.estimate import Estimate, Scores
+from cornerfit.engine.indices import Indices
+from cornerfit.engine.layout import Layout
+from cornerfit.engine.newton import Maximum
+from cornerfit.errors import CornerfitError, count
+from cornerfit.estimation.model import Index, Model, Start, Target
+from cornerfit.numerics import Array, Value
+from cornerfit.numerics.jet import Jet
+from cornerfit.numerics.normal import LOG_ROOT_2PI
+
+
+def _solved(information: Any, gradient: Array) -> Array:
+    solution, definite = newton.ascent(information, gradient)
+    if not definite:
+        raise CornerfitError("The regressors are collinear in these rows.")
+    return solution
+
+
+@dataclass(frozen=True)
+class LeastSquares(Model):
+    targets: ClassVar[tuple[str, ...]] = ("mean", "latent")
+    model_based: ClassVar[str] = "classical"
+    absorbs: ClassVar[bool] = True
+    outcome_in_index_units: ClassVar[bool] = True
+
+    @property
+    def title(self) -> str:
+        return "OLS"
+
+    def condition(self, data: Dataset) -> Dataset:
+        factor = rank.factor(data, "location", outcome="y")
+        if factor.width - 1 not in factor.kept:
+            raise CornerfitError(
+                f"The regressors fit all {count(data.count(), 'row')} exactly, so there is no error to estimate. "
+                "Use fewer regressors, and none computed from the outcome."
+            )
+        return data.rebased("location", factor.basis(with_outcome=True))
+
+    def fit(self, data: Dataset, start: Start | None = None) -> Estimate:
+        found, squares = self._within(data) if absorption.roles(data.widths) else self._plain(data)
+        unlisted = found.statistics.get("unlisted_parameters", 0)
+        rows, free = data.weight(), data.count() - found.layout.size - unlisted
+        if free < 1 or squares <= 0:
+            raise CornerfitError("The regressors and absorbed levels fit every row exactly. Use fewer of them.")
+        variance = float(squares / free)
+        statistics = found.statistics | {"df_resid": free, "rmse": variance**0.5, "unlisted_parameters": unlisted + 1}
+        llf = -rows * (LOG_ROOT_2PI + 0.5 + 0.5 * np.log(squares / rows))
+        return replace(found, llf=llf, covariance=found.bread * variance, statistics=statistics)
+
+    def _plain(self, data: Dataset) -> tuple[Estimate, float]:
+        gram = data.gram("location", outcome="y")
+        coefficients = _solved(gram[:-1, :-1], gram[:-1, -1])
+
+        def scores(block: Block) -> Scores:
+            design = block.designs["location"]
+            return Scores(design * (block.net() - coefficients @ design))
+
+        layout = Layout([groups.equation("location", len(coefficients))])
+        return Estimate(layout, coefficients, newton.invert(gram[:-1, :-1]), scores), gram[
+            -1, -1
+        ] - coefficients @ gram[:-1, -1]
+
+    def _within(self, data: Dataset) -> tuple[Estimate, float]:
+        """With absorbed levels, one Newton step on the sum of squares is exact."""
+        layout = Layout([groups.equation("location", data.widths["location"]), *absorption.level_groups(data.widths)])
+
+        def rows(theta: Array, block: Block, order: int) -> Jet:
+            residual = block.columns["y"] - Indices(layout, theta, block, order)["location"]
+            return residual * residual * -0.5
+
+        _, gradient, information = data.sum(
+            lambda block: levels.totals(layout, block, rows(np.zeros(layout.size), block, 2))
+        )
+        theta = _solved(information, gradient)
+        squares = -2 * data.sum(lambda block: block.total(rows(theta, block, 0).value))
+        return absorption.estimate(
+            layout, Maximum(theta, 0.0, information), lambda block: rows(theta, block, 1).first
+        ), squares
+
+    def target(self, target: Target, index: Index, columns: Columns) -> Jet:
+        return index["location"]
+
+    def linear_in(self, target: Target) -> bool:
+        return True
+
+    def generalized_residual(self, block: Block, index: Index) -> Array:
+        residual: Array = block.columns["y"] - index["location"].value
+        return residual
+
+    def facts(self, statistics: Value) -> dict[str, str]:
+        return {"Root MSE": f"{statistics['rmse']:.6g}"}

@@ -1,0 +1,32 @@
+"""Least squares, the linear baseline.
+
+cornerfit ols mroz "hours ~ educ + age + kidslt6" --vcov robust
+"""
+
+from __future__ import annotations
+
+from typing import Any, Unpack
+
+from cornerfit.arguments import checked
+from cornerfit.estimation.options import Options
+from cornerfit.estimation.steps import estimating
+from cornerfit.families.mean.models.least_squares import LeastSquares
+from cornerfit.results.fit import Fit
+
+
+@checked
+def ols(formula: str, data: Any, **options: Unpack[Options]) -> Fit:
+    """Fit E[y|x] = x'β by least squares, with t inference.
+
+    Stata: `regress`. R: `lm`. Robust errors carry n/(n−1) and clustered ones G/(G−1), as for every estimator here;
+    Stata's `regress` multiplies both by a further (n−1)/(n−k).
+
+    Examples
+    --------
+    >>> import cornerfit as cf
+    >>> round(cf.ols("hours ~ educ + age + kidslt6", cf.datasets.mroz()).rsquared, 3)
+    0.084
+    """
+    with estimating("ols", locals()) as call:
+        model = LeastSquares()
+        return call.fit(model, call.sample(model))

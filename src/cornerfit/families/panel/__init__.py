@@ -1,0 +1,1 @@
+"""The Tobit for entities that are seen in several periods."""

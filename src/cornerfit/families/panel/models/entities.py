@@ -1,0 +1,113 @@
+"""Blocks of whole entities, in which rows of every kind lie side by side."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import fields
+from typing import Any
+
+import numpy as np
+
+from cornerfit.engine import conditioning, rank
+from cornerfit.engine.basis import Basis
+from cornerfit.engine.blocks import INSIDE, Block
+from cornerfit.engine.dataset import Dataset
+from cornerfit.errors import CornerfitError
+from cornerfit.estimation.likelihood import start_rows
+from cornerfit.estimation.location_scale import censor
+from cornerfit.families.censored.models.tobit import require_uncensored_rows
+from cornerfit.numerics import Array, Integers
+
+_FEWEST_IN_A_SUBSAMPLE = 50
+
+
+class Runs:
+    """Where each entity's rows lie. `codes` gives each row's entity, counted from 0."""
+
+    def __init__(self, keys: Integers) -> None:
+        self.starts = np.flatnonzero(np.concatenate([[len(keys) > 0], keys[1:] != keys[:-1]]))
+        self.sizes = np.diff(self.starts, append=len(keys))
+        self.count = len(self.starts)
+        self.codes = np.repeat(np.arange(self.count), self.sizes)
+
+    @staticmethod
+    def of(block: Block) -> Runs:
+        return Runs(block.columns["entity"])
+
+    def sum(self, values: Any) -> Array:
+        """Totals by entity along the last axis."""
+        return np.add.reduceat(values, self.starts, axis=-1, dtype=float)
+
+    def spread(self, values: Any) -> Any:
+        """Each entity's value in all of its rows."""
+        return np.repeat(values, self.sizes, axis=-1)
+
+    def from_first(self, values: Array) -> Array:
+        """Each row less its entity's first. Unlike a deviation from the mean, a constant gives exactly 0."""
+        return values - self.spread(values[..., self.starts])
+
+
+def kinds_of(block: Block) -> Integers:
+    return censor(dict(block.columns))
+
+
+class _View(Dataset):
+    """A view whose conditioning must not use up the blocks that it is made from."""
+
+    def rebased(self, equation: str, basis: Basis) -> Dataset:
+        return self.seen_in(equation, basis)
+
+
+def by_kind(data: Dataset) -> Dataset:
+    """The same rows as the plain Tobit wants them."""
+    split = data.expand(lambda block: block.split(kinds_of(block)))
+    return _View(**{field.name: getattr(split, field.name) for field in fields(split) if field.init})
+
+
+def pooled_basis(data: Dataset) -> Basis:
+    """What the rows identify when their entities are ignored."""
+    rows = by_kind(data)
+    rows.gram("location", [INSIDE], "y")  # the pass that conditioning needs also counts the rows
+    require_uncensored_rows(rows)
+    return conditioning.censored(rows).bases["location"]
+
+
+def subsample(data: Dataset) -> Dataset:
+    """Enough entities to start from; `data` itself if it has not many more, or only a few long ones."""
+    thin = data.thinned(start_rows(data.widths["location"]))
+    enough = thin is data or (thin.sum(lambda block: Runs.of(block).count) or 0) >= _FEWEST_IN_A_SUBSAMPLE
+    return thin if enough else data
+
+
+def _fits_exactly_within(data: Dataset) -> bool:
+    """Whether regressors and entity effects leave no error in the uncensored rows, though they could have."""
+
+    def differences(block: Block) -> list[Block]:
+        block = block.take(np.flatnonzero(kinds_of(block) == 0))
+        runs = Runs.of(block)
+        within = block.with_designs(location=runs.from_first(np.vstack([block.designs["location"], block.net()])))
+        return [within.take(np.delete(np.arange(block.size), runs.starts))]
+
+    within = data.expand(differences, location=data.widths["location"] + 1)
+    factor = rank.factor(within, "location")
+    return factor.width - 1 not in factor.kept and within.rows > len(factor.kept)
+
+
+def exact_fit() -> CornerfitError:
+    return CornerfitError(
+        "Within each entity, the outcome is constant or the regressors fit it exactly, so there is no error to "
+        "estimate. Use no regressor computed from the outcome; for an outcome that never changes, use model='pooled'."
+    )
+
+
+def require_errors_within(data: Dataset) -> None:
+    if _fits_exactly_within(subsample(data)) and _fits_exactly_within(data):
+        raise exact_fit()
+
+
+def shape_facts(statistics: Mapping[str, Any]) -> dict[str, str]:
+    """The summary's entries on the panel's shape."""
+    shape = statistics["panel"]
+    fewest, most = shape["fewest"], shape["most"]
+    rows = f"{most:,}" if fewest == most else f"{fewest:,} to {most:,}, mean {shape['mean']:.1f}"
+    return {"Entities": f"{shape['entities']:,}", "Rows in each": rows}

@@ -1,0 +1,263 @@
+"""Panel Tobit: pooled, or with random, correlated, dynamic or fixed entity effects.
+
+cornerfit panel_tobit jtrain "hrsemp ~ grant + lemploy + C(year)" --entity fcode --model correlated --effects
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any, Unpack
+
+import numpy as np
+
+from cornerfit.arguments import checked
+from cornerfit.data.formula.expression import Expression
+from cornerfit.data.formula.parsing import variables_of
+from cornerfit.data.formula.syntax import lag_of
+from cornerfit.data.outcome import limits
+from cornerfit.data.sample.request import Request
+from cornerfit.data.sample.sample import Sample, settle
+from cornerfit.engine.dataset import Dataset
+from cornerfit.engine.estimate import Estimate
+from cornerfit.errors import CornerfitError, choose, count, listing
+from cornerfit.estimation.location_scale import CENSORED_KINDS
+from cornerfit.estimation.model import Model
+from cornerfit.estimation.options import Options
+from cornerfit.estimation.standard_errors import column_name, whole_number
+from cornerfit.estimation.steps import Call, estimating
+from cornerfit.families.panel import constructed
+from cornerfit.families.panel.constructed import INITIAL, LAG, MEAN, Lagged, Panel
+from cornerfit.families.panel.fit import FixedEffectsFit, PanelFit, check_frequencies
+from cornerfit.families.panel.models import entities
+from cornerfit.families.panel.models.honore import Honore
+from cornerfit.families.panel.models.pooled import PooledTobit
+from cornerfit.families.panel.models.random_effects import RandomEffects
+from cornerfit.families.panel.models.refinement import MOST_NODES
+from cornerfit.families.panel.models.within import UnboundedError, WithinBasis
+
+MODELS = ("random", "pooled", "correlated", "dynamic", "fixed")
+
+
+@checked
+def panel_tobit(
+    formula: str,
+    data: Any,
+    *,
+    entity: str | None = None,
+    time: str | None = None,
+    model: str = "random",
+    left: float | str | None = "auto",
+    right: float | str | None = "auto",
+    loss: str = "ls",
+    means: bool = False,
+    nodes: int | None = None,
+    **options: Unpack[Options],
+) -> PanelFit:
+    """Fit a Tobit to entities seen in several periods, y = clip(x'β + c + ε, left, right) with an effect c for each.
+
+    Wooldridge (2010, §17.8); Mundlak (1978); Wooldridge (2005); Honoré (1992). Stata: `xttobit y x, ll(0)`, and
+    `tobit y x, ll(0) vce(cluster id)` when pooled. R: `censReg` on a `pdata.frame`, which reports log σ.
+
+    Parameters
+    ----------
+    formula
+        Such as "hours ~ wage + C(year)". With `time` it may use `lag(x)` and `lag(x, 2)`, which never cross a gap.
+    data
+        A pandas, Polars or PyArrow table, a dict of columns, or a file's path. It need not be sorted or balanced.
+    entity
+        The column that says whose row it is.
+    time
+        A column of years, wave numbers or dates. Lags and the dynamic model need it.
+    model
+        "random" (c is normal and unrelated to x), "pooled" (c is part of the error; clustered by entity),
+        "correlated" (c also depends on the entity's means of x), "dynamic" (adds the lagged and the initial outcome
+        to that) or "fixed" (Honoré's estimator: c is free, and only slopes are identified).
+    left
+        The lower limit: a number, a column, or None. By default 0, if that is the smallest outcome.
+    right
+        The upper limit, likewise. By default there is none.
+    loss
+        For model "fixed": trimmed least squares, "ls", or trimmed absolute deviations, "lad".
+    means
+        For model "pooled": add each entity's means of the regressors.
+    nodes
+        Quadrature nodes for random effects. By default they are doubled until the result stops moving.
+
+    Examples
+    --------
+    >>> import cornerfit as cf
+    >>> fit = cf.panel_tobit("hrsemp ~ grant + lemploy + union + d88 + d89", cf.datasets.jtrain(), entity="fcode")
+    >>> fit.params[["grant", "sigma_u", "sigma_e"]].round(2).tolist()
+    [41.67, 22.9, 17.19]
+    """
+    with estimating("panel_tobit", locals()) as call:
+        entity, time = column_name("entity", entity), column_name("time", time)
+        if entity is None:
+            raise CornerfitError("cf.panel_tobit needs entity=, the column that says whose row it is.")
+        estimator = _estimator(choose("model", model, MODELS), entity, loss, means, nodes)
+        request = call.request(estimator, entity)
+        check_frequencies(estimator, call.options)
+        sample, facts = _sample(call, request, model, time, means)
+        if isinstance(estimator, Honore):
+            return _fixed(call, estimator, sample, facts)
+        held = [MEAN + name for name in facts["means"]] + [INITIAL + call.formula.outcome.text] * (model == "dynamic")
+        return _fit(call, estimator, sample, facts, PanelFit, tuple(held))
+
+
+def _estimator(model: str, entity: str, loss: str, means: bool, nodes: int | None) -> Model:
+    if choose("loss", loss, ("ls", "lad")) != "ls" and model != "fixed":
+        raise CornerfitError(f"loss= belongs to model='fixed', and model is {model!r}. Leave it out.")
+    if not isinstance(means, bool | np.bool_):
+        raise CornerfitError(f"means={means!r} must be True or False. The means are those of all regressors that vary.")
+    if means and model != "pooled":
+        raise CornerfitError(
+            "means=True belongs to model='pooled'. Random effects with unit means is model='correlated'; leave it out."
+        )
+    if model in ("pooled", "fixed"):
+        if nodes is not None:
+            raise CornerfitError(f"nodes= has no meaning for model={model!r}, which integrates nothing. Leave it out.")
+        return PooledTobit() if model == "pooled" else Honore(loss)
+    if nodes is None:
+        return RandomEffects(entity, model)
+    if whole_number("nodes", nodes, 4) > MOST_NODES:
+        raise CornerfitError(f"nodes={nodes} is more than the {MOST_NODES} that are offered. Leave it out.")
+    return RandomEffects(entity, model, int(nodes), refines=False)
+
+
+def _lagged_outcomes(request: Request, model: str) -> list[str]:
+    """The formula's lags of the outcome, which only the pooled model may have."""
+    found = constructed.lags_of(request.responses["y"], variables_of(request.equations["location"]))
+    if found and model == "dynamic":
+        raise CornerfitError(f"model='dynamic' adds the lagged outcome itself. Take {found[0]} out of the formula.")
+    if found and model != "pooled":
+        raise CornerfitError(
+            f"{found[0]} depends on the entity's effect and on past errors, which would bias model={model!r}. Take it "
+            "out of the formula and use model='dynamic', or keep it and use model='pooled'."
+        )
+    return found
+
+
+def _sample(call: Call, request: Request, model: str, time: str | None, means: bool) -> tuple[Sample, dict[str, Any]]:
+    """The sample with its constructed columns, and what a fit must remember to construct them for new data."""
+    entity, outcome, dynamic = request.keys["entity"], request.responses["y"], model == "dynamic"
+    if dynamic and time is None:
+        raise CornerfitError("model='dynamic' needs time=, a column of years, wave numbers or dates.")
+    table = call.table(
+        list(dict.fromkeys([*map(constructed.unlagged, request.variables()), *filter(None, [time])])), request.labels
+    )
+    table.require([entity, *filter(None, [time])])
+    table, calendar = table.by_entity(entity), None
+    if time is not None:
+        table = Lagged(table, entity, time)
+        if dynamic or any(map(lag_of, request.variables())):
+            calendar, request = table.calendar, replace(request, also=(time,))
+    table.require(request.variables())
+    skipped = _lagged_outcomes(request, model)
+    needed = [name for name in request.variables() if name not in request.optional]
+    rows = Panel(
+        entity, needed, variables_of(request.equations["location"]), request.weights, request.subset, request.exclusions
+    )
+    sample = limits.settle_limits(settle(table, request), call.stated)
+    if model == "fixed":
+        sample = limits.for_every_row(sample, "model='fixed'")
+    if dynamic:
+        assert isinstance(table, Lagged)
+        skipped = [LAG + outcome.text, INITIAL + outcome.text]
+        sample = _with_history(table, request, sample, rows, skipped)
+    facts = constructed.shape(sample, entity, by_entity=model != "pooled")
+    _require_repeats(facts, model, entity)
+    averaged: list[str] = []
+    if means or model in ("correlated", "dynamic"):
+        sample, averaged = constructed.add_means(sample, rows, skipped)
+        if not averaged and not dynamic:
+            raise CornerfitError(
+                f"There is no unit mean to add: no regressor varies both within and between the entities of {entity}. "
+                + ("Leave means= out." if means else "Use model='random'.")
+            )
+    return sample, facts | {
+        "calendar": calendar and list(calendar),
+        "needed": list(rows.needed),
+        "subset": request.subset,
+        "regressors": list(rows.regressors),
+        "means": averaged,
+    }
+
+
+def _with_history(table: Lagged, request: Request, static: Sample, rows: Panel, names: list[str]) -> Sample:
+    """The dynamic model's sample, with the limits that were settled on the `static` one."""
+    constructed.refuse_clashes(names, rows.needed)
+    terms = (*request.equations["location"], *((Expression.column(name),) for name in names))
+    request = replace(
+        request, equations={"location": terms}, exclusions=(*request.exclusions, *constructed.DYNAMIC_EXCLUSIONS)
+    )
+    history = constructed.with_history(table, rows, table.calendar, static.recipe)
+    try:
+        sample = settle(history, request)
+    except CornerfitError as error:
+        raise CornerfitError(
+            f"{error} One period is a step of {table.calendar}. If waves lie further apart, pass a time= that numbers "
+            "them."
+        ) from None
+    return sample.with_limits(static.recipe.limits)
+
+
+def _require_repeats(shape: dict[str, Any], model: str, entity: str) -> None:
+    if model != "pooled" and shape["most"] < 2:
+        advice = "It needs three consecutive periods." if model == "dynamic" else "Check entity=, or use cf.tobit."
+        raise CornerfitError(
+            f"Every entity of {entity} has a single row in the fit, so model={model!r} cannot tell its effect from "
+            f"the error. {advice}"
+        )
+    if shape["entities"] < 2:
+        raise CornerfitError(f"entity={entity!r} has a single value, so this is no panel. Check it, or use cf.tobit.")
+
+
+def _fit(
+    call: Call, model: Model, sample: Sample, facts: dict[str, Any], result: type[PanelFit], held: tuple[str, ...] = ()
+) -> PanelFit:
+    def finish(data: Dataset, estimate: Estimate) -> tuple[Model, Estimate]:
+        statistics = estimate.statistics | {"panel": facts}
+        if not isinstance(model, PooledTobit):
+            kinds = entities.by_kind(data.map(lambda block: block._replace(designs={})))
+            statistics["censoring"] = {name: kinds.count([kind]) for kind, name in CENSORED_KINDS.items()}
+        settled = replace(model, nodes=estimate.statistics["nodes"]) if isinstance(model, RandomEffects) else model
+        warnings = (*estimate.warnings, *_carried_off(sample, data))
+        return settled, replace(estimate, statistics=statistics, warnings=warnings)
+
+    return call.fit(model, sample, result, held, finish)
+
+
+def _carried_off(sample: Sample, data: Dataset) -> list[str]:
+    basis, names = data.bases["location"], sample.recipe.designs["location"].names
+    if not isinstance(basis, WithinBasis) or not (carried := basis.carried):
+        return []
+    used = listing(names[i] for i in np.flatnonzero(carried.directions.any(axis=0)))
+    return [
+        f"Within entities, {used} can predict censoring perfectly in {count(carried.rows, 'row')}. Left out: those "
+        f"rows and {listing(names[i] for i in carried.columns)}."
+    ]
+
+
+def _fixed(call: Call, model: Honore, sample: Sample, facts: dict[str, Any]) -> PanelFit:
+    if model.loss == "lad" and {"left", "right"} <= set(sample.recipe.values):
+        raise CornerfitError(
+            "With two limits the absolute loss has many local minima, and is not offered. Use loss='ls'."
+        )
+    sample = sample.without_intercept("location")
+    design = sample.recipe.designs["location"]
+    if not design.width:
+        raise CornerfitError("model='fixed' estimates slopes only, and the formula has none. Add a regressor.")
+    try:
+        fit = _fit(call, model, sample, facts, FixedEffectsFit)
+    except UnboundedError as error:
+        raise CornerfitError(
+            f"Within entities, {listing(design.names[i] for i in error.columns)} can predict censoring perfectly, so "
+            "the slopes have no finite estimate. Leave out that term, or the rows that it predicts."
+        ) from None
+    # An interaction with a constant is identified, but the constant's own effect still is not.
+    lost, unidentified = fit.left_out_columns.get("location", set()), []
+    for name in design.variables:
+        touched = set(design.touched([name]))
+        own = touched - set(design.touched(other for other in design.variables if other != name))
+        unidentified += [name] if own and own <= lost and touched - lost else []
+    return replace(fit, record=replace(fit.record, constructed=tuple(unidentified)))

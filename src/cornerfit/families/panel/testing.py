@@ -1,0 +1,200 @@
+"""The tests that choose between panel models. Most become methods of `PanelFit`."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, cast
+
+import numpy as np
+
+from cornerfit.answers import predictions
+from cornerfit.answers.rows import Rows
+from cornerfit.answers.tests import testing
+from cornerfit.data.sample.recipe import LIMITS
+from cornerfit.data.tables.frame import Frame
+from cornerfit.data.tables.table import View
+from cornerfit.engine.blocks import LEFT, RIGHT, Block
+from cornerfit.engine.estimate import Scores
+from cornerfit.errors import CornerfitError
+from cornerfit.estimation import targets
+from cornerfit.estimation.model import Target
+from cornerfit.families.censored.models import olsen
+from cornerfit.families.censored.models.tobit import Tobit
+from cornerfit.families.panel import constructed
+from cornerfit.families.panel.constructed import INITIAL, LAG
+from cornerfit.families.panel.models import entities
+from cornerfit.families.panel.models.random_effects import RandomEffects, residual_products
+from cornerfit.families.panel.periods import Calendar, Timeline, shifted
+from cornerfit.inference import hypotheses
+from cornerfit.inference.covariance import MODEL_BASED, Errors, covariance
+from cornerfit.inference.hypotheses import TestResult
+from cornerfit.inference.meat import meat
+from cornerfit.numerics import Array
+
+if TYPE_CHECKING:
+    from cornerfit.families.panel.fit import PanelFit
+    from cornerfit.results.fit import Fit
+
+
+def sibling(fit: PanelFit, model: str, means: bool = False, formula: str | None = None) -> PanelFit:
+    """Another panel model of the same data, with that model's default errors unless the fit's are robust."""
+    options = fit.specification.options
+    if (model, means, formula) == (fit.variant, options.get("means", False), None):
+        return fit
+    changes: dict[str, Any] = dict.fromkeys(("loss", "nodes", "reps", "seed"), ...)
+    changes["vcov"] = "robust" if options.get("vcov") in ("robust", "bootstrap", "cluster") else ...
+    changes |= {"target": ...} if model == "fixed" else {}
+    return cast("PanelFit", fit.refit(formula=formula, model=model, means=means, **changes))
+
+
+def _require_likelihood(fit: PanelFit, test: str) -> None:
+    if fit.variant == "fixed":
+        raise CornerfitError(
+            f"The {test} is about an assumption that fixed effects do not make. Run it on a fit with "
+            "model='correlated'."
+        )
+
+
+def pooling_applies(fit: PanelFit) -> bool:
+    """Whether a pooled fit can stand in for this one. It would put the copies of an entity in one cluster."""
+    return fit.variant == "pooled" or (fit.variant != "dynamic" and "freq_weights" not in fit.specification.options)
+
+
+def on_pooled(fit: PanelFit, test: str, *arguments: Any, **options: Any) -> TestResult:
+    """One of the Tobit's tests. With static random effects, each row alone is a Tobit row, so it applies to them."""
+    words = test.replace("_", " ")
+    _require_likelihood(fit, words)
+    if not pooling_applies(fit):
+        cause = "the dynamic model" if fit.variant == "dynamic" else "freq_weights="
+        raise CornerfitError(f"The {words} uses a pooled fit, which is not valid for {cause}. Use reset_test().")
+    pooled = sibling(fit, "pooled", bool(fit.unit_means))
+    result: TestResult = getattr(testing, test)(replace(pooled, model=Tobit()), *arguments, **options)
+    return result if pooled is fit else replace(result, note=f"On the pooled fit. {result.note}".strip())
+
+
+def _against_pooled(fit: Fit) -> dict[str, float]:
+    estimation = fit.rows_needed()
+    return {"llf": float(olsen.maximize(entities.by_kind(estimation.dataset(fit.model)).kept()).value)}
+
+
+def _residual_correlation(fit: Fit, keys: frozenset[str]) -> float:
+    """The z of the products of an entity's pooled residuals, whose mean is 0 without entity effects."""
+    estimation = fit.rows_needed()
+    data = estimation.dataset(RandomEffects()).kept()
+    pooled = olsen.maximize(entities.by_kind(data).kept()).theta
+
+    def scores(block: Block) -> Scores:
+        runs, products, _ = residual_products(block, pooled)
+        return Scores(products[None], runs.starts)
+
+    def powers(block: Block) -> Array:
+        (products,), starts = scores(block)
+        weighted = products if block.weight is None else products * block.weight[starts]
+        return np.array([np.sum(weighted**power) for power in (1, 2, 3)])
+
+    (total, squares, cubes), variance = data.sum(powers), meat(data, scores, keys).matrix.item()
+    if not variance > 0:
+        raise CornerfitError("No entity has two rows, so there is no entity effect to test.")
+    # Products are skewed, which would halve the test's size. Hall's (1992) transformation takes that out.
+    z, skew = total / np.sqrt(variance), cubes / squares**1.5
+    return float(z + skew * (z**2 / 3 + 1 / 6) + skew**2 * z**3 / 27)
+
+
+def pooling_test(fit: PanelFit) -> TestResult:
+    """Test sigma_u = 0, against entity effects. That is a boundary, so the χ² p-value is halved.
+
+    It is the likelihood ratio; or, with clustered errors or sampling weights, a one-sided test of the correlation of
+    the pooled residuals within entities.
+    """
+    _require_likelihood(fit, "pooling test")
+    null, keys = "there is no entity effect (sigma_u = 0)", testing.design_keys(fit)
+    if fit.variant == "pooled":
+        if fit.lagged_outcomes:
+            raise CornerfitError("With a lagged outcome, an entity effect shows in completeness_test(). Use that.")
+        sample = fit.rows_needed().sample
+        try:
+            constructed.shape(sample, fit.entity, by_entity=True)
+        except CornerfitError:
+            raise CornerfitError(
+                f"The pooling test weighs whole entities, but {fit.recipe.weights} varies within them. Use "
+                "completeness_test(), or one weight for each entity."
+            ) from None
+    elif keys is None:
+        gain = 0.0 if fit.on_boundary else fit.llf - fit.remembered("pooled", _against_pooled)["llf"]
+        return hypotheses.boundary_test("Entity effects (LR)", null, 2 * gain, 1)
+    name = f"residual correlation by {sorted(fit.errors.keys.values())}"
+    z = fit.remembered(name, lambda same: _residual_correlation(same, keys or frozenset()))
+    return hypotheses.boundary_test("Entity effects (robust score)", null, max(z, 0.0) ** 2, 1)
+
+
+def _wald(fit: PanelFit, names: list[str], name: str, null: str) -> TestResult:
+    positions = fit.parameters.listed[[fit.parameters.names.index(each) for each in names]]
+    values, root = fit.parameters.values[positions], fit.covariance.root[positions]
+    return hypotheses.wald(name, null, values, root, fit.covariance.signs)
+
+
+def mundlak_test(fit: PanelFit) -> TestResult:
+    """The Wald test that the unit means can be left out, so that the entity effect is unrelated to the regressors.
+
+    A fit without the means is fitted again with them.
+    """
+    _require_likelihood(fit, "Mundlak test")
+    if not fit.unit_means and fit.variant in ("pooled", "random"):
+        fit = sibling(fit, "pooled", means=True) if fit.variant == "pooled" else sibling(fit, "correlated")
+    if not fit.unit_means:
+        raise CornerfitError("No regressor varies both within and between entities, so there is no unit mean to test.")
+    return _wald(fit, fit.unit_means, "Mundlak test", "the entity effect is unrelated to the regressors' unit means")
+
+
+def _outcome_term(dynamic: PanelFit, prefix: str, name: str, null: str) -> TestResult:
+    term = prefix + targets.outcome_name(dynamic.recipe)
+    if term not in dynamic.params:
+        raise CornerfitError(f"{term} was left out of the fit.")
+    return _wald(dynamic, [term], name, null)
+
+
+def state_dependence(dynamic: PanelFit) -> TestResult:
+    return _outcome_term(dynamic, LAG, "State dependence", "the lagged outcome has no effect")
+
+
+def initial_outcome(dynamic: PanelFit) -> TestResult:
+    return _outcome_term(dynamic, INITIAL, "Initial outcome", "the first period's outcome says nothing more")
+
+
+def completeness_test(fit: PanelFit) -> TestResult:
+    """After a pooled fit: whether the past says anything more about y (Wooldridge 2010, §17.8.1).
+
+    The fit is repeated with whether the previous period was at each limit, and with its residual if it was not. If
+    those can be left out, the rows' scores are uncorrelated and `vcov="oim"` is valid too.
+    """
+    time, entity = fit.specification.options.get("time"), fit.entity
+    if fit.variant != "pooled" or time is None:
+        raise CornerfitError("The test of dynamic completeness needs a fit with model='pooled' and time=.")
+    sample, predictor = fit.rows_needed().sample, fit.predictor(Target("latent"))
+    calendar = Calendar.of(constructed.plain_table(sample.source), time)
+    sides = {f"previous period {s}": k for s, k in zip(LIMITS, (LEFT, RIGHT), strict=True) if s in fit.recipe.values}
+    names = [*sides, "previous residual"]
+
+    def add(frame: Frame) -> Frame:
+        rows, earlier = Rows(predictor, frame), Timeline(frame, entity, calendar).earlier()
+        columns, kinds = predictions.observed(predictor, rows)
+        residual = np.where(kinds == 0, columns["y"] - rows.indices(0)["location"].value, 0.0)
+        added = [shifted(values, earlier) for values in (*(1.0 * (kinds == kind) for kind in sides.values()), residual)]
+        return frame.assign(dict(zip(names, added, strict=True))).where(earlier >= 0)
+
+    table = View(sample.table, add, [entity, time, *fit.recipe.variables(responses=True)], names)
+    data = replace(constructed.widened(sample, table, names), left_out=[]).dataset(fit.model.arrange).kept()
+    if not data.rows:
+        raise CornerfitError(f"No row of the fit follows another of its entity by one step of {calendar}.")
+    data = fit.model.condition(data)
+    estimate, basis = fit.model.fit(data), data.bases["location"]
+    tested = basis.kept[basis.kept >= basis.width - len(names)]
+    if not len(tested):
+        raise CornerfitError("The formula already has all that the test of dynamic completeness would add.")
+    # Under the null an entity's rows are uncorrelated, so only weights and wider clusters call for a sandwich.
+    plain = "weights" not in fit.specification.options and set(fit.errors.keys.values()) <= {entity}
+    errors = Errors(MODEL_BASED[0]) if plain else replace(fit.errors, kind="robust")
+    found = covariance(errors, fit.model, data, estimate)
+    null = "the previous period says nothing more about the outcome"
+    values = estimate.coefficients(data.bases)[tested]
+    return hypotheses.wald("Dynamic completeness", null, values, found.root[tested], found.signs)

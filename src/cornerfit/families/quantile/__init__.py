@@ -1,0 +1,1 @@
+"""Powell's estimators, which need no law for the errors."""

@@ -1,0 +1,1 @@
+"""The objectives, searches and sandwiches of Powell's estimators."""

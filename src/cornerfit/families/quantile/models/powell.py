@@ -1,0 +1,102 @@
+"""What Powell's estimators share: an index that is a quantile of the latent outcome, and no law for the errors."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from cornerfit.engine.blocks import Columns
+from cornerfit.engine.dataset import Dataset
+from cornerfit.engine.rank import Factor
+from cornerfit.errors import CornerfitError
+from cornerfit.estimation.location_scale import CENSORED_KINDS, censor
+from cornerfit.estimation.model import Index, Model, Target
+from cornerfit.numerics import Array, Integers, jet
+from cornerfit.numerics.clipped import blurred_clip
+from cornerfit.numerics.jet import Jet
+
+_SMALL_SHARE, _AMPLE_ROWS_PER_COLUMN, _FEWEST_ROWS_PER_COLUMN = 0.1, 25, 2
+
+
+class UnidentifiedError(CornerfitError):
+    """The rows fitted between the limits leave some columns open. The caller knows their names, and fills them in."""
+
+    PLACEHOLDER = "some regressor"
+
+    def __init__(self, message: str, columns: tuple[int, ...] = ()) -> None:
+        super().__init__(message)
+        self.columns = columns
+
+
+def open_columns(data: Dataset, factor: Factor) -> tuple[int, ...]:
+    """The design's columns, as the user wrote it, that a factor of some of the rows found dependent."""
+    columns = np.setdiff1d(np.arange(factor.width), factor.kept)
+    return tuple((data.bases["location"].kept[columns] if "location" in data.bases else columns).tolist())
+
+
+def too_few(inside: float, rows: float, width: int) -> bool:
+    """Whether so few rows are fitted between the limits that chance could have put them there.
+
+    Where the truth is censored everywhere, some steep plane still cuts off a corner in which most rows are not.
+    """
+    return inside <= _FEWEST_ROWS_PER_COLUMN * width or inside < min(
+        _SMALL_SHARE * rows, _AMPLE_ROWS_PER_COLUMN * width
+    )
+
+
+def index_error(bread: Array, meat: Array, gram: Array, weight: float) -> float:
+    """The root mean square of the index's standard error, over rows with the given Gram matrix and total weight."""
+    return float(np.sqrt(np.trace(bread @ meat @ bread @ gram) / weight))
+
+
+@dataclass(frozen=True)
+class Powell(Model):
+    """`blur` is the typical standard error of the index, which is learnt from the fit."""
+
+    quantile: float = 0.5
+    blur: float = 0.0
+
+    kind_names: ClassVar[Mapping[int, str]] = CENSORED_KINDS
+    covariances: ClassVar[tuple[str, ...]] = ("robust", "bootstrap")
+    answers_in_levels: ClassVar[bool] = True
+
+    @property
+    def quantile_in_words(self) -> str:
+        return "median" if self.quantile == 0.5 else f"quantile {self.quantile:g}"
+
+    def arrange(self, columns: Columns) -> Integers:
+        return censor(columns)
+
+    def observed_target(self) -> Target:
+        return Target("quantile", self.quantile)
+
+    def target(self, target: Target, index: Index, columns: Columns) -> Jet:
+        value = (
+            index["location"]
+            if target.name == "latent"
+            else blurred_clip(index["location"], columns.get("left"), columns.get("right"), self.blur)
+        )
+        return value if target.levels is None else jet.exp(value * target.levels.unit) - target.levels.shift
+
+    def latent_in_words(self, outcome: str) -> str:
+        return f"the {self.quantile_in_words} of {outcome}* given x, the latent outcome"
+
+    def unclipped(self, target: Target, index: Index, columns: Columns) -> Jet | None:
+        return index["location"] if target.name == "quantile" else None
+
+    def refusal(self, target: Target) -> str | None:
+        if target.name == "latent" or (target.name == "quantile" and abs(target.quantile - self.quantile) < 1e-12):
+            return None
+        own = "target='median'" if self.quantile == 0.5 else f"quantile={self.quantile:g}"
+        if target.name == "quantile":
+            return f"this fit estimates one quantile alone, {own}. Use cf.clad with quantile={target.quantile:g}."
+        return (
+            "it depends on the errors' whole law, which this estimator leaves open and so does not identify. Use "
+            f"{own} or target='latent'; for the mean, cf.tobit or cf.exponential."
+        )
+
+    def facts(self, statistics: Mapping[str, Any]) -> dict[str, str]:
+        return {"Fitted off the limits": f"{statistics['inside']:,}", "Objective": f"{statistics['objective']:.9g}"}

@@ -1,0 +1,127 @@
+"""The scores and the bread of Powell's sandwich for a censored quantile."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import special
+
+from cornerfit.engine import blocks, newton
+from cornerfit.engine.blocks import INSIDE, Block
+from cornerfit.engine.dataset import Dataset
+from cornerfit.engine.estimate import Scores
+from cornerfit.errors import CornerfitError, count
+from cornerfit.families.quantile.models.canonical import Coordinates, outcomes
+from cornerfit.families.quantile.models.powell import index_error
+from cornerfit.numerics import Array, Mask, normal
+
+_TIED_SHARE = 0.1
+_HIGH_LEVERAGE = 2.0  # times the mean
+_KERNEL_SD = 0.7  # of the half-width of Hall and Sheather's window; a uniform kernel's is 0.58
+
+
+class _Placed(NamedTuple):
+    """A block's rows under a fit. `below` and `above` are the distances from the index to the limits."""
+
+    design: Array
+    residual: Array
+    below: Array
+    above: Array
+    inside: Mask
+
+
+@dataclass(frozen=True)
+class Plane:
+    """A fit in canonical coordinates, without the rows."""
+
+    coordinates: Coordinates
+    theta: Array
+    tolerance: float
+
+    def place(self, block: Block) -> _Placed:
+        design = self.coordinates.design(block)
+        index, (y, left, right) = np.dot(self.theta, design), outcomes(block, self.coordinates.level)
+        residual, below, above = y - np.clip(index, left, right), index - left, right - index
+        residual[np.abs(residual) <= self.tolerance] = 0.0
+        return _Placed(design, residual, below, above, np.minimum(below, above) > self.tolerance)
+
+    def inside(self, data: Dataset) -> Dataset:
+        """The rows that are fitted between the limits, which alone inform the estimate."""
+        return data.expand(lambda block: [block.take(np.flatnonzero(self.place(block).inside))])
+
+    def scores(self, block: Block, p: float) -> Scores:
+        # A row that is fitted exactly could have fallen on either side, so it keeps the variance of the others.
+        placed, undecided = self.place(block), np.sqrt(p * (1 - p))
+        signs = np.where(placed.residual == 0, undecided, p - (placed.residual < 0))
+        return Scores(placed.design * (signs * placed.inside))
+
+
+def _bread(data: Dataset, plane: Plane, bandwidth: float, moments: Array, row_weight: float) -> Array:
+    """The inverse of Powell's Σ f(0|x)·xx' over the rows between the limits, whose mean xx' is `moments`.
+
+    The density comes from a normal kernel that is cut off at each row's limits, since beyond them lies only a mass.
+    It is wider for rows of high leverage, such as a rare category's, which have few others to share an estimate with.
+    """
+    width = len(moments)
+    leverage = newton.invert(moments) / width  # x'·leverage·x has mean 1
+
+    def curvature(block: Block) -> tuple[Array, float]:
+        placed = plane.place(block)
+        rows = np.flatnonzero(placed.inside)
+        design = placed.design[:, rows]
+        stretch = np.cbrt(np.maximum(np.einsum("ij,ij->j", design, np.dot(leverage, design)) / _HIGH_LEVERAGE, 1.0))
+        own = bandwidth * stretch
+        mass = special.ndtr(placed.below[rows] / own) - special.ndtr(-placed.above[rows] / own)
+        kernel = np.exp(-0.5 * (placed.residual[rows] / own) ** 2) / (mass * stretch)
+        kernel = kernel if block.weight is None else kernel * block.weight[rows]
+        return blocks.gram([design], kernel), kernel.sum()
+
+    matrix, height = data.sum(curvature, [INSIDE])
+    # The fit draws k residuals to zero, which overstates the density there. They stay in the matrix, where they keep
+    # a rare dummy's entry from vanishing. Half of them come off its size; all would make the errors a tenth too large.
+    matrix *= max(1 - 0.5 * width * row_weight / height, 0.5) * np.exp(-normal.LOG_ROOT_2PI) / bandwidth
+    if not newton.ascent(matrix, np.zeros(width))[1]:
+        raise CornerfitError(
+            "Too few uncensored rows lie near the fitted quantile to identify every coefficient. Use fewer regressors, "
+            "merge rare categories, or choose a quantile farther from the limit."
+        )
+    return newton.invert(matrix)
+
+
+def _window(sizes: Array, weights: Array, mass: float) -> float:
+    """The half-width around zero that holds residuals of total weight `mass`."""
+    order = sizes.argsort()
+    return float(sizes[order[min(int(np.searchsorted(weights[order].cumsum(), mass)), len(order) - 1)]])
+
+
+def sandwich(data: Dataset, plane: Plane, p: float) -> tuple[Array, dict[str, Any], tuple[str, ...]]:
+    """The bread, with the fit's statistics and warnings."""
+    frequency, width = data.frequency, len(plane.theta)
+
+    def survey(block: Block) -> tuple[Any, ...]:
+        placed, weight = plane.place(block), block.weighted(np.ones(block.size))
+        loss = np.dot(weight, placed.residual * (p - (placed.residual < 0)))
+        exact = placed.inside & (block.kind == INSIDE)
+        free, tied = exact & (placed.residual != 0), exact & (placed.residual == 0)
+        weight, copies = weight * placed.inside, weight if frequency else np.ones(block.size)
+        sums = np.array([loss, weight.sum(), np.dot(weight, weight / copies), copies @ placed.inside, copies @ tied])
+        return sums, [np.abs(placed.residual[free])], [weight[free]], blocks.gram([placed.design], weight)
+
+    (loss, total, squares, inside, tied), sizes, weights, gram = data.sum(survey)
+    if not sum(map(len, sizes)):
+        raise CornerfitError(
+            "The regressors fit every uncensored row between the limits exactly, so there is no error to estimate. "
+            "Use fewer regressors, and none computed from the outcome; for a 0/1 outcome use cf.probit."
+        )
+    effective, z = total**2 / squares, special.ndtri(p)
+    share = (1.96**2 * 1.5 * np.exp(-(z**2) - 2 * normal.LOG_ROOT_2PI) / (2 * z**2 + 1) / effective) ** (1 / 3)
+    bandwidth = _KERNEL_SD * _window(np.concatenate(sizes), np.concatenate(weights), 2 * share * total * (1 - 1e-9))
+    bread = _bread(data, plane, bandwidth, gram / total, total / inside)
+    blur = index_error(bread, p * (1 - p) * gram * squares / total, gram, total)
+    warnings = (
+        f"{count(tied, 'row')} lie exactly on the fitted quantile, as when the outcome takes few values. The "
+        "standard errors assume a continuous outcome, and are only a rough guide here.",
+    ) * bool(tied - width > max(_TIED_SHARE * inside, 4 * width))
+    return bread, {"objective": float(loss), "inside": round(inside), "blur": blur}, warnings

@@ -1,0 +1,153 @@
+"""Censored quantile regressions at several quantiles, as one table and one picture."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cornerfit.answers.answer import Answer
+from cornerfit.arguments import checked
+from cornerfit.display.plots import require_axes
+from cornerfit.errors import CornerfitError, count, extra, suggestion
+from cornerfit.estimation import targets
+from cornerfit.families.quantile.fit import QuantileFit
+from cornerfit.writing.console import printable
+
+_PANELS_ACROSS = 3
+
+
+def _stacked(tables: Mapping[float, pd.DataFrame]) -> pd.DataFrame:
+    """The tables' rows in their own order, each followed through the quantiles."""
+    stacked = pd.concat({quantile: pd.DataFrame(table) for quantile, table in tables.items()}, names=["quantile"])
+    order = np.argsort(pd.factorize(pd.Series([key[1:] for key in stacked.index]))[0], kind="stable")
+    return stacked.iloc[order].reorder_levels([*range(1, stacked.index.nlevels), 0])
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class QuantileProcess:
+    """What `cf.clad` returns for a list of quantiles. `fits[q]` is the whole fit at quantile q."""
+
+    fits: Mapping[float, QuantileFit]
+
+    @property
+    def _first(self) -> QuantileFit:
+        return next(iter(self.fits.values()))
+
+    @property
+    def params(self) -> pd.DataFrame:
+        """The coefficients, with a column for each quantile."""
+        return pd.DataFrame({q: fit.params for q, fit in self.fits.items()}).rename_axis(columns="quantile")
+
+    @property
+    def bse(self) -> pd.DataFrame:
+        """Their standard errors."""
+        return pd.DataFrame({q: fit.bse for q, fit in self.fits.items()}).rename_axis(columns="quantile")
+
+    @property
+    def nobs(self) -> int:
+        return self._first.nobs
+
+    @checked
+    def tidy(self, alpha: float = 0.05, method: str = "normal") -> pd.DataFrame:
+        """One row for each parameter and quantile: `estimate`, `se`, `z`, `pvalue`, `lower`, `upper`."""
+        return _stacked({q: fit.tidy(alpha, method) for q, fit in self.fits.items()})
+
+    @checked
+    def summary(self, alpha: float = 0.05) -> Answer:
+        """`tidy()` with a title, and notes on the search at each quantile."""
+        fits, first, table = self.fits, self._first, self.tidy(alpha)
+        notes = [
+            f"{count(first.nobs, 'observation')}. Standard errors: {first.vcov_description}. Each "
+            f"{100 * (1 - alpha):g}% interval holds for its own quantile.",
+            *dict.fromkeys(note for fit in fits.values() for note in fit.record.notes),
+            *(
+                f"At {q:g}: {count(fit.record.statistics['inside'], 'row')} fitted off the limits; objective "
+                f"{fit.objective:.9g}, reached by {fit.starts_at_minimum} of {count(fit.starts, 'start')}."
+                for q, fit in fits.items()
+            ),
+            f"Coefficients are not effects on {targets.outcome_name(first.recipe)}: effects() gives those on each "
+            "quantile.",
+        ]
+        return Answer.of(table, f"Censored quantile regression: {first.specification.formula}", notes)
+
+    def effects(self, *arguments: Any, **options: Any) -> Answer:
+        """The effects on each quantile. It takes the arguments of `Fit.effects`."""
+        answers = {q: fit.effects(*arguments, **options) for q, fit in self.fits.items()}
+        own = f"the {targets.short(self._first.model.default_target())} of"
+        title = next(iter(answers.values())).title.replace(own, "each quantile of")
+        notes = dict.fromkeys(note for answer in answers.values() for note in answer.notes)
+        return Answer.of(_stacked(answers), title, list(notes))
+
+    @checked
+    def predict(self, data: Any = None, *, levels: bool = False) -> pd.DataFrame:
+        """Each row's quantiles of y, one in each column. They are fitted apart, so they may cross."""
+        columns = {q: fit.predict(data, quantile=q, levels=levels) for q, fit in self.fits.items()}
+        return pd.concat(columns, axis=1, names=["quantile"])
+
+    @checked
+    def plot(self, variables: str | Sequence[str] | None = None, ax: Any = None, alpha: float = 0.05) -> Any:
+        """Coefficients against the quantile, each in a panel with its pointwise intervals.
+
+        Parameters
+        ----------
+        variables
+            Names from `params`. By default, all but the intercept.
+        ax
+            Matplotlib axes to draw on, one for each variable. By default a new figure is made.
+
+        Returns
+        -------
+        The axes: an array of them if there are several.
+        """
+        known = list(self.params.index)
+        if variables is None:
+            variables = [name for name in known if name != "Intercept"] or known
+        names = [variables] if isinstance(variables, str) else list(variables)
+        for name in names or [None]:
+            if name not in known:
+                raise CornerfitError(f"variables= names {name!r}, which is not a parameter. {suggestion(name, known)}")
+        table = self.tidy(alpha)
+        axes = (
+            _new_axes(len(names))
+            if ax is None
+            else np.array([require_axes(one) for one in np.ravel(np.array(ax, object))])
+        )
+        if len(axes) != len(names):
+            raise CornerfitError(
+                f"Each of the {len(names)} variables needs its own axes, and ax= has {len(axes)}. Pass as many, or "
+                f"choose with variables={names[: len(axes)]!r}."
+            )
+        for name, panel in zip(names, axes, strict=True):
+            path = table.loc[name]
+            panel.axhline(0.0, color="0.5", linewidth=0.8)
+            (line,) = panel.plot(path.index, path["estimate"], marker="o", markersize=4, label="estimate")
+            band = {"color": line.get_color(), "alpha": 0.2, "linewidth": 0}
+            panel.fill_between(path.index, path["lower"], path["upper"], label=f"{1 - alpha:.0%} interval", **band)
+            panel.set_title(name, parse_math=False)
+            panel.set_xlabel(f"Quantile of {targets.outcome_name(self._first.recipe)}", parse_math=False)
+        if ax is None:
+            axes[0].figure.supylabel(f"Coefficient, with {100 * (1 - alpha):g}% intervals", fontsize="medium")
+        return axes[0] if len(axes) == 1 else axes
+
+    def __repr__(self) -> str:
+        quantiles = ", ".join(f"{q:g}" for q in self.fits)
+        formula = self._first.specification.formula
+        return printable(f"<Censored quantile regression at {quantiles}: {formula}; {self.nobs:,} observations>")
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()
+
+
+def _new_axes(panels: int) -> Any:
+    extra("matplotlib", "plot", "Plotting")
+    from matplotlib import pyplot
+
+    down = math.ceil(panels / _PANELS_ACROSS)
+    across = math.ceil(panels / down)
+    figure = pyplot.figure(figsize=(0.8 + 3.3 * across, 0.4 + 2.6 * down), layout="constrained")
+    return np.array([figure.add_subplot(down, across, position + 1) for position in range(panels)])

@@ -1,0 +1,1 @@
+"""One equation for taking part and one for the amount: hurdles and selection."""

@@ -1,0 +1,111 @@
+"""Heckman's selection model, the Type II Tobit, for an outcome that is seen in selected rows only.
+
+cornerfit heckman mroz "lwage ~ educ + exper" --select "inlf ~ educ + exper + age + kidslt6"
+"""
+
+from __future__ import annotations
+
+from typing import Any, Unpack
+
+import numpy as np
+
+from cornerfit.arguments import checked
+from cornerfit.data.formula.parsing import parse_formula
+from cornerfit.data.outcome.censoring import Limit
+from cornerfit.data.outcome.limits import Stated, require_binary, settle_limits
+from cornerfit.data.outcome.nonnegative import require_corner
+from cornerfit.data.sample.sample import Sample
+from cornerfit.errors import CornerfitError, choose, count
+from cornerfit.estimation.options import Options
+from cornerfit.estimation.steps import Call, estimating
+from cornerfit.families.two_part.models.heckman import Heckman
+from cornerfit.families.two_part.models.heckman_two_step import HeckmanTwoStep
+from cornerfit.families.two_part.models.selection import Selection
+from cornerfit.families.two_part.sample import above, amount_rows, flag, two_equations, with_exclusion_checked
+from cornerfit.families.two_part.selection_fit import SelectionFit
+
+_FEW_MISSING = 0.05
+_METHODS: dict[str, type[Heckman | HeckmanTwoStep]] = {"ml": Heckman, "twostep": HeckmanTwoStep}
+
+
+@checked
+def heckman(
+    formula: str,
+    data: Any,
+    *,
+    select: str | None = None,
+    method: str = "ml",
+    log: bool = False,
+    **options: Unpack[Options],
+) -> SelectionFit:
+    """Fit y = x'β + σ·ε, seen only where z'γ + v > 0, with corr(ε, v) = ρ (Heckman 1979).
+
+    An unselected row may lack the outcome and its regressors. Stata: `heckman y x, select(d = z)`, with `twostep`.
+    R: `sampleSelection::selection` and `heckit`.
+
+    Parameters
+    ----------
+    select
+        "d ~ z1 + z2", where d is 1 in the selected rows and 0 in the others. With a right-hand side alone, a row is
+        selected if y > 0, and answers are about y with its zeros. By default that, with the formula's regressors.
+    method
+        "ml", or "twostep": a probit, then least squares with the inverse Mills ratio, with corrected errors.
+    log
+        Where selection is y > 0, model log y: the exponential Type II Tobit.
+
+    Examples
+    --------
+    >>> import cornerfit as cf
+    >>> cf.heckman("lwage ~ educ + exper", cf.datasets.mroz(), select="inlf ~ educ + exper + age + kidslt6").censoring
+    {'selected': 428, 'unselected': 325}
+    """
+    with estimating("heckman", locals()) as call:
+        corner = not (isinstance(select, str) and select.partition("~")[0].strip() and "~" in select)
+        model = _METHODS[choose("method", method, _METHODS)](corner, flag("log", log))
+        sample = _corner_sample(call, model, select) if corner else _selected_sample(call, model, str(select))
+        return call.fit(model, sample, SelectionFit, finish=with_exclusion_checked(model, sample))
+
+
+def _corner_sample(call: Call, model: Selection, select: str | None) -> Sample:
+    equations = two_equations(call, select)
+    partial = amount_rows(call, equations, above(call, zero := Limit(0.0)))
+    sample = call.sample(model, equations=equations, partial=partial, limits={"left": zero})
+    _refuse_missing_as_unselected(call, sample)
+    require_corner(
+        sample,
+        "Without an indicator in select=, a row is selected if its outcome is positive. That",
+        "Name the 0/1 column that marks the selected rows, as in select='d ~ z1 + z2'.",
+    )
+    return settle_limits(sample, Stated())
+
+
+def _refuse_missing_as_unselected(call: Call, sample: Sample) -> None:
+    """In Stata a missing outcome marks the unselected rows. Leaving those out would hide the selection."""
+    outcome = call.formula.outcome
+    missing = max(sample.gaps.get(name, 0) for name in outcome.variables) if outcome.variables else 0
+    zeros = sample.frames(outcome.variables).sum(lambda frame: np.count_nonzero(outcome.numbers(frame) == 0))
+    if missing and missing >= min(zeros, _FEW_MISSING * sample.rows):
+        name = outcome.variables[0]
+        raise CornerfitError(
+            f"{outcome.text} is missing in {count(missing, 'row')} and 0 in {zeros:,}, so it is not clear which rows "
+            f"are unselected. If the missing ones are, add seen=data[{name!r}].notna() to the data and pass "
+            f'select="seen ~ ...". If the zeros are, pass subset="{outcome.typed} >= 0".'
+        )
+
+
+def _selected_sample(call: Call, model: Selection, select: str) -> Sample:
+    if model.log:
+        raise CornerfitError(
+            "log=True is for selection by y > 0. With an indicator in select=, write 'log(y) ~ x' in the formula; "
+            "levels=True then answers in the units of y."
+        )
+    selection = parse_formula(select)
+    indicator, equations = selection.outcome, {"location": call.formula.terms, "select": selection.terms}
+    sample = call.sample(
+        model,
+        responses={"y": call.formula.outcome, "selected": indicator},
+        equations=equations,
+        partial=amount_rows(call, equations, lambda frame: indicator.numbers(frame) == 1, "y"),
+    )
+    require_binary(sample, "selected")
+    return sample

@@ -1,0 +1,77 @@
+"""Two-part models: one equation for being above the limit, another for the amount.
+
+cornerfit hurdle mroz "hours ~ educ + exper + age + kidslt6" --amount truncnormal --effects
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any, Unpack
+
+from cornerfit.arguments import checked
+from cornerfit.errors import CornerfitError
+from cornerfit.estimation.options import Options
+from cornerfit.estimation.steps import estimating
+from cornerfit.families.two_part.hurdle_fit import HurdleFit
+from cornerfit.families.two_part.models.hurdle import Hurdle, SmearedHurdle
+from cornerfit.families.two_part.sample import corner_sample, flag, two_equations
+
+
+@checked
+def hurdle(
+    formula: str,
+    data: Any,
+    *,
+    select: str | None = None,
+    amount: str = "lognormal",
+    link: str = "probit",
+    scale: str | None = None,
+    left: float | str = "auto",
+    right: float | str | None = "auto",
+    smearing: bool = False,
+    **options: Unpack[Options],
+) -> HurdleFit:
+    """Fit a binary model for y > left and, apart from it, a law for y in those rows (Cragg 1971).
+
+    `llf` is that of y itself, so it compares with the Tobit's. Stata: `churdle exponential` (lognormal), `churdle
+    linear` (truncnormal), `twopm`. R: `mhurdle::mhurdle` with `h2 = FALSE`.
+
+    Parameters
+    ----------
+    select
+        The regressors of participation, such as "educ + age". By default those of the formula.
+    amount
+        The amount's law: "lognormal", "truncnormal" (Cragg's, which contains the Tobit) or "gamma".
+    link
+        Participation as a "probit" or a "logit".
+    scale
+        The regressors of the amount's log σ; for the gamma, of the log of its coefficient of variation.
+    left
+        The limit: a number or a column. By default 0, which must then be the smallest outcome. Lognormal and gamma
+        amounts are measured from it.
+    right
+        An upper limit, at which the amount is censored: a number, a column or None. By default there is none, and a
+        pile-up at the maximum asks for one.
+    smearing
+        Take the lognormal's mean from its residuals (Duan 1983), not from normality. Errors are then robust.
+
+    Examples
+    --------
+    >>> import cornerfit as cf
+    >>> formula, mroz = "hours ~ educ + exper + age + kidslt6", cf.datasets.mroz()
+    >>> cf.lr_test(cf.tobit(formula, mroz), cf.hurdle(formula, mroz, amount="truncnormal")).df
+    5
+    """
+    with estimating("hurdle", locals()) as call:
+        model = (SmearedHurdle if flag("smearing", smearing) else Hurdle)(amount, link)
+        if smearing and amount != "lognormal":
+            raise CornerfitError(f"smearing= belongs to amount='lognormal'; {amount!r} needs none. Leave it out.")
+        if smearing and scale is not None:
+            raise CornerfitError(
+                "smearing= needs errors that are independent of the regressors, so it clashes with scale=. Pass one "
+                "of them, or amount='gamma'."
+            )
+        sample = corner_sample(call, model, two_equations(call, select, scale), amount_apart=True)
+        if smearing and "right" in sample.recipe.limits:
+            raise CornerfitError("Smearing needs every amount's residual, and censored ones have none. Leave it out.")
+        return call.fit(replace(model, capped="right" in sample.recipe.limits), sample, HurdleFit)

@@ -1,0 +1,138 @@
+"""The result of `cf.hurdle`, with the test and the diagnosis of its amount."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+
+from cornerfit.answers import measures
+from cornerfit.answers.answer import number
+from cornerfit.answers.plausibility import absurdity
+from cornerfit.answers.tests.diagnosis import Diagnosis, available, believable, conclude, tabulate, try_refit
+from cornerfit.answers.tests.testing import design_keys
+from cornerfit.estimation.estimates import public
+from cornerfit.estimation.model import Target
+from cornerfit.families.two_part.mean_test import mean_statistic
+from cornerfit.families.two_part.models.hurdle import AMOUNTS, Hurdle, TwoPart
+from cornerfit.inference.hypotheses import TestResult
+from cornerfit.results.diagnose import FORM, HETEROSKEDASTICITY, NORMALITY, Candidate, best_of, ranking, respecified
+from cornerfit.results.fit import Fit
+
+MEAN = "Mean amount"
+_NOTABLE_GAP = 0.05
+
+
+class HurdleFit(Fit):
+    model: TwoPart
+
+    @public
+    def mean_test(self) -> TestResult:
+        """Test whether the predicted amounts add up to those observed. A lognormal's do only under normality."""
+        estimation = self.rows_needed()
+        data = estimation.dataset(self.model).kept()
+        statistic = mean_statistic(self.model, data, estimation.estimate, design_keys(self))
+        return TestResult.chi2(MEAN, "the predicted amounts are right on average", *statistic)
+
+    @public
+    def diagnose(self, alpha: float = 0.05) -> Diagnosis:
+        """Test the amount's mean, spread, law and form together at level `alpha`, and say which call to try next.
+
+        The verdict is "hurdle" if the model stands or only its formula is at fault, "heteroskedastic", or "amount"
+        if the amount needs another law.
+        """
+        self.rows_needed()
+        checks: dict[str, Callable[[], TestResult]] = {
+            MEAN: self.mean_test,
+            HETEROSKEDASTICITY: self.heteroskedasticity_test,
+            NORMALITY: self.normality_test,
+            FORM: self.reset_test,
+        }
+        return _diagnose(self, available(checks), alpha)
+
+    def summary_notes(self) -> list[str]:
+        means = self.remembered("agreement", measures.agreement)
+        if not means or abs(means["mean_prediction"] - means["sample_mean"]) <= _NOTABLE_GAP * abs(
+            means["sample_mean"]
+        ):
+            return []
+        cause = " A lognormal mean depends on normality." if self.model == Hurdle(link=self.model.link) else ""
+        return [f"{_gap(self)}{cause} Call diagnose() before using means or effects."]
+
+
+def _predicted(fit: Fit) -> str:
+    return number(fit.remembered("agreement", measures.agreement).get("mean_prediction", float("nan")), 4)
+
+
+def _gap(fit: Fit) -> str:
+    sample_mean = fit.remembered("agreement", measures.agreement).get("sample_mean", float("nan"))
+    return f"The mean prediction is {_predicted(fit)} where the sample's mean is {number(sample_mean, 4)}."
+
+
+def _other_amounts(fit: HurdleFit) -> dict[str, Fit]:
+    """An offset to a log is none to a level, so with one the truncated normal is no rival."""
+    amount, offset = fit.model.amount, "offset" in fit.specification.options
+    others = [name for name in AMOUNTS if name != amount and not (offset and "truncnormal" in (name, amount))]
+    return {name: other for name in others if (other := try_refit(fit, amount=name, smearing=...))}
+
+
+def _mean_holds(fit: Fit, alpha: float) -> bool:
+    assert isinstance(fit, HurdleFit)
+    return all(result.pvalue >= alpha for result in available({MEAN: fit.mean_test}).values())
+
+
+def _no_worse(fit: Fit, remedies: Iterable[Fit], best: Candidate | None) -> Fit | None:
+    """The first remedy for the mean that does not fit worse, or else the best of the other laws."""
+    return next((other for other in remedies if other.llf >= fit.llf - 1e-6), best.fit if best else None)
+
+
+def _diagnose(fit: HurdleFit, results: Mapping[str, TestResult], alpha: float) -> Diagnosis:
+    tests = tabulate(results, alpha)
+    rejected = set(tests.index[tests["rejected"]])
+    if absurd := absurdity(fit, Target("mean")):
+        rejected.add(MEAN)
+    if not rejected:
+        found = f"No test rejects at {alpha:.0%}." if results else "Its means match the sample's by construction."
+        return conclude(fit, tests, "hurdle", [f"{found} The model stands, as far as these tests can see."])
+    others = _other_amounts(fit)
+    candidates = [
+        *(
+            Candidate("amount", other, f"The amount follows another law: {other.title} fits better.")
+            for other in others.values()
+        ),
+        *respecified(fit, results, alpha),
+    ]
+    best, compared = best_of(fit, candidates), [ranking(fit, candidates)] if candidates else []
+    if absurd and fit.model.amount != "lognormal":
+        reasons = [absurd, "Take the log of a regressor with extreme values.", *compared]
+        return conclude(
+            fit, tests, "misspecified" if best is None else best.verdict, reasons, best.fit if best else None
+        )
+    lognormal = fit.model.amount == "lognormal"
+    # A better lognormal, with a varying scale or more terms, may mend the mean by itself.
+    mended = best is not None and best.verdict != "amount" and _mean_holds(best.fit, alpha)
+    if lognormal and not mended and (MEAN in rejected or (best is None and NORMALITY in rejected)):
+        smeared = try_refit(fit, smearing=True) if isinstance(fit.model, Hurdle) else None
+        fitted = {'amount="gamma"': others.get("gamma"), "smearing=True": smeared}
+        remedies = {call: other for call, other in fitted.items() if other is not None and believable(other)}
+        offers = [f"{call} predicts {_predicted(other)}" for call, other in remedies.items()]
+        premise = (
+            "A lognormal mean holds only if the log amount is normal."
+            if isinstance(fit.model, Hurdle)
+            else "Smearing holds only if the errors of the log amount are independent of the regressors."
+        )
+        reasons = [f"{_gap(fit)} {premise}", *([f"Without that, {' and '.join(offers)}."] if offers else [])]
+        if 'amount="gamma"' in remedies:
+            reasons.append(
+                "The gamma amount's mean holds whatever the law, even if another ranks higher below; give it "
+                "vcov='robust'."
+            )
+        return conclude(fit, tests, "amount", [*reasons, *compared], _no_worse(fit, remedies.values(), best))
+    if best is None and NORMALITY in rejected:
+        reason = (
+            "The amount's law is rejected, but none of the others fits better. Check the effects against those of "
+            "amount='gamma' with vcov='robust', which need only the mean to be right."
+        )
+        return conclude(fit, tests, "amount", [reason, *compared])
+    if best is None:
+        reason = "A test rejects, but none of the usual remedies fits better. Look for a missing term in the formula."
+        return conclude(fit, tests, "misspecified", [reason, *compared])
+    return conclude(fit, tests, best.verdict, [best.reason, *compared], best.fit)

@@ -1,0 +1,64 @@
+"""Whether a hurdle's predicted amounts add up to those observed: a test of the moment Σ (y − E[y | x, y > left])."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from cornerfit.answers.tests.lagrange import Keys, Larger, Statistic, lagrange
+from cornerfit.engine import indices
+from cornerfit.engine.blocks import INSIDE, LEFT, Block
+from cornerfit.engine.dataset import Dataset
+from cornerfit.engine.estimate import Estimate, Scores
+from cornerfit.engine.indices import Indices
+from cornerfit.engine.layout import Layout, scalar
+from cornerfit.errors import CornerfitError
+from cornerfit.families.censored.models.amounts import Lognormal
+from cornerfit.families.two_part.models.hurdle import Hurdle, TwoPart
+from cornerfit.inference.meat import meat, outer_product
+from cornerfit.numerics import Array, Value
+from cornerfit.numerics.jet import Jet, pair
+
+_GAP = "gap"
+_NOTHING_LEFT = 1e-12  # the share of the moment's variance that fitting leaves
+
+
+def mean_statistic(model: TwoPart, data: Dataset, estimate: Estimate, keys: Keys) -> Statistic:
+    def gaps(block: Block) -> Jet:
+        if block.kind == LEFT:
+            return Jet.of(np.zeros(block.size))
+        index = Indices(estimate.layout, estimate.params, block, order=1)
+        return block.columns["y"] - model.amount_mean(index, block.columns)
+
+    def sums(block: Block) -> tuple[float, Array]:
+        gap = gaps(block)
+        return block.total(gap.value), indices.gradient(estimate.layout, block, gap.first)
+
+    total, gradient = data.sum(sums)
+    through_estimate = gradient @ estimate.bread
+
+    def influence(block: Block) -> Scores:
+        return Scores((gaps(block).value + through_estimate @ estimate.scores(block).matrix)[None])
+
+    variance = meat(data, influence, keys or frozenset()).matrix.item()
+    if variance < _NOTHING_LEFT * outer_product(data, lambda block: Scores(gaps(block).value[None]))[0].item():
+        raise CornerfitError("This model's predicted amounts add up to those observed by construction.")
+    if not (isinstance(model, Hurdle) and not model.capped and isinstance(law := model.law, Lognormal)):
+        return total**2 / variance, 1
+
+    # Lognormal gaps are so skewed that their own variance would reject far too often. The model gives it exactly.
+    layout = Layout([*estimate.layout, scalar(_GAP)])
+
+    def first(block: Block) -> dict[str, Value]:
+        index = Indices(estimate.layout, estimate.params, block, order=1)
+        return model.loglik(block, index).first | {_GAP: gaps(block).value}
+
+    def totals(block: Block) -> tuple[Array, Array]:
+        index = Indices(estimate.layout, estimate.params, block)
+        second = dict(model.expected(block, index) or {})
+        if block.kind == INSIDE:
+            second |= {pair(name, _GAP): -slope for name, slope in gaps(block).first.items()}
+            second[_GAP, _GAP] = law.variance(index)
+        return indices.gradient(layout, block, first(block)), indices.curvature(layout, block, second)
+
+    larger = Larger(1, lambda block: Scores(indices.row_gradients(layout, block, first(block))), totals, expected=True)
+    return lagrange(larger, data, keys)

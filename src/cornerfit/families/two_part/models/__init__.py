@@ -1,0 +1,1 @@
+"""The likelihoods and targets of the two-part models."""

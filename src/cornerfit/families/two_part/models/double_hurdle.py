@@ -1,0 +1,234 @@
+"""The double hurdle: y is above its limit only if g + v > 0 and x'β + σ·ε is above it too (Cragg 1971)."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy import linalg
+
+from cornerfit.engine import layout as groups
+from cornerfit.engine import newton
+from cornerfit.engine.blocks import INSIDE, LEFT, RIGHT, Block, Columns
+from cornerfit.engine.dataset import Dataset
+from cornerfit.engine.indices import Indices
+from cornerfit.engine.layout import Group, Layout
+from cornerfit.engine.newton import Maximum, NoMaximumError
+from cornerfit.errors import CornerfitError
+from cornerfit.estimation.location_scale import CENSORED_TARGETS, censor, censored_target, constant_in
+from cornerfit.estimation.model import Index, Model, Start, Target
+from cornerfit.families.censored.models import olsen
+from cornerfit.families.censored.models.amounts import regression
+from cornerfit.families.censored.models.tobit import Tobit
+from cornerfit.families.two_part.models import correlated
+from cornerfit.families.two_part.models.correlated import Correlated, log_both
+from cornerfit.families.two_part.models.participation import (
+    TwoEquations,
+    condition_participation,
+    corner_distribution,
+    fit_participation,
+    with_select,
+)
+from cornerfit.numerics import Array, Integers, Value, jet
+from cornerfit.numerics.clipped import finite_limit
+from cornerfit.numerics.jet import Jet
+from cornerfit.numerics.laws import NORMAL
+
+_SURE = 4.0  # a select index beyond which the first hurdle leaves nothing to chance
+_FLAT = 1e3  # a standard error of the select index that only a level likelihood gives
+_NO_CAP = 30.0
+_SAME = 1e-3  # a difference in log-likelihood
+_RESTARTS, _AMPLE_ROWS = 14, 10_000  # with so many rows, maxima that nearly tie are rare and restarts are dear
+_ONLY_A_TOBIT = (
+    "The double hurdle has no maximum: its likelihood keeps rising as the select equation lets nearly every row pass, "
+    "and that is the Tobit. Use cf.tobit, or cf.hurdle, or other regressors in select=."
+)
+_SHARP_RULE = (
+    "The double hurdle has no maximum: its likelihood keeps rising as the select equation turns into a sharp rule, "
+    "which shuts out some of the rows at the limit and lets every other row pass. Use cf.hurdle, or cf.tobit, or fewer "
+    "regressors in select=."
+)
+
+
+def _inside(index: Index, columns: Columns) -> Jet:
+    """How many σ the latent outcome's mean lies above the limit."""
+    return (index["location"] - columns["left"]) * jet.exp(-index["scale"])
+
+
+def _log_at_limit(index: Index, columns: Columns) -> Jet:
+    """Stopped by the first hurdle, or else by the second. As a sum, since 1 − Φ₂ would cancel."""
+    first, second = NORMAL.log_cdf(-index["select"]), log_both(-_inside(index, columns), index, -1.0)
+    total = np.logaddexp(first.value, second.value)
+    shares = [np.exp(first.value - total), np.exp(second.value - total)]
+    bend = shares[0] * shares[1]
+    return jet.combine(total, [first, second], shares, {(0, 0): bend, (0, 1): -bend, (1, 1): bend})
+
+
+def _mean_excess(index: Index, columns: Columns) -> Jet:
+    """E[y − left | y > left] / σ."""
+    inside, select = _inside(index, columns), index["select"]
+    if "rho" not in index:
+        return NORMAL.gap(inside) + jet.where(inside.value > 0, inside, 0.0)
+    angle = correlated.unless_excluded(select, index["rho"])
+    log_probability = log_both(inside, {"select": select, "rho": angle})
+
+    def edge(a: Jet, b: Jet) -> Jet:
+        given = b * jet.cosh(angle) - a * jet.sinh(angle)
+        return jet.exp(NORMAL.log_pdf(a) + NORMAL.log_cdf(given) - log_probability)
+
+    excess = inside + edge(inside, select) + jet.tanh(angle) * edge(select, inside)
+    # In rows that the location alone keeps at the limit, the terms cancel to nothing.
+    return jet.where(log_probability.value < -1e9, 0.0, excess)
+
+
+def _above(index: Index, limit: Value, with_excess: bool) -> tuple[Jet, Jet]:
+    """The log of the probability of taking part with a latent outcome above `limit`, and the mean excess over it."""
+    columns = {"left": limit}
+    excess = _mean_excess(index, columns) * jet.exp(index["scale"]) if with_excess else Jet.of(0.0)
+    return log_both(_inside(index, columns), index), excess
+
+
+@dataclass(frozen=True)
+class DoubleHurdle(Correlated):
+    correlated: bool = False
+
+    targets: ClassVar[tuple[str, ...]] = CENSORED_TARGETS
+    kind_names: ClassVar[Mapping[int, str]] = TwoEquations.kind_names
+    without_rho: ClassVar[str] = "Pass correlated=False, or add to select= a variable that the formula lacks."
+
+    @property
+    def title(self) -> str:
+        return "Correlated double hurdle" if self.correlated else "Double hurdle"
+
+    @property
+    def shifts_with_y(self) -> bool:
+        return True
+
+    def arrange(self, columns: Columns) -> Integers:
+        return censor(columns)
+
+    def condition(self, data: Dataset) -> Dataset:
+        return condition_participation(Tobit().condition(data))
+
+    def groups(self, widths: Mapping[str, int]) -> list[Group]:
+        return [
+            *with_select(Tobit().groups(widths), widths),
+            *([groups.scalar("rho", link="atanh")] if self.correlated else []),
+        ]
+
+    def loglik(self, block: Block, index: Index) -> Jet:
+        if block.kind == INSIDE:
+            return correlated.selected_loglik(block.columns["y"], index)
+        if block.kind == RIGHT:
+            return log_both(_inside(index, {"left": block.columns["y"]}), index)
+        return _log_at_limit(index, block.columns)
+
+    def starts(self, data: Dataset) -> list[Start]:
+        """The zeros are laid to both hurdles, to the first, or to the second."""
+        tobit, probit = olsen.maximize(data).theta, fit_participation(data).theta
+        location, log_sigma = regression(data, "y")
+        both = {"location": tobit[:-1], "scale": tobit[-1], "select": probit}
+        first = {"location": location, "scale": log_sigma, "select": probit}
+        second = both | {"select": constant_in(data, "select", 1.0)}
+        starts: list[Start] = [both, first, second]
+        return starts + [{**start, "rho": angle} for angle in (-1.0, 1.0) * self.correlated for start in starts[1:]]
+
+    def climb(self, data: Dataset, layout: Layout, start: Array) -> Maximum:
+        """A long step can land where a group passes for certain. The likelihood is level there, not at a maximum."""
+        best, select = super().climb(data, layout, start), layout["select"]
+        spread = newton.invert(best.information[select, select]) @ data.gram("select") / data.weight()
+        if np.trace(spread) < _FLAT**2:
+            return best
+        step = np.zeros(layout.size)
+        step[select] = spread @ best.theta[select]
+        raise NoMaximumError("The likelihood has no maximum.", best.theta, best.value, step, drifting=True)
+
+    def ends(self, data: Dataset, layout: Layout) -> list[Maximum | NoMaximumError]:
+        """Unless every start reaches one maximum, a higher one is sought from more."""
+        ends = super().ends(data, layout)
+        agreed = all(isinstance(end, Maximum) and end.value > ends[0].value - _SAME for end in ends)
+        for start in () if agreed or data.count() >= _AMPLE_ROWS else self._restarts(data, layout):
+            # Some rule nearly always cuts off a few zeros by chance, so an end at infinity proves nothing here.
+            with contextlib.suppress(NoMaximumError):
+                if (end := self.climb(data, layout, start)).value > ends[0].value + _SAME:
+                    ends.insert(0, end)
+        return ends
+
+    def _restarts(self, data: Dataset, layout: Layout) -> Iterator[Array]:
+        """The starts in turn, with the select index moved by a seeded unit normal in each direction."""
+        starts, rng = self.starts(data), np.random.default_rng(0)
+        triangle = np.linalg.cholesky(data.gram("select") / data.weight()).T
+        for turn in range(_RESTARTS):
+            theta = layout.pack(starts[turn % len(starts)])
+            theta[layout["select"]] += linalg.solve_triangular(triangle, rng.standard_normal(len(triangle)))
+            yield theta
+
+    def search(self, data: Dataset, layout: Layout) -> Maximum:
+        best = super().search(data, layout)
+        if best.value < olsen.maximize(data).value:
+            raise CornerfitError(_ONLY_A_TOBIT)
+        return best
+
+    def explain(self, error: NoMaximumError, layout: Layout, data: Dataset) -> CornerfitError:
+        def sides(block: Block) -> Array:
+            select = Indices(layout, error.theta, block)["select"].value
+            return np.array([block.total(select > _SURE), block.total(select < -_SURE)])
+
+        passing, stopped = data.sum(sides, [LEFT]) / data.weight([LEFT])
+        if passing > 0.9 and error.value < olsen.maximize(data).value + _SAME:
+            return CornerfitError(_ONLY_A_TOBIT)
+        if stopped and passing + stopped > 0.99:
+            return CornerfitError(_SHARP_RULE)
+        return super().explain(error, layout, data)
+
+    def target(self, target: Target, index: Index, columns: Columns) -> Jet:
+        if target.about_latent:
+            return censored_target(target, NORMAL, index["location"], index["scale"], {})
+        left, right = columns["left"], finite_limit(columns.get("right", np.inf))
+        if target.name == "left":
+            return jet.exp(_log_at_limit(index, columns))
+        if target.name == "quantile":
+            reached, value = correlated.quantile(target.quantile, index)
+            return jet.where(reached & (value.value > left), jet.where(value.value < right, value, right), left)
+        log_above, excess = _above(index, left, target.name in ("mean", "conditional"))
+        if "right" not in columns:
+            if target.name == "conditional":
+                return excess + left
+            return jet.exp(log_above) * excess + left if target.name == "mean" else jet.exp(log_above)
+        # Beyond some tens of σ an upper limit is as good as none, and its terms would only cancel.
+        right = np.minimum(right, np.maximum(index["location"].value, left) + _NO_CAP * np.exp(index["scale"].value))
+        log_capped, lost = _above(index, right, target.name in ("mean", "conditional"))
+        capped = jet.exp(log_capped - log_above)  # among the rows above the lower limit
+        if target.name == "conditional":
+            return (excess - capped * (lost + (right - left))) / (1.0 - capped) + left
+        if target.name == "mean":
+            return jet.exp(log_above) * (excess - capped * lost) + left
+        return jet.exp(log_above) * (capped if target.name == "right" else 1.0 - capped)
+
+    def needs(self, target: Target) -> tuple[str, ...] | None:
+        return ("location",) if target.about_latent else None
+
+    def simulate(self, index: Index, columns: Columns, rng: np.random.Generator, size: int) -> Array:
+        selected, latent = correlated.draw(index, rng, size)
+        return np.where(selected, np.clip(latent, columns["left"], columns.get("right", np.inf)), columns["left"])
+
+    def distribution(self, y: Value, index: Index, columns: Columns) -> tuple[Value, Value]:
+        return corner_distribution(y, 1 - correlated.exceeds(y, index), columns)
+
+    def generalized_residual(self, block: Block, index: Index) -> Array:
+        if block.kind == INSIDE:
+            return block.columns["y"] - index["location"].value
+        slopes, sigma = self.loglik(block, index).first, np.exp(index["scale"].value)
+        rho = np.tanh(index["rho"].value) if self.correlated else 0.0
+        return sigma * (sigma * slopes["location"] + rho * slopes["select"])
+
+    def restrictions(self, restricted: Model) -> str | None:
+        if restricted == Tobit():
+            return "limit"
+        return "inside" if restricted in (self, DoubleHurdle()) else None
+
+    def notes(self, statistics: Mapping[str, Any]) -> list[str]:
+        return ["A row is above the limit only if it passes the participation probit and its latent outcome is too."]

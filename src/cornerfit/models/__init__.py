@@ -1,1 +1,0 @@
-"""One file for each model: its likelihood or objective, its starting values and its targets."""

@@ -1,1 +1,0 @@
-"""What a panel fit answers besides the usual."""
