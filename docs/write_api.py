@@ -4,13 +4,23 @@ import inspect
 from pathlib import Path
 
 import cornerfit as cf
-from cornerfit import families
+from cornerfit import estimators
 from cornerfit.cli.options import described
 from cornerfit.estimation.options import Options
-from cornerfit.results.fit import RESULTS
+from cornerfit.families.instrumented.testing import InstrumentTests
+from cornerfit.families.panel.fit import PanelFit, PanelState
+from cornerfit.families.quantile.fit import PowellFit, QuantileFit
+from cornerfit.families.two_part.hurdle_fit import HurdleFit
 
 PAGE = Path(__file__).with_name("api.md")
 FUNCTIONS = ("lr_test", "vuong_test", "compare", "table", "read", "load")
+EXTRAS = {
+    "HurdleFit": [HurdleFit],
+    "InstrumentedFit": [InstrumentTests],
+    "PanelFit": [PanelFit, PanelState],
+    "PowellFit": [PowellFit],
+    "QuantileFit": [QuantileFit],
+}
 MEMBERS = """params bse tvalues pvalues cov_params conf_int tidy llf aic bic nobs rsquared censoring converged summary
 predict effects means decompose residuals simulate with_vcov wald_test combine score_test heteroskedasticity_test
 normality_test reset_test probit_test hausman_test diagnose plot report save with_data"""
@@ -32,21 +42,21 @@ def page():
         "# API",
         "Written from the docstrings. Bad input raises `cf.CornerfitError`; warnings are `cf.CornerfitWarning`.",
     ]
-    parts += ["## Estimators", *(entry(f"cf.{name}", families.estimator(name)) for name in families.estimator_names())]
+    parts += ["## Estimators", *(entry(f"cf.{name}", estimators.estimator(name)) for name in estimators.NAMES)]
     parts += [
         entry("**options", Options),
         "## Functions",
         *(entry(f"cf.{name}", getattr(cf, name)) for name in FUNCTIONS),
     ]
     parts += ["## Every fit", *(entry(f"fit.{name}", getattr(cf.Fit, name)) for name in MEMBERS.split())]
-    for title, result in sorted(RESULTS.items()):
+    for title, results in EXTRAS.items():
         own = [
             name
+            for result in results
             for name in vars(result)
             if not name.startswith("_") and (name.endswith("_test") or not hasattr(cf.Fit, name))
         ]
-        if result is not cf.Fit and result.__module__.startswith("cornerfit.") and own:
-            parts += [f"## {title}", *(entry(f"fit.{name}", getattr(result, name)) for name in own)]
+        parts += [f"## {title}", *(entry(f"fit.{name}", getattr(results[0], name)) for name in own)]
     return "\n\n".join(parts) + "\n"
 
 

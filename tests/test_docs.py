@@ -39,7 +39,7 @@ def test_the_api_page_is_current():
 NEW_MODEL = """
 import sys, numpy as np, statsmodels.api as sm, statsmodels.formula.api as smf
 import cornerfit as cf
-from cornerfit import families, cli
+from cornerfit import estimators, cli
 from cornerfit.data.tables import large
 families.__path__.append(".")
 families.estimator_names.cache_clear()

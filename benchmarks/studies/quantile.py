@@ -8,7 +8,6 @@ from scipy import stats
 import cornerfit as cf
 from benchmarks.simulation import Rate, Study, estimate, right, size
 from benchmarks.studies.tobit import FORMULA, observed, regressors
-from cornerfit.families.censored.hausman import hausman_test
 
 ORDER = 5
 COVERAGE = (0.92, 0.97)
@@ -38,7 +37,7 @@ def without_normality(rng, lift):
         | findings("SCLS", cf.scls(FORMULA, table), index, median)
         | {
             "Tobit, slope of x": estimate(tobit.tidy().loc["x"], 1, biased=True),
-            "Power of the Hausman test against SCLS": Rate(hausman_test(tobit).pvalue < 0.05, None),
+            "Power of the Hausman test against SCLS": Rate(tobit.hausman_test().pvalue < 0.05, None),
         }
     )
 
@@ -65,7 +64,7 @@ def survey(rng):
     table = observed(table, index - 0.5 * shared + (shock + rng.standard_normal(len(table))) / np.sqrt(2))
     tobit, found = cf.tobit(FORMULA, table, cluster="village", weights="w"), {}
     for against in ("clad", "scls"):
-        test = hausman_test(tobit, against)
+        test = tobit.hausman_test(against)
         slope, half = test.table.loc["z", against], 1.96 * test.table.loc["z", f"{against} se"]
         row = {"estimate": slope, "lower": slope - half, "upper": slope + half}
         found[f"{against.upper()}, slope of z"] = estimate(row, -0.5)
@@ -76,7 +75,7 @@ def survey(rng):
 def true_tobit(rng):
     table, index = regressors(rng)
     fit = cf.tobit(FORMULA, observed(table, index + rng.standard_normal(len(table))))
-    return {f"Hausman test against {name.upper()}": size(hausman_test(fit, name)) for name in ("clad", "scls")}
+    return {f"Hausman test against {name.upper()}": size(fit.hausman_test(name)) for name in ("clad", "scls")}
 
 
 @functools.cache

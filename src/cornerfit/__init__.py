@@ -8,7 +8,7 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from cornerfit import families
+from cornerfit import estimators
 from cornerfit._version import __version__ as __version__
 from cornerfit.errors import CornerfitError, CornerfitWarning
 
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "Fit": "results.fit",
     "compare": "families.two_part.compare",
-    "load": "families.load",
+    "load": "results.load",
     "lr_test": "results.nesting",
     "read": "data.files.opening",
     "table": "results.tables",
@@ -32,7 +32,7 @@ _HOMES = {
 }
 _MODULES = ("datasets", "sklearn")
 __all__ = ["CornerfitError", "CornerfitWarning"]
-__all__ += [*families.estimator_names(), *_HOMES, "datasets"]
+__all__ += [*estimators.NAMES, *_HOMES, "datasets"]
 
 
 def __getattr__(name: str) -> Any:
@@ -40,8 +40,8 @@ def __getattr__(name: str) -> Any:
         return importlib.import_module(f"{__name__}.{name}")
     if name in _HOMES:
         return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
-    if name in families.estimator_names():
-        return families.estimator(name)
+    if name in estimators.NAMES:
+        return estimators.estimator(name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from cornerfit import families
+from cornerfit import estimators
 from cornerfit.arguments import MismatchError, annotations_of, conformed
 from cornerfit.data.sample.recipe import LIMITS
 from cornerfit.engine.conditioning import ExactFitError
@@ -110,7 +110,7 @@ class _Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         rows, self._target = self._rows_and_target(table, all_inside)
         try:
             with quietly():  # one-hot columns are collinear by design, and the fit's summary names what was left out
-                self.result_ = families.estimator(self._estimator)(formula, rows, **{"right": None} | options)
+                self.result_ = estimators.estimator(self._estimator)(formula, rows, **{"right": None} | options)
             params = self.result_.params
             found = np.array([params.get(name, 0.0) for name in ("Intercept", *table.columns[: self.n_features_in_])])
         except ExactFitError:

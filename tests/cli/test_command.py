@@ -11,11 +11,11 @@ import pytest
 from numpy.testing import assert_allclose
 
 import cornerfit as cf
-from cornerfit import families
+from cornerfit import estimators
 from cornerfit.cli import Parser, main, options
 from tests.helpers import MROZ
 
-COMMANDS = [*families.estimator_names(), "compare"]
+COMMANDS = [*estimators.NAMES, "compare"]
 
 
 @pytest.fixture

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,18 +10,16 @@ from cornerfit.engine import indices
 from cornerfit.engine.absorb import levels
 from cornerfit.engine.blocks import Block
 from cornerfit.errors import CornerfitError
+from cornerfit.estimation.state import FittedState
 from cornerfit.inference import level_errors
 from cornerfit.inference.covariance import MODEL_BASED
 from cornerfit.numerics import Array, Value
-
-if TYPE_CHECKING:
-    from cornerfit.results.fit import Fit
 
 RowErrors = Callable[[Block, Mapping[str, Value]], Array]
 _MOST_DENSE = 1_500  # levels whose whole covariance may be formed
 
 
-def _covariance_of(fit: Fit, gradients: Array) -> Array:
+def _covariance_of(fit: FittedState, gradients: Array) -> Array:
     if fit.errors.kind in MODEL_BASED:
         return level_errors.model_based(fit.covariance, gradients)
     estimation = fit.rows_needed()
@@ -31,7 +28,7 @@ def _covariance_of(fit: Fit, gradients: Array) -> Array:
     )
 
 
-def errors(fit: Fit, gradients: Array) -> Array:
+def errors(fit: FittedState, gradients: Array) -> Array:
     """The standard errors of functions of all the parameters."""
     covariance = fit.covariance
     if covariance.levels is None or not gradients[:, covariance.level_positions].any():
@@ -39,7 +36,7 @@ def errors(fit: Fit, gradients: Array) -> Array:
     return np.sqrt(np.diag(_covariance_of(fit, gradients)))
 
 
-def row_errors(fit: Fit) -> RowErrors:
+def row_errors(fit: FittedState) -> RowErrors:
     """A function that gives each row's standard error from a target's derivatives by index."""
     layout, covariance = fit.parameters.layout, fit.covariance
     dense, system = levels.dense_part(layout), covariance.levels

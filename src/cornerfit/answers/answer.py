@@ -14,8 +14,6 @@ import numpy as np
 import pandas as pd
 
 from cornerfit.errors import extra
-from cornerfit.inference.hypotheses import critical, two_sided
-from cornerfit.numerics import Array
 from cornerfit.writing import latex, markdown
 from cornerfit.writing.console import printable
 from cornerfit.writing.output import as_text_cell, as_xml_text, atomically, write_text
@@ -157,11 +155,3 @@ def _delivered(text: str, destination: Any) -> str | None:
     else:
         write_text(destination, text)
     return None
-
-
-def inference_table(index: pd.Index, estimate: Array, se: Array, alpha: float, df: float | None) -> pd.DataFrame:
-    with np.errstate(all="ignore"):
-        z = estimate / se
-    half = critical(alpha, df) * se
-    columns = {"estimate": estimate, "se": se, "z": z, "pvalue": two_sided(z, df)}
-    return pd.DataFrame(columns | {"lower": estimate - half, "upper": estimate + half}, index)

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -15,14 +14,12 @@ from cornerfit.answers.rows import Predictor, Rows
 from cornerfit.data.variables.catalogue import Catalogue
 from cornerfit.engine.basis import Relations
 from cornerfit.estimation.model import Target
+from cornerfit.estimation.state import FittedState
 from cornerfit.numerics import Array
 from cornerfit.numerics.jet import Jet
 
-if TYPE_CHECKING:
-    from cornerfit.results.fit import Fit
 
-
-def collinearity(fit: Fit) -> dict[str, Array]:
+def collinearity(fit: FittedState) -> dict[str, Array]:
     """For each design that lost a column, the relations that the estimation found: as `role` and `role.constant`."""
     found: dict[str, Array] = {}
     for role, basis in (fit.estimation.bases if fit.estimation else {}).items():
@@ -31,7 +28,7 @@ def collinearity(fit: Fit) -> dict[str, Array]:
     return found
 
 
-def predictor(fit: Fit, target: Target) -> Predictor:
+def predictor(fit: FittedState, target: Target) -> Predictor:
     """The fit's predictor, told what its rows leave unidentified."""
     found, relations = fit.remembered("collinearity", collinearity), {}
     for role, lost in fit.left_out_columns.items():
@@ -50,10 +47,10 @@ def predictor(fit: Fit, target: Target) -> Predictor:
         zero, constant = (part[~np.isin(last_columns(part), own)] for part in (zero, constant))
         if len(zero) or len(constant):
             relations[role] = Relations(zero, constant)
-    return replace(fit.predictor(target), relations=relations)
+    return replace(Predictor.of(fit, target), relations=relations)
 
 
-def redundant(fit: Fit, predictor: Predictor, catalogue: Catalogue) -> dict[str, dict[str, list[int]]]:
+def redundant(fit: FittedState, predictor: Predictor, catalogue: Catalogue) -> dict[str, dict[str, list[int]]]:
     """The variables whose columns were all left out as collinear, with those columns by design.
 
     The model is the one without them, so they hold no other variable back.
@@ -76,7 +73,7 @@ def redundant(fit: Fit, predictor: Predictor, catalogue: Catalogue) -> dict[str,
 
 
 def settled(
-    fit: Fit,
+    fit: FittedState,
     predictor: Predictor,
     catalogue: Catalogue,
     changes: Sequence[Change],
@@ -128,7 +125,7 @@ def _rebased(change: Change, shares: Mapping[str, Array], has_coefficient: Calla
     return change._replace(states=(base, *others))
 
 
-def _has_coefficient(fit: Fit, predictor: Predictor, state: State) -> bool:
+def _has_coefficient(fit: FittedState, predictor: Predictor, state: State) -> bool:
     """Whether a level has a main effect of its own, in the first equation that its variable enters."""
     role = next((role for role in predictor.designs if fit.recipe.designs[role].touched(state.values)), None)
     if role is None:

@@ -2,34 +2,33 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from cornerfit.answers.predictions import observed
-from cornerfit.answers.rows import Rows
+from cornerfit.answers.rows import Predictor, Rows
 from cornerfit.data.tables.frame import Frame
 from cornerfit.errors import CornerfitError
 from cornerfit.estimation.likelihood import Likelihood
+from cornerfit.estimation.standard_errors import ERROR_OPTIONS
+from cornerfit.estimation.state import FittedState
 from cornerfit.inference import hypotheses
 from cornerfit.inference.covariance import MODEL_BASED
 from cornerfit.inference.hypotheses import TestResult
 from cornerfit.numerics import Array
 
-if TYPE_CHECKING:
-    from cornerfit.results.fit import Fit
-
 NULL = "all slopes are zero"
 
 
-def agreement(fit: Fit) -> dict[str, float]:
+def agreement(fit: FittedState) -> dict[str, float]:
     """The squared correlation of y with its prediction, and the mean of each."""
     target = fit.model.observed_target()
     if (
         target is None or target.name == "quantile" or fit.recipe.partial_limits
     ):  # a quantile is not meant to match the mean
         return {}
-    predictor, sample = fit.predictor(target), fit.rows_needed().sample
+    predictor, sample = Predictor.of(fit, target), fit.rows_needed().sample
     weights, partial = fit.recipe.weights, sample.request.partial is not None
     names = [*predictor.variables, *fit.recipe.outcome_variables]
 
@@ -59,19 +58,19 @@ def agreement(fit: Fit) -> dict[str, float]:
     return {"rsquared": float(rsquared), "sample_mean": float(mean[0]), "mean_prediction": float(mean[1])}
 
 
-def null_llf(fit: Fit) -> dict[str, Any]:
+def null_llf(fit: FittedState) -> dict[str, Any]:
     """The log-likelihood with an intercept alone, where that model is the plain restriction of this one."""
     plain = isinstance(fit.model, Likelihood) and set(fit.recipe.designs) <= {"location", "scale"}
     if not plain or fit.separations or "Intercept" not in fit.params or "entity" in fit.specification.options:
         return {}
     try:
         formula = f"{fit.specification.formula.partition('~')[0]}~ 1"
-        return {"llf": fit.refit(formula=formula, vcov=..., cluster=..., strata=..., reps=..., seed=..., start=...).llf}
+        return {"llf": fit.refit(formula=formula, without=(*ERROR_OPTIONS, "cluster", "strata")).llf}
     except CornerfitError:
         return {}
 
 
-def test_of_slopes(fit: Fit) -> TestResult | None:
+def test_of_slopes(fit: FittedState) -> TestResult | None:
     """The likelihood ratio where it is valid, and otherwise the Wald test with the fit's covariance."""
     parameters = fit.parameters
     slopes = [

@@ -7,21 +7,19 @@ from __future__ import annotations
 
 import contextlib
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from cornerfit.answers.answer import number
-from cornerfit.answers.rows import Rows
+from cornerfit.answers.rows import Predictor, Rows
 from cornerfit.data.outcome.censoring import SIDES, censored_on
 from cornerfit.data.sample.recipe import Recipe
 from cornerfit.data.sample.sample import Sample
 from cornerfit.data.tables.frame import Frame
 from cornerfit.errors import CornerfitError, listing
 from cornerfit.estimation.model import Target
-
-if TYPE_CHECKING:
-    from cornerfit.results.fit import Fit
+from cornerfit.estimation.state import FittedState
 
 _MOST_MISSED, _MOST_ERRORS = 0.25, 3.0
 _DOMINATES = 0.25  # one row's share of the sum of all predictions
@@ -43,13 +41,13 @@ def _common_limits(sample: Sample) -> Recipe | None:
     return replace(recipe, values={**recipe.values, **common})
 
 
-def recorded_means(fit: Fit, target: Target) -> dict[str, Any]:
+def recorded_means(fit: FittedState, target: Target) -> dict[str, Any]:
     """The sample's mean of the outcome and its standard error, the fit's mean, and the row with the largest one."""
     sample = fit.rows_needed().sample
     recipe, weights, frequency = _common_limits(sample), fit.recipe.weights, sample.request.frequency
     if recipe is None:
         return {}
-    predictor = replace(fit.predictor(target), recipe=recipe)
+    predictor = replace(Predictor.of(fit, target), recipe=recipe)
     # If rows at the corner lack the amount's regressors, the complete rows are no sample of all, but the amounts are.
     amounts_only = sample.request.partial is not None and _lacking(sample, predictor.variables)
     if amounts_only:
@@ -89,7 +87,7 @@ def _described(frame: Frame, row: int, names: list[str]) -> str:
     return listing(shown, most=_SHOWN)
 
 
-def _checked_target(fit: Fit, target: Target) -> Target | None:
+def _checked_target(fit: FittedState, target: Target) -> Target | None:
     """The recorded outcome's mean, if `target` is a mean that passes through an exponential."""
     recorded, in_levels = fit.model.observed_target(), target.levels is not None
     is_mean = target.name in ("mean", "conditional") or (target.name == "latent" and in_levels)
@@ -98,7 +96,7 @@ def _checked_target(fit: Fit, target: Target) -> Target | None:
     return replace(recorded, levels=target.levels)
 
 
-def absurdity(fit: Fit, target: Target) -> str | None:
+def absurdity(fit: FittedState, target: Target) -> str | None:
     """Why this mean cannot be trusted, if it cannot."""
     if (recorded := _checked_target(fit, target)) is None:
         return None
@@ -124,14 +122,14 @@ def absurdity(fit: Fit, target: Target) -> str | None:
     )
 
 
-def remember(fit: Fit) -> None:
+def remember(fit: FittedState) -> None:
     """Work out the means that a loaded fit will need."""
     for levels in (False, True):
         with contextlib.suppress(CornerfitError):  # the model may not have this target
             absurdity(fit, fit.resolve("latent", levels=True) if levels else Target("mean"))
 
 
-def require_plausible(fit: Fit, target: Target) -> None:
+def require_plausible(fit: FittedState, target: Target) -> None:
     if not (found := absurdity(fit, target)):
         return
     remedy = (

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -22,18 +22,16 @@ from cornerfit.errors import CornerfitError, choose, warn
 from cornerfit.estimation import targets
 from cornerfit.estimation.model import Target
 from cornerfit.estimation.standard_errors import whole_number
+from cornerfit.estimation.state import FittedState
 from cornerfit.inference.hypotheses import critical
 from cornerfit.numerics import Array, Value
 from cornerfit.numerics.jet import Jet
-
-if TYPE_CHECKING:
-    from cornerfit.results.fit import Fit
 
 Compute = Callable[[Frame], Sequence[Value]]
 
 
 def by_row(
-    fit: Fit, data: Any, variables: Sequence[str], compute: Compute, width: int, optional: Sequence[str] = ()
+    fit: FittedState, data: Any, variables: Sequence[str], compute: Compute, width: int, optional: Sequence[str] = ()
 ) -> tuple[Table, Iterator[Array]]:
     """`compute` on the complete rows of each frame, as (rows × width) with NaN elsewhere.
 
@@ -43,7 +41,7 @@ def by_row(
     table = (
         fit.rows_needed("data=").sample.source
         if data is None
-        else fit.prepared(open_table(data, variables, fit.recipe.labels))
+        else fit.with_constructed(open_table(data, variables, fit.recipe.labels))
     )
     table.require(variables, ", which the model needs")
     finite = set(variables) - fit.recipe.limit_variables
@@ -105,7 +103,7 @@ def _identified(rows: Rows, columns: Sequence[Value]) -> list[Value]:
 
 
 def predictions(
-    fit: Fit, data: Any, target: Target, interval: float | None
+    fit: FittedState, data: Any, target: Target, interval: float | None
 ) -> tuple[Table, Iterator[Array], list[str]]:
     if interval is not None and not (isinstance(interval, float) and 0 < interval < 1):
         raise CornerfitError(f"interval={interval!r} must be a level between 0 and 1, as in interval=0.95.")
@@ -158,7 +156,7 @@ def observed(predictor: Predictor, rows: Rows) -> tuple[Columns, Any]:
     return columns, predictor.model.arrange(columns)
 
 
-def residuals(fit: Fit, kind: str, data: Any, seed: int | None) -> pd.Series:
+def residuals(fit: FittedState, kind: str, data: Any, seed: int | None) -> pd.Series:
     choose("kind", kind, ("response", "generalized", "quantile"))
     model, fitted = fit.model, fit.model.observed_target()
     if kind == "response" and fitted is None:
@@ -205,7 +203,7 @@ def residuals(fit: Fit, kind: str, data: Any, seed: int | None) -> pd.Series:
     return pd.Series(special.ndtri(probability), values.index, name=kind)
 
 
-def simulate(fit: Fit, data: Any, seed: int | None) -> pd.Series:
+def simulate(fit: FittedState, data: Any, seed: int | None) -> pd.Series:
     targets.require_limits(fit.recipe, "A simulated outcome")
     predictor = estimable.predictor(fit, fit.model.law_target())
     needed = {group.index for group in predictor.layout if group.design is None or group.design in predictor.designs}

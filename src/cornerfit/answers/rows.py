@@ -20,6 +20,7 @@ from cornerfit.engine.blocks import INSIDE, Block
 from cornerfit.engine.indices import Indices
 from cornerfit.engine.layout import Group, Layout
 from cornerfit.estimation.model import Model, Target
+from cornerfit.estimation.state import FittedState
 from cornerfit.numerics import Array, Value, jet
 from cornerfit.numerics.jet import Jet
 
@@ -38,6 +39,11 @@ class Predictor:
     target: Target
     relations: Mapping[str, Relations] = field(default_factory=dict)
     redundant: Mapping[str, Collection[int]] = field(default_factory=dict)  # columns that follow the others
+
+    @staticmethod
+    def of(fit: FittedState, target: Target) -> Predictor:
+        recipe = fit.recipe.latent if target.about_latent else fit.recipe
+        return Predictor(fit.model, recipe, *fit.coefficients_for(target), fit.separations, target)
 
     @property
     def designs(self) -> Sequence[str]:

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any, NoReturn, TextIO
 
 import cornerfit
-from cornerfit import families
+from cornerfit import estimators
 from cornerfit.errors import CornerfitError, suggestion
 
 _EXAMPLE = """example:
@@ -37,11 +37,9 @@ class Parser(argparse.ArgumentParser):
 
 def _commands() -> dict[str, str]:
     """Each command with the first line of its module, which is read without importing it."""
-    folder = Path(families.__file__).parent
-    files = {
-        name: folder.joinpath(*families.home(name).split(".")).with_suffix(".py") for name in families.estimator_names()
-    }
-    files |= {"compare": folder / "two_part" / "compare.py", "predict": Path(__file__).with_name("predict.py")}
+    modules = {name: estimators.MODULES[name] for name in estimators.NAMES}
+    modules |= {"compare": "families.two_part.compare", "predict": "cli.predict"}
+    files = {name: Path(__file__).parents[1] / f"{module.replace('.', '/')}.py" for name, module in modules.items()}
     return {
         name: (ast.get_docstring(ast.parse(file.read_text("utf-8"))) or "").partition("\n")[0]
         for name, file in files.items()
@@ -54,7 +52,7 @@ def _dispatch(arguments: Sequence[str]) -> None:
         from cornerfit.cli import predict
 
         return predict.run(arguments[1:])
-    if name in (*families.estimator_names(), "compare"):
+    if name in (*estimators.NAMES, "compare"):
         from cornerfit.cli import estimate
 
         return estimate.run(name, getattr(cornerfit, name), arguments[1:])

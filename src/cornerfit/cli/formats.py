@@ -23,7 +23,7 @@ class Shown:
 
     result: Any
     effects: Answer | None
-    diagnosis: Diagnosis | None
+    diagnosis: Diagnosis[Any] | None
     stars: bool
 
     @property

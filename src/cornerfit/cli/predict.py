@@ -16,6 +16,7 @@ import numpy as np
 import pyarrow as pa
 
 from cornerfit.answers import predictions
+from cornerfit.answers.rows import Predictor
 from cornerfit.cli import Parser, options
 from cornerfit.cli.destinations import require_apart
 from cornerfit.data.files.cells import Use
@@ -26,8 +27,8 @@ from cornerfit.data.tables.table import Table
 from cornerfit.engine.passes import workers
 from cornerfit.errors import CornerfitError
 from cornerfit.estimation import targets
-from cornerfit.families.load import load
 from cornerfit.numerics import Array
+from cornerfit.results.load import load
 from cornerfit.writing.output import as_text_cell, atomically
 
 
@@ -94,7 +95,7 @@ def run(arguments: Sequence[str]) -> None:
         raise CornerfitError(f"--output writes .csv or .parquet, not {parsed.output}.")
     with workers.working():
         target = fit.resolve(parsed.target, parsed.quantile, parsed.levels)
-        data = open_table(source, fit.predictor(target).variables, fit.recipe.labels)
+        data = open_table(source, Predictor.of(fit, target).variables, fit.recipe.labels)
         table, pieces, names = predictions.predictions(fit, data, target, parsed.interval)
         if table.reorders:
             pieces = iter([predictions.aligned(table, pieces, names).to_numpy()])

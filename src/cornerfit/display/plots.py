@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,17 +13,15 @@ from scipy import special
 from cornerfit.answers import predictions
 from cornerfit.answers.answer import label
 from cornerfit.answers.effects.quantities import require_variable
-from cornerfit.answers.rows import Rows
+from cornerfit.answers.rows import Predictor, Rows
 from cornerfit.arguments import ArgumentError
 from cornerfit.data.tables.frame import Frame
 from cornerfit.data.tables.table import from_pandas
+from cornerfit.display.reportable import Reportable
 from cornerfit.errors import CornerfitError, choose, extra, listing
 from cornerfit.estimation import targets
 from cornerfit.estimation.standard_errors import column_names
 from cornerfit.numerics import Array
-
-if TYPE_CHECKING:
-    from cornerfit.results.fit import Fit
 
 BLUE, ORANGE, GREY = "#1f5fa8", "#d9730d", "#9aa1a9"
 _COLOURS = (BLUE, ORANGE, "#2e8b57", "#b5338a", "#6b4fbb", "#8c564b", "#17a2b8", "#c0392b", "#8a8f00", "#3b3f45")
@@ -31,7 +29,7 @@ _CURVE_ROWS, _SHAPE_ROWS = 3_000, 30_000
 _GRID, _BINS, _DRAWS = 25, 30, 100_000
 
 
-def _thinned(fit: Fit, rows: int) -> Fit:
+def _thinned(fit: Reportable, rows: int) -> Reportable:
     """The same fit, with a spread of its rows standing for all."""
     estimation = fit.rows_needed()
     sample, step = estimation.sample, -(-estimation.sample.rows // rows)
@@ -47,9 +45,9 @@ def _thinned(fit: Fit, rows: int) -> Fit:
     return replace(fit, estimation=replace(estimation, sample=small))
 
 
-def _observed(fit: Fit, variable: str | None = None) -> pd.DataFrame:
+def _observed(fit: Reportable, variable: str | None = None) -> pd.DataFrame:
     """For each row of the fit's table: y as the model sees it, its limits, its weight, and one variable."""
-    predictor = fit.predictor(fit.model.observed_target() or fit.model.default_target())
+    predictor = Predictor.of(fit, fit.model.observed_target() or fit.model.default_target())
     responses = fit.recipe.outcome_variables
 
     def compute(frame: Frame) -> list[Any]:
@@ -66,7 +64,7 @@ def _observed(fit: Fit, variable: str | None = None) -> pd.DataFrame:
     ).reset_index(drop=True)
 
 
-def _label(fit: Fit, name: str) -> str:
+def _label(fit: Reportable, name: str) -> str:
     return fit.record.labels.get(name, name)
 
 
@@ -81,7 +79,7 @@ def _finish(ax: Any, title: str, x: str, y: str = "") -> None:
             entry.set_parse_math(False)
 
 
-def _effects(fit: Fit, ax: Any, variable: str | None, target: str | None, /, **options: Any) -> None:
+def _effects(fit: Reportable, ax: Any, variable: str | None, target: str | None, /, **options: Any) -> None:
     table = fit.effects(target, variables=options.pop("variables", variable), **options)
     places = -np.arange(len(table))
     ax.axvline(0, color=GREY, linewidth=1)
@@ -93,7 +91,7 @@ def _effects(fit: Fit, ax: Any, variable: str | None, target: str | None, /, **o
     _finish(ax, table.title, f"estimate and {100 * (1 - options.get('alpha', 0.05)):g}% interval")
 
 
-def strongest_variable(fit: Fit) -> str:
+def strongest_variable(fit: Reportable) -> str:
     """The numeric variable whose effect is surest."""
     numeric = [name for name, found in fit.catalogue.variables.items() if found.kind == "number"]
     z = _thinned(fit, _CURVE_ROWS).effects()["z"].abs()
@@ -110,7 +108,14 @@ def _require_few(curves: int) -> None:
 
 
 def _curve(
-    fit: Fit, ax: Any, variable: str | None, target: str | None, /, at: Any = None, by: Any = None, **options: Any
+    fit: Reportable,
+    ax: Any,
+    variable: str | None,
+    target: str | None,
+    /,
+    at: Any = None,
+    by: Any = None,
+    **options: Any,
 ) -> None:
     variable = variable or strongest_variable(fit)
     require_variable(variable, fit.catalogue, "variable")
@@ -167,7 +172,7 @@ def _curve(
     _finish(ax, title, _label(fit, variable), "probability" if share else outcome)
 
 
-def _distribution(fit: Fit, ax: Any, variable: str | None, target: str | None) -> None:
+def _distribution(fit: Reportable, ax: Any, variable: str | None, target: str | None) -> None:
     small = _thinned(fit, _SHAPE_ROWS)
     if "y" not in fit.recipe.responses:
         raise CornerfitError(f"{fit.title} has no observed outcome to draw. Use plot('residuals').")
@@ -205,7 +210,7 @@ def _distribution(fit: Fit, ax: Any, variable: str | None, target: str | None) -
     ax.get_legend().set_loc("center right")
 
 
-def _calibration(fit: Fit, ax: Any, variable: str | None, target: str | None) -> None:
+def _calibration(fit: Reportable, ax: Any, variable: str | None, target: str | None) -> None:
     small = _thinned(fit, _SHAPE_ROWS)
     seen = _observed(small).assign(p=small.predict(target="probability").to_numpy()).dropna(subset=["p", "inside"])
     seen = seen.assign(bin=np.searchsorted(np.quantile(seen["p"], np.linspace(0.1, 0.9, 9)), seen["p"]))
@@ -221,7 +226,7 @@ def _calibration(fit: Fit, ax: Any, variable: str | None, target: str | None) ->
     _finish(ax, "Calibration by tenths, with the range expected", f"fitted {words}", "observed share")
 
 
-def _residuals(fit: Fit, ax: Any, variable: str | None, target: str | None) -> None:
+def _residuals(fit: Reportable, ax: Any, variable: str | None, target: str | None) -> None:
     small = _thinned(fit, _SHAPE_ROWS)
     rows = (
         _observed(small)
@@ -251,7 +256,7 @@ def require_axes(ax: Any) -> Any:
 
 
 def plot(
-    fit: Fit,
+    fit: Reportable,
     /,
     kind: str = "effects",
     variable: str | None = None,

@@ -7,16 +7,14 @@ import io
 from collections.abc import Callable
 from functools import partial
 from html import escape
-from typing import TYPE_CHECKING
 
 from cornerfit._version import __version__
 from cornerfit.display import plots
+from cornerfit.display.reportable import Reportable
+from cornerfit.display.summary import summarise
 from cornerfit.errors import CornerfitError, extra
 from cornerfit.estimation import targets
 from cornerfit.writing.output import Location, writable, write_text
-
-if TYPE_CHECKING:
-    from cornerfit.results.fit import Fit
 
 _STYLE = """
 body{font:16px/1.5 system-ui,sans-serif;color:#1c2128;max-width:62rem;margin:2rem auto;padding:0 1.2rem}
@@ -31,7 +29,7 @@ table.dataframe{border-collapse:collapse;border-top:2px solid;border-bottom:2px 
 """
 
 
-def _picture(fit: Fit, kind: str, target: str | None = None) -> str:
+def _picture(fit: Reportable, kind: str, target: str | None = None) -> str:
     figure = extra("matplotlib.figure", "plot", "A report").Figure(figsize=(5.6, 3.8), layout="constrained")
     ax = plots.plot(fit, kind, target=target, ax=figure.subplots())
     image = io.BytesIO()
@@ -51,7 +49,7 @@ def _offered(*parts: Callable[[], str]) -> str:
     return "".join(made)
 
 
-def report(fit: Fit, path: Location) -> None:
+def report(fit: Reportable, path: Location) -> None:
     """Write one HTML page with the summary, effects, diagnosis and plots. It needs no other file and no network."""
     writable(path)
     fit.rows_needed()
@@ -62,7 +60,7 @@ def report(fit: Fit, path: Location) -> None:
     shown += [("distribution", None), ("calibration", None), ("residuals", None)]
     pictures = _offered(*(partial(_picture, fit, kind, target) for kind, target in shown))
     sections = {
-        "Estimates": fit.summary().as_html(),
+        "Estimates": summarise(fit, 0.05).as_html(),
         "Effects": _offered(lambda: fit.effects()._repr_html_()),
         "Diagnosis": _offered(lambda: fit.diagnose()._repr_html_()),
         "Plots": f'<div class="plots">{pictures}</div>' if pictures else "",

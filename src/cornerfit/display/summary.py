@@ -5,17 +5,14 @@ from __future__ import annotations
 import html
 import itertools
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from cornerfit.answers import measures
 from cornerfit.answers.answer import cell, number, wrapped
 from cornerfit.estimation import targets
+from cornerfit.estimation.state import FittedState
 from cornerfit.writing.console import printable
-
-if TYPE_CHECKING:
-    from cornerfit.results.fit import Fit
 
 Row = tuple[str, ...]
 _SECTIONS = {"scale.": "log sigma", "select.": "participation"}
@@ -99,7 +96,7 @@ class Summary:
     _repr_html_ = as_html
 
 
-def _counts(fit: Fit) -> dict[str, str]:
+def _counts(fit: FittedState) -> dict[str, str]:
     counts = {"Observations": f"{fit.nobs:,}"}
     for kind, rows in fit.censoring.items():
         limit = targets.limit_text(fit.recipe, kind) if kind in ("left", "right") else None
@@ -111,7 +108,7 @@ def _counts(fit: Fit) -> dict[str, str]:
     return counts | fit.model.facts(fit.record.statistics)
 
 
-def _measures(fit: Fit) -> dict[str, str]:
+def _measures(fit: FittedState) -> dict[str, str]:
     facts = {}
     if np.isfinite(fit.llf):
         facts["Log pseudo-likelihood" if np.isnan(fit.aic) else "Log-likelihood"] = f"{fit.llf:.3f}"
@@ -134,7 +131,7 @@ def section_title(prefix: str) -> str:
     return _SECTIONS.get(prefix, prefix.rstrip(".").replace("first.", "first stage: "))
 
 
-def _sections(fit: Fit, alpha: float) -> list[tuple[str, list[Row]]]:
+def _sections(fit: FittedState, alpha: float) -> list[tuple[str, list[Row]]]:
     table = fit.tidy(alpha)
     sections: dict[tuple[str, bool], list[Row]] = {}
     for (name, values), group in zip(table.iterrows(), fit.parameters.groups, strict=True):
@@ -145,7 +142,7 @@ def _sections(fit: Fit, alpha: float) -> list[tuple[str, list[Row]]]:
     return [(section_title(label), rows) for (label, _), rows in sections.items()]
 
 
-def summarise(fit: Fit, alpha: float) -> Summary:
+def summarise(fit: FittedState, alpha: float) -> Summary:
     target, outcome = fit.default_target, targets.outcome_name(fit.recipe)
     weights = fit.recipe.weights
     weighting = "Frequency" if "freq_weights" in fit.specification.options else "Sampling"

@@ -10,7 +10,6 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 import numpy as np
 import pandas as pd
 
-from cornerfit.answers.answer import inference_table
 from cornerfit.arguments import checked
 from cornerfit.data.sample.recipe import Recipe
 from cornerfit.data.tables.changes import one_call
@@ -18,9 +17,11 @@ from cornerfit.engine.basis import Separation
 from cornerfit.engine.passes import workers
 from cornerfit.errors import CornerfitError, choose
 from cornerfit.estimation import standard_errors
+from cornerfit.estimation.inference_table import inference_table
 from cornerfit.estimation.model import Model
 from cornerfit.estimation.parameters import Parameters
-from cornerfit.estimation.record import Record, Specification
+from cornerfit.estimation.record import Record
+from cornerfit.estimation.specification import Specification
 from cornerfit.inference.covariance import Covariance, Errors
 from cornerfit.inference.hypotheses import critical, two_sided
 from cornerfit.numerics import Array

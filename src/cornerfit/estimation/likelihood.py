@@ -71,6 +71,14 @@ class Likelihood(Model):
         moments = self.hermite(block, index, 2)
         return None if moments is None else by_index(moments, index)[1]
 
+    def expected_information(self, data: Dataset, estimate: Estimate) -> Array:
+        def of_block(block: Block) -> Array | None:
+            expected = self.expected(block, Indices(estimate.layout, estimate.params, block))
+            return None if expected is None else indices.curvature(estimate.layout, block, expected)
+
+        information: Array | None = data.sum(of_block)
+        return super().expected_information(data, estimate) if information is None else information
+
     def totals(self, layout: Layout, theta: Array, block: Block) -> tuple[float, Array, Any]:
         return levels.totals(layout, block, self.loglik(block, Indices(layout, theta, block, order=2)))
 

@@ -5,10 +5,11 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 import numpy as np
 
+from cornerfit.data.outcome.logged import Logged
 from cornerfit.engine.blocks import Block, Columns
 from cornerfit.engine.conditioning import independent
 from cornerfit.engine.dataset import Dataset
@@ -21,14 +22,6 @@ Index = Mapping[str, Jet]
 Start = Mapping[str, Value]  # values by group, in the dataset's coordinates
 PROBABILITIES = ("probability", "left", "right")
 MODELS: dict[str, type[Model]] = {}
-
-
-class Logged(NamedTuple):
-    """The outcome was typed as log(y + shift) / unit."""
-
-    variable: str
-    shift: float
-    unit: float
 
 
 @dataclass(frozen=True)
@@ -91,6 +84,9 @@ class Model(ABC):
     @abstractmethod
     def target(self, target: Target, index: Index, columns: Columns) -> Jet:
         """A target as a function of the indices. Predictions, effects and their errors follow from it."""
+
+    def expected_information(self, data: Dataset, estimate: Estimate) -> Array:
+        raise CornerfitError(f"{self.title} has no closed form for the expected information. Use vcov='oim'.")
 
     def log_target(self, target: Target, index: Index, columns: Columns) -> Jet:
         """For elasticities. A model may override it where the target itself would underflow."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -12,27 +11,6 @@ from cornerfit.engine.basis import Basis
 from cornerfit.engine.dataset import Dataset
 from cornerfit.engine.estimate import Estimate
 from cornerfit.estimation.model import Model
-
-
-@dataclass(frozen=True)
-class Specification:
-    """The call, without its data. `options` holds those that differ from their defaults."""
-
-    estimator: str
-    formula: str
-    options: Mapping[str, Any] = field(default_factory=dict)
-
-    def changed(self, estimator: str | None = None, formula: str | None = None, **options: Any) -> Specification:
-        """Another call. An option set to `...` goes back to its default."""
-        merged = {name: value for name, value in {**self.options, **options}.items() if value is not ...}
-        return Specification(estimator or self.estimator, formula or self.formula, merged)
-
-    def __str__(self) -> str:
-        def typed(value: Any) -> str:
-            return json.dumps(value, ensure_ascii=False) if isinstance(value, str | list) else repr(value)
-
-        options = "".join(f", {name}={typed(value)}" for name, value in self.options.items())
-        return f"cf.{self.estimator}({typed(self.formula)}, data{options})"
 
 
 @dataclass(frozen=True)

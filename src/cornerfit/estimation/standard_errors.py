@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -15,12 +15,14 @@ from cornerfit.engine.estimate import Estimate
 from cornerfit.errors import CornerfitError, choose, count, listing, warn
 from cornerfit.estimation.model import Model
 from cornerfit.estimation.parameters import Parameters
+from cornerfit.estimation.specification import Specification
 from cornerfit.inference import level_errors
 from cornerfit.inference.bootstrap import bootstrap
 from cornerfit.inference.covariance import MODEL_BASED, NEGATIVE_VARIANCE, Covariance, Errors, covariance
 from cornerfit.inference.meat import LonelyStratumError
 
 FEW_CLUSTERS = 30
+ERROR_OPTIONS = ("vcov", "reps", "seed")  # a refit that only compares models does without these
 _WORDS = {"eim": "expected information", "opg": "outer product of the scores"}
 
 
@@ -86,26 +88,36 @@ def choose_errors(model: Model, options: Mapping[str, Any], entity: str | None =
     return errors
 
 
-def changes(errors: Errors, vcov: str | None, cluster: Any, reps: int | None, seed: int | None) -> dict[str, Any]:
-    """The options that `with_vcov` changes: those given, and those that cannot stand beside them."""
-    given = {"vcov": vcov, "cluster": ... if cluster is False else cluster, "reps": reps, "seed": seed}
-    implied: dict[str, Any] = {}
-    if vcov in MODEL_BASED:  # these assume independent rows, so asking for them is asking for no clusters
-        implied["cluster"] = ...
+def respecified(
+    specification: Specification,
+    errors: Errors,
+    vcov: str | None,
+    cluster: str | Sequence[str] | bool | None,
+    reps: int | None,
+    seed: int | None,
+) -> Specification:
+    """The call with other standard errors. What is not given stays, unless it clashes with what is."""
+    without: list[str] = []
+    if cluster is False or vcov in MODEL_BASED:  # these assume independent rows, so they ask for no clusters
+        without.append("cluster")
     if vcov is None and cluster and errors.kind in MODEL_BASED:
-        implied["vcov"] = ...
-    if vcov is None and cluster is False and errors.kind == "robust":
-        implied["vcov"] = "robust"
+        without.append("vcov")
     if vcov not in (None, "bootstrap"):
-        implied |= {"reps": ..., "seed": ...}
-    return implied | {name: value for name, value in given.items() if value is not None}
+        without += ["reps", "seed"]
+    if vcov is None and cluster is False and errors.kind == "robust":
+        vcov = "robust"
+    given = {"vcov": vcov, "cluster": None if cluster is False else cluster, "reps": reps, "seed": seed}
+    return specification.changed(None, None, without, **{k: value for k, value in given.items() if value is not None})
 
 
 def estimate_covariance(
     errors: Errors, model: Model, sample: Sample, data: Dataset, estimate: Estimate, parameters: Parameters
 ) -> Covariance:
     try:
-        found = (bootstrap if errors.kind == "bootstrap" else covariance)(errors, model, data, estimate)
+        if errors.kind == "bootstrap":
+            found = bootstrap(errors, model.fit, data, estimate)
+        else:
+            found = covariance(errors, data, estimate, model.expected_information)
     except LonelyStratumError as error:
         raise _lonely(errors, sample, error.key) from None
     found = level_errors.attached(found, data, estimate)

@@ -1,99 +1,107 @@
-"""One call of an estimator: the steps from its arguments to its result, which all estimators share."""
+"""The steps that all estimators share: `prepare`, `estimate` and `infer`, with frozen values between them."""
 
 from __future__ import annotations
 
-import inspect
-import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import replace
-from functools import cache, cached_property
-from typing import Any, TypeVar
+from dataclasses import dataclass, replace
+from typing import TypeVar
 
-from cornerfit import families
-from cornerfit.data.files.opening import FileOptions
-from cornerfit.data.files.sources import open_table
-from cornerfit.data.formula.conditions import parse_condition
-from cornerfit.data.formula.dot import parse_with_dot
-from cornerfit.data.formula.expression import Expression
-from cornerfit.data.formula.parsing import Formula, Term, has_dot, parse_formula, parse_terms
-from cornerfit.data.outcome import limits
-from cornerfit.data.outcome.censoring import Limit
-from cornerfit.data.outcome.limits import Stated
-from cornerfit.data.sample.recipe import LIMITS
-from cornerfit.data.sample.request import Request
-from cornerfit.data.sample.sample import Sample, settle
-from cornerfit.data.tables.table import Table
+from cornerfit.data.sample.sample import Sample
 from cornerfit.engine.absorb import absorption
 from cornerfit.engine.dataset import MAX_ITERATIONS, Dataset
 from cornerfit.engine.estimate import Estimate
 from cornerfit.engine.newton import NoMaximumError
-from cornerfit.engine.passes import workers
-from cornerfit.errors import CornerfitError, suggestion, warn
+from cornerfit.errors import warn
 from cornerfit.estimation import standard_errors, start, targets
 from cornerfit.estimation.model import Model
 from cornerfit.estimation.notes import few_rows_notes, identification_notes
-from cornerfit.estimation.options import Options
 from cornerfit.estimation.parameters import Parameters
-from cornerfit.estimation.record import Estimation, Record, Specification
-from cornerfit.estimation.standard_errors import column_name, whole_number
-from cornerfit.results.fit import Fit
+from cornerfit.estimation.record import Estimation, Record
+from cornerfit.estimation.specification import Specification
+from cornerfit.estimation.standard_errors import whole_number
+from cornerfit.estimation.state import FittedState
+from cornerfit.inference.covariance import Errors
 
-F = TypeVar("F", bound=Fit)
-_COLUMN_OPTIONS = (
-    *("left", "right", "left_censored", "right_censored", "offset", "weights", "freq_weights"),
-    *("cluster", "strata", "absorb", "entity", "time"),
-)  # their columns are no regressors, so a dot leaves them out
-_ELSEWHERE = {
-    **dict.fromkeys(("ll", "lower", "ul", "upper"), "The limits are left= and right=."),
-    **dict.fromkeys(("robust", "vce", "cov_type"), "Standard errors are chosen by vcov='robust' or cluster=."),
-    **dict.fromkeys(
-        ("sheet", "decimal", "na", "totals"), "It belongs to cf.read: pass cf.read(path, ...) as the data."
-    ),
-}
+State = TypeVar("State", bound=FittedState)
 
 
-@cache
-def own_options(estimator: str) -> dict[str, Any]:
-    """An estimator's own options, with their defaults."""
-    parameters = inspect.signature(families.estimator(estimator)).parameters.values()
-    return {option.name: option.default for option in parameters if option.kind is option.KEYWORD_ONLY}
+@dataclass(frozen=True)
+class Prepared:
+    """A model with its rows as blocks, less the columns and rows that identify nothing. `warnings` name those."""
+
+    specification: Specification
+    model: Model
+    sample: Sample
+    data: Dataset
+    errors: Errors
+    warnings: tuple[str, ...]
 
 
-def run(specification: Specification, data: Any) -> Fit:
-    fit: Fit = families.estimator(specification.estimator)(specification.formula, data, **specification.options)
-    return fit
+@dataclass(frozen=True)
+class Estimated(Prepared):
+    estimate: Estimate
+
+    def warning(self, *messages: str) -> Estimated:
+        return replace(self, warnings=(*self.warnings, *messages))
 
 
-@contextmanager
-def estimating(estimator: str, arguments: Mapping[str, Any]) -> Iterator[Call]:
-    """The setting of an estimator's body. `arguments` are its `locals()` on entry."""
-    own, shared = own_options(estimator), arguments["options"]
-    for name in shared:
-        if name not in Options.__annotations__:
-            hint = _ELSEWHERE.get(name) or suggestion(name, [*own, *Options.__annotations__])
-            raise CornerfitError(f"cf.{estimator} has no option {name}=. {hint}")
-    options = {name: value for name, default in own.items() if not _same(value := arguments[name], default)}
-    options |= {name: value for name, value in shared.items() if value is not None}
-    threads = whole_number("threads", options["threads"], 1) if "threads" in options else None
-    for side in LIMITS:
-        if f"{side}_censored" in options and side not in own:
-            raise CornerfitError(
-                f"{side}_censored= has no meaning for cf.{estimator}, which has no {side} limit on its outcome. Use "
-                "cf.tobit."
-            )
-    with workers.working(threads, options.get("progress")):
-        call = Call(Specification(estimator, arguments["formula"], options), arguments["data"])
-        try:
-            yield call
-        except CornerfitError as error:
-            if call.losses:  # often the real cause, as when a missing wage takes all the zeros with it
-                error.args = (f"{error} Note: {call.losses}.",)
-            raise
+def prepare(specification: Specification, model: Model, sample: Sample) -> Prepared:
+    options = specification.options
+    errors = standard_errors.choose_errors(model, options, sample.request.keys.get("entity"))
+    targets.resolve(model, sample.recipe, targets.own(model, sample.recipe, options))
+    maxiter = whole_number("maxiter", options.get("maxiter", MAX_ITERATIONS), 1)
+    data = replace(sample.dataset(model.arrange), maxiter=maxiter).kept()
+    if sample.request.absorb:
+        data = absorption.condition(data, model.condition, "y" if model.outcome_in_index_units else None)
+    else:
+        data = model.condition(data)
+    warnings = (*identification_notes(sample, data), *few_rows_notes(model, sample, data))
+    return Prepared(specification, model, sample, data, errors, warnings)
 
 
-def _same(value: Any, default: Any) -> bool:
-    return type(value) is type(default) and bool(value == default)
+def estimate(prepared: Prepared) -> Estimated:
+    model, recipe, data = prepared.model, prepared.sample.recipe, prepared.data
+    try:
+        found = model.fit(data, start.start(model, recipe, data, prepared.specification.options.get("start")))
+    except NoMaximumError as error:
+        raise start.named(error, model, recipe, data) from None
+    return Estimated(**vars(prepared), estimate=found)
+
+
+def infer(estimated: Estimated, result: type[State], constructed: tuple[str, ...] = ()) -> State:
+    """The fit, with its covariance. `constructed` are variables made by the estimator, which effects hold fixed."""
+    model, sample, data, found = estimated.model, estimated.sample, estimated.data, estimated.estimate
+    warnings = (*estimated.warnings, *found.warnings)
+    for message in warnings:
+        warn(message)
+    layout = found.layout.resized({role: basis.width for role, basis in data.bases.items()})
+    parameters = Parameters.named(layout, found.coefficients(data.bases), sample.recipe.designs, data.bases)
+    record = Record(
+        nobs=data.count(),
+        llf=found.llf,
+        free_parameters=found.layout.size + found.statistics.get("unlisted_parameters", 0),
+        censoring=found.statistics.get("censoring") or _censoring(model, sample, data),
+        notes=(
+            *(f"{phrase}." for phrase in (*sample.source.origin.left_out, *sample.left_out)),
+            *targets.beyond_limits(sample.recipe),
+            *warnings,
+        ),
+        statistics=found.statistics,
+        labels={name: label for name in sample.request.variables() if (label := sample.source.label(name))},
+        constructed=(*constructed, *sample.request.absorb),
+        absorbed=sample.request.absorb,
+        limit_options=estimated.specification.limit_options,
+    )
+    return result(
+        estimated.specification,
+        model,
+        sample.recipe,
+        parameters,
+        estimated.errors,
+        standard_errors.estimate_covariance(estimated.errors, model, sample, data, found, parameters),
+        record,
+        {role: basis.separation for role, basis in data.bases.items() if basis.separation},
+        estimation=Estimation(sample, found, data.bases, data.maxiter),
+    )
 
 
 def _censoring(model: Model, sample: Sample, data: Dataset) -> dict[str, int]:
@@ -101,165 +109,3 @@ def _censoring(model: Model, sample: Sample, data: Dataset) -> dict[str, int]:
     if "select" in data.widths and "right" not in sample.recipe.limits:  # a hurdle lists an upper limit if it has one
         counts.pop("right", None)
     return counts
-
-
-class Call:
-    losses = ""  # the rows left out, if they are many
-
-    def __init__(self, specification: Specification, data: Any) -> None:
-        self.specification, self.options, self.data = specification, specification.options, data
-        if "weights" in self.options and "freq_weights" in self.options:
-            raise CornerfitError(
-                "weights= and freq_weights= clash. Multiply them into one column and pass it as weights=."
-            )
-
-    @cached_property
-    def formula(self) -> Formula:
-        text = self.specification.formula
-        if not has_dot(text):
-            return parse_formula(text)
-        table = open_table(self.data)
-        if not isinstance(self.data, str | os.PathLike | FileOptions):  # a file is read again, knowing its columns
-            self.data = table
-        given = [self.options.get(option) for option in _COLUMN_OPTIONS]
-        taken = [name for value in given for name in (value if isinstance(value, list | tuple) else [value])]
-        return parse_with_dot(text, table, [name for name in taken if isinstance(name, str) and name != limits.AUTO])
-
-    def expression(self, option: str) -> Expression | None:
-        """An option that names a column or holds an expression. Any name of a column wins, such as "cap-2020"."""
-        if (text := self.options.get(option)) is None:
-            return None
-        if text.isidentifier():
-            return Expression.column(text)
-        table = open_table(self.data, [*self.formula.variables, text])
-        return Expression.column(text) if table.has(text) else parse_condition(option, text)
-
-    @cached_property
-    def stated(self) -> Stated:
-        """What the options say of the outcome's limits."""
-        own, found, automatic, waived = own_options(self.specification.estimator), {}, [], []
-        for side in (side for side in LIMITS if side in own):
-            given, flag = self.options.get(side, own[side]), self.expression(f"{side}_censored")
-            if isinstance(given, str) and given == limits.AUTO:
-                at = None
-                automatic.append(side)
-            elif (at := limits.limit_value(side, self.expression(side) if isinstance(given, str) else given)) is None:
-                waived.append(side)
-            if at is not None or flag is not None:
-                found[side] = Limit(at, flag)
-        low, high = (found[side].at if side in found else None for side in LIMITS)
-        if isinstance(low, float) and isinstance(high, float) and low >= high:
-            raise CornerfitError(f"left={low:g} must lie below right={high:g}. Swap or mend them.")
-        return Stated(found, automatic, waived)
-
-    def equations(self, **others: Any) -> dict[str, tuple[Term, ...]]:
-        """The formula's terms as `location`, and those of each option that was passed, under its name."""
-        return {"location": self.formula.terms} | {
-            role: parse_terms(text, role) for role, text in others.items() if text is not None
-        }
-
-    def request(self, model: Model, entity: str | None = None, **parts: Any) -> Request:
-        """What to ask of the data. `parts` are fields of `Request`; the shared options are added to them."""
-        options = self.options
-        frequency = "freq_weights" in options
-        option = "freq_weights" if frequency else "weights"
-        values = dict(parts.pop("values", {}))
-        if offset := column_name("offset", options.get("offset")):
-            values["location.offset"] = Expression.column(offset)
-        self.errors = standard_errors.choose_errors(model, options, entity)
-        self._gathers = (
-            model.title if not model.streams else "The bootstrap" if self.errors.kind == "bootstrap" else None
-        )
-        keys = self.errors.keys | ({} if entity is None else {"entity": entity})
-        responses = parts.pop("responses", None) or {"y": self.formula.outcome}
-        equations = parts.pop("equations", None) or self.equations()
-        if absorb := standard_errors.column_names("absorb", options.get("absorb"), 20):
-            if not model.absorbs or entity is not None or "start" in options:
-                raise CornerfitError(
-                    "absorb= is for the models with one index (tobit, probit, interval, truncated, ols and the "
-                    "Poisson "
-                    f"mean), without start=. For {model.title}, put C({absorb[0]}) in the formula."
-                )
-            terms = equations["location"]
-            equations, parts["absorb"] = {**equations, "location": ((), *filter(None, terms))}, absorb
-        if any(side in own_options(self.specification.estimator) for side in LIMITS):
-            parts |= {"limits": self.stated.limits, "censored": True}
-            parts["exclusions"] = (
-                *limits.missing_outcome(responses["y"], self.stated.limits),
-                *parts.get("exclusions", ()),
-            )
-        weights = column_name(option, options.get(option))
-        return Request(
-            responses, equations, values, keys, weights, frequency, subset=self.expression("subset"), **parts
-        )
-
-    def table(self, names: Sequence[str], labels: Sequence[str]) -> Table:
-        """The data, of which a request needs these columns."""
-        table = open_table(self.data, names, labels)
-        return table if self._gathers is None else table.in_memory(names, self._gathers)
-
-    def sample(self, model: Model, **parts: Any) -> Sample:
-        request = self.request(model, **parts)
-        sample = settle(self.table(request.variables(), request.labels), request)
-        self.losses = "; ".join(sample.left_out) if sample.lost > 0.1 * sample.rows else ""
-        return sample
-
-    def censored_sample(self, model: Model, **parts: Any) -> Sample:
-        """The sample of a model with limits, with `"auto"` resolved."""
-        return limits.settle_limits(self.sample(model, **parts), self.stated)
-
-    def fit(
-        self,
-        model: Model,
-        sample: Sample,
-        result: type[F] = Fit,  # type: ignore[assignment]
-        constructed: tuple[str, ...] = (),
-        finish: Callable[[Dataset, Estimate], tuple[Model, Estimate]] | None = None,
-    ) -> F:
-        """Estimate, and wrap up the result. `finish` lets a model keep what it learnt from the data."""
-        targets.resolve(model, sample.recipe, targets.own(model, sample.recipe, self.options))
-        maxiter = whole_number("maxiter", self.options.get("maxiter", MAX_ITERATIONS), 1)
-        data, absorbed = replace(sample.dataset(model.arrange), maxiter=maxiter).kept(), sample.request.absorb
-        outcome = "y" if model.outcome_in_index_units else None
-        data = absorption.condition(data, model.condition, outcome) if absorbed else model.condition(data)
-        warnings = identification_notes(sample, data) + few_rows_notes(model, sample, data)
-        try:
-            estimate = model.fit(data, start.start(model, sample.recipe, data, self.options.get("start")))
-        except NoMaximumError as error:
-            raise start.named(error, model, sample.recipe, data) from None
-        if finish is not None:
-            model, estimate = finish(data, estimate)
-        warnings += estimate.warnings
-        for message in warnings:
-            warn(message)
-        designs = sample.recipe.designs
-        layout = estimate.layout.resized({role: basis.width for role, basis in data.bases.items()})
-        parameters = Parameters.named(layout, estimate.coefficients(data.bases), designs, data.bases)
-        record = Record(
-            nobs=data.count(),
-            llf=estimate.llf,
-            free_parameters=estimate.layout.size + estimate.statistics.get("unlisted_parameters", 0),
-            censoring=estimate.statistics.get("censoring") or _censoring(model, sample, data),
-            notes=(
-                *(f"{phrase}." for phrase in (*sample.source.origin.left_out, *sample.left_out)),
-                *targets.beyond_limits(sample.recipe),
-                *warnings,
-            ),
-            statistics=estimate.statistics,
-            labels={name: label for name in sample.request.variables() if (label := sample.source.label(name))},
-            constructed=(*constructed, *absorbed),
-            absorbed=absorbed,
-            limit_options=tuple(side for side in LIMITS if side in own_options(self.specification.estimator)),
-        )
-        return result(
-            self.specification,
-            model,
-            sample.recipe,
-            parameters,
-            self.errors,
-            standard_errors.estimate_covariance(self.errors, model, sample, data, estimate, parameters),
-            record,
-            {role: basis.separation for role, basis in data.bases.items() if basis.separation},
-            estimation=Estimation(sample, estimate, data.bases, maxiter),
-            run=run,
-        )

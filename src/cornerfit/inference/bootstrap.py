@@ -7,15 +7,12 @@ from typing import TypeVar
 
 import numpy as np
 
-from cornerfit.engine import blocks
 from cornerfit.engine.blocks import Block
 from cornerfit.engine.dataset import Dataset
 from cornerfit.engine.estimate import Estimate
-from cornerfit.engine.indices import Indices
 from cornerfit.engine.passes import workers
 from cornerfit.engine.passes.groups import joint_key
 from cornerfit.errors import CornerfitError
-from cornerfit.estimation.model import Model
 from cornerfit.inference.covariance import Covariance, Errors, refuse_single_cluster
 from cornerfit.inference.meat import LonelyStratumError
 from cornerfit.numerics import Array, Integers
@@ -32,7 +29,7 @@ def require_memory(data: Dataset) -> list[Block]:
     return data.blocks.gather(lambda block: block)
 
 
-def _fingerprints(held: list[Block]) -> Array:
+def row_fingerprints(held: list[Block]) -> Array:
     """A number for each row that depends on its content, but not on units. Sorting by it frees draws from row order."""
 
     def lines(block: Block) -> list[Array]:
@@ -83,7 +80,7 @@ class _Units:
         def column(role: str) -> Array:
             return np.concatenate([block.columns[role] for block in held])
 
-        prints = _fingerprints(held)
+        prints = row_fingerprints(held)
         rows = np.arange(len(prints))
         keys = column("cluster").astype(np.int64) if errors.cluster else rows
         strata = column("stratum").astype(np.int64) if errors.strata else np.zeros_like(rows)
@@ -116,7 +113,9 @@ class _Units:
         return times[self.of_row]
 
 
-def bootstrap(errors: Errors, model: Model, data: Dataset, estimate: Estimate) -> Covariance:
+def bootstrap(
+    errors: Errors, fit: Callable[[Dataset, dict[str, Array]], Estimate], data: Dataset, estimate: Estimate
+) -> Covariance:
     """An entity drawn twice counts twice, as two entities would."""
     held = require_memory(data)
     units, start = _Units(held, errors, data.frequency), estimate.layout.unpack(estimate.params)
@@ -131,37 +130,9 @@ def bootstrap(errors: Errors, model: Model, data: Dataset, estimate: Estimate) -
             if len(rows := np.flatnonzero(times)):
                 taken = block.take(rows)
                 drawn.append(taken.assign(weight=taken.weighted(times[rows])))
-        return model.fit(data.holding(drawn), start).coefficients(data.bases)
+        return fit(data.holding(drawn), start).coefficients(data.bases)
 
     draws = np.array(repeat(draw, data, errors.reps, errors.seed))
     root = np.transpose(np.linalg.qr((draws - draws.mean(axis=0)) / np.sqrt(len(draws) - 1), mode="r"))
     strata = len(units.members) * units.stratified
     return Covariance(root, np.ones(root.shape[1]), clusters, strata, draws, errors.reps - len(draws))
-
-
-def simulated_statistics(
-    statistic: Callable[[Dataset, Estimate], float],
-    model: Model,
-    data: Dataset,
-    estimate: Estimate,
-    reps: int,
-    seed: int,
-) -> Array:
-    """A statistic in samples drawn from the fitted model itself (Drukker 2002)."""
-    held = require_memory(data)
-    order = np.argsort(_fingerprints(held), kind="stable")
-    whole = blocks.join(held).take(order)
-    if whole.weight is not None:  # frequencies: each copy gets a draw of its own
-        whole = whole.take(np.repeat(np.arange(whole.size), whole.weight.astype(int)))
-        whole = whole.assign(weight=np.ones(whole.size))
-    index = dict(Indices(estimate.layout, estimate.params, whole))
-    start = estimate.layout.unpack(estimate.params)
-    model.simulate(index, whole.columns, np.random.default_rng(seed), whole.size)  # a model with no law says so here
-
-    def draw(rng: np.random.Generator) -> float:
-        columns = whole.columns | {"y": model.simulate(index, whole.columns, rng, whole.size)}
-        kinds = model.arrange(columns)
-        drawn = data.holding(whole._replace(columns=columns).split(kinds))
-        return statistic(drawn, model.fit(drawn, start))
-
-    return np.array(repeat(draw, data, reps, seed))

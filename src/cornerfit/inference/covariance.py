@@ -2,19 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from cornerfit.engine import indices, newton
+from cornerfit.engine import newton
 from cornerfit.engine.absorb.levels import LevelSystem
-from cornerfit.engine.blocks import Block
 from cornerfit.engine.dataset import Dataset
 from cornerfit.engine.estimate import Estimate
-from cornerfit.engine.indices import Indices
 from cornerfit.errors import CornerfitError, warn
-from cornerfit.estimation.likelihood import Likelihood
-from cornerfit.estimation.model import Model
 from cornerfit.inference.meat import meat, outer_product
 from cornerfit.numerics import Array, Integers
 
@@ -22,6 +19,7 @@ NEGATIVE_VARIANCE = (
     "Two-way clustering gave a negative variance, so its negative directions are set to zero (Cameron, Gelbach and "
     "Miller 2011)."
 )
+Information = Callable[[Dataset, Estimate], Array]
 MODEL_BASED = ("oim", "eim", "opg")
 
 
@@ -88,24 +86,10 @@ class Covariance:
         return size * np.sqrt(variances)
 
 
-def expected_information(model: Likelihood, data: Dataset, estimate: Estimate) -> Array | None:
-    def of_block(block: Block) -> Array | None:
-        expected = model.expected(block, Indices(estimate.layout, estimate.params, block))
-        return None if expected is None else indices.curvature(estimate.layout, block, expected)
-
-    information: Array | None = data.sum(of_block)
-    return information
-
-
-def _model_based(kind: str, model: Model, data: Dataset, estimate: Estimate) -> Array:
+def _model_based(kind: str, data: Dataset, estimate: Estimate, expected: Information) -> Array:
     if kind == "oim":
         return estimate.bread if estimate.covariance is None else estimate.covariance
-    if kind == "opg":
-        return _inverse(outer_product(data, estimate.scores)[0], kind)
-    information = expected_information(model, data, estimate) if isinstance(model, Likelihood) else None
-    if information is None:
-        raise CornerfitError(f"{model.title} has no closed form for the expected information. Use vcov='oim'.")
-    return _inverse(information, kind)
+    return _inverse(outer_product(data, estimate.scores)[0] if kind == "opg" else expected(data, estimate), kind)
 
 
 def _inverse(information: Array, kind: str) -> Array:
@@ -115,11 +99,11 @@ def _inverse(information: Array, kind: str) -> Array:
     return newton.invert(information)
 
 
-def covariance(errors: Errors, model: Model, data: Dataset, estimate: Estimate) -> Covariance:
+def covariance(errors: Errors, data: Dataset, estimate: Estimate, expected: Information) -> Covariance:
     """The covariance of the coefficients as the user wrote them."""
     jacobian = estimate.coefficient_jacobian(data.bases)
     if errors.kind in MODEL_BASED:
-        return Covariance.through(jacobian, _model_based(errors.kind, model, data, estimate))
+        return Covariance.through(jacobian, _model_based(errors.kind, data, estimate, expected))
     filling = meat(data, estimate.scores, frozenset(errors.keys))
     refuse_single_cluster(errors, filling.clusters)
     # The bread goes onto the meat's root. Multiplying out the sandwich would square the condition number.

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import Any, Self, TypeVar, Unpack
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self, Unpack, cast
 
 import numpy as np
 import pandas as pd
@@ -15,38 +14,29 @@ from cornerfit.answers import estimable, measures, plausibility, predictions
 from cornerfit.answers.answer import Answer
 from cornerfit.answers.effects import effects
 from cornerfit.answers.effects.effects import Averaged, question
-from cornerfit.answers.rows import Predictor
+from cornerfit.answers.fingerprints import fingerprints
 from cornerfit.answers.tests import testing
-from cornerfit.answers.tests.diagnosis import PLAIN_ERRORS, Diagnosis
+from cornerfit.answers.tests.diagnosis import Diagnosis
 from cornerfit.arguments import checked
-from cornerfit.data.tables.table import Table
-from cornerfit.data.variables.catalogue import Catalogue, catalogue
 from cornerfit.display import plots, report
+from cornerfit.display.reportable import Reportable
 from cornerfit.display.summary import Summary, summarise
 from cornerfit.errors import CornerfitError, quietly
 from cornerfit.estimation import standard_errors, targets
-from cornerfit.estimation.estimates import Estimates, public
-from cornerfit.estimation.model import Target
-from cornerfit.estimation.record import Estimation, Specification
-from cornerfit.families.censored import hausman
+from cornerfit.estimation.estimates import public
+from cornerfit.estimation.standard_errors import ERROR_OPTIONS
 from cornerfit.inference.hypotheses import TestResult
-from cornerfit.results import nesting
-from cornerfit.results.diagnose import diagnose
 from cornerfit.storage import saving
+from cornerfit.writing.output import Location, writable
 
-T = TypeVar("T")
 Variables = str | Sequence[str] | Mapping[str, Any] | None
 RESULTS: dict[str, type[Fit]] = {}
 At = str | Mapping[str, Any]
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Fit(Estimates):
+class Fit(Reportable):
     """A fitted model. It does not change; `with_vcov` returns another."""
-
-    estimation: Estimation | None  # None once it has been saved and loaded
-    run: Callable[[Specification, Any], Fit]  # the estimators, handed in so that tests can refit
-    memory: dict[str, Any] = field(default_factory=dict)
 
     def __init_subclass__(cls) -> None:
         RESULTS[cls.__name__] = cls
@@ -103,9 +93,10 @@ class Fit(Estimates):
         """
         if isinstance(data, str) and data in targets.TARGETS:
             raise CornerfitError(f"The first argument of predict is the data. Write predict(target={data!r}).")
-        table, pieces, names = predictions.predictions(
-            self, data, self.resolve(target, quantile, levels, check), interval
-        )
+        resolved = self.resolve(target, quantile, levels)
+        if check:
+            plausibility.require_plausible(self, resolved)
+        table, pieces, names = predictions.predictions(self, data, resolved, interval)
         values = predictions.aligned(table, pieces, names)
         return values if interval is not None else values[names[0]]
 
@@ -195,7 +186,7 @@ class Fit(Estimates):
         seed: int | None = None,
     ) -> Self:
         """The same estimates with other standard errors. Only what is given changes; `cluster=False` drops clusters."""
-        specification = self.specification.changed(**standard_errors.changes(self.errors, vcov, cluster, reps, seed))
+        specification = standard_errors.respecified(self.specification, self.errors, vcov, cluster, reps, seed)
         estimation = self.rows_needed()
         keys = estimation.sample.request.keys
         errors = standard_errors.choose_errors(self.model, specification.options, keys.get("entity"))
@@ -215,24 +206,49 @@ class Fit(Estimates):
     heteroskedasticity_test = public(testing.heteroskedasticity_test)
     normality_test = public(testing.normality_test)
     reset_test = public(testing.reset_test)
-    probit_test = public(testing.probit_test)
-    hausman_test = public(hausman.hausman_test)
     plot = public(plots.plot)
     report = public(report.report)
-    save = public(saving.save)
+
+    @public
+    def save(self, path: Location) -> None:
+        """Write the fit to a JSON file that `cf.load` opens. It holds estimates, levels and knots, but no rows."""
+        writable(path)
+        self.remember_all()
+        saving.save(self, path)
 
     @public
     def with_data(self, data: Any) -> Self:
         """A loaded fit with its own rows attached again, so that tests, plots and `with_vcov` work."""
-        plain = PLAIN_ERRORS if self.errors.kind == "bootstrap" else {}
         with quietly():
-            again = self.run(self.specification.changed(**plain), data)
+            again = self.specification.changed(without=ERROR_OPTIONS if self.errors.kind == "bootstrap" else ()).fit(
+                data
+            )
         same = again.nobs == self.nobs and again.parameters.names == self.parameters.names
         if not (same and np.allclose(again.params, self.params, rtol=1e-8, atol=1e-4 * self.bse.fillna(0.0))):
             raise CornerfitError(
                 "These are not the rows that the fit was made from. To answer about other rows, pass them as data=."
             )
         return replace(self, estimation=again.estimation)
+
+    @checked
+    def probit_test(self, reps: int | None = None, seed: int = 0) -> TestResult:
+        """Probit against Tobit: whether one index decides both being off the limit and how far (Ruud 1984).
+
+        The result's `table` has the probit's γ beside the Tobit's β/σ.
+        """
+        raise CornerfitError(f"The probit test is for a Tobit, not for {self.title}. Use cf.lr_test or cf.vuong_test.")
+
+    @checked
+    def hausman_test(self, against: str | None = None) -> TestResult:
+        """Test whether the Tobit's slopes agree with those of `"scls"` or `"clad"`, as they should if its law is right.
+
+        By default SCLS, or CLAD where there are two limits. The result's `table` has both sets of slopes. The test
+        allows for the fit's clusters, strata and weights.
+        """
+        raise CornerfitError(
+            f"The Hausman test is for a cf.tobit fit, not for {self.title}. Call it on the Tobit, which then fits "
+            "cf.scls or cf.clad itself."
+        )
 
     @checked
     def exogeneity_test(self) -> TestResult:
@@ -245,25 +261,12 @@ class Fit(Estimates):
         return self.exogeneity_test()
 
     @public
-    def diagnose(self, alpha: float = 0.05) -> Diagnosis:
+    def diagnose(self, alpha: float = 0.05) -> Diagnosis[Fit]:
         """Test the model's assumptions together at level `alpha`, and say which call to try next."""
-        return diagnose(self, alpha)
-
-    # What the modules behind the calls above use, and a model family may override.
-
-    def rows_needed(self, option: str | None = None) -> Estimation:
-        if self.estimation is None:
-            remedy = f"Pass {option}, or attach" if option else "Attach"
-            raise CornerfitError(f"A loaded fit holds no rows of data. {remedy} its own rows with fit.with_data(data).")
-        self.estimation.sample.source.origin.require_unchanged()
-        return self.estimation
-
-    def remembered(self, name: str, compute: Callable[[Fit], T]) -> T:
-        """Something that depends on the rows but not on the covariance, computed once and saved with the fit."""
-        if name not in self.memory:
-            self.memory[name] = compute(self)
-        value: T = self.memory[name]
-        return value
+        raise CornerfitError(
+            f"{self.title} maximises no likelihood, so there is nothing to diagnose. Call diagnose() on a fit that "
+            "does, such as cf.tobit."
+        )
 
     def remember_all(self) -> None:
         """Work out now whatever a loaded fit will need from the rows."""
@@ -272,66 +275,12 @@ class Fit(Estimates):
             self.catalogue  # noqa: B018
             self.remembered("collinearity", estimable.collinearity)
             plausibility.remember(self)
-            self.remembered("fingerprints", nesting.fingerprints)
+            self.remembered("fingerprints", fingerprints)
 
-    @property
-    def catalogue(self) -> Catalogue:
-        return self.remembered(
-            "catalogue",
-            lambda fit: catalogue(fit.rows_needed().sample, list(fit.recipe.designs), fit.record.constructed),
-        )
-
-    @cached_property
-    def left_out_columns(self) -> dict[str, set[int]]:
-        """By design, the columns that have no coefficient."""
-        layout, listed = self.parameters.layout, set(self.parameters.listed.tolist())
-        lost = {
-            group.design: {i for i in range(group.size) if layout[group.name].start + i not in listed}
-            for group in layout
-            if group.design is not None and not group.hidden
-        }
-        return {design: columns for design, columns in lost.items() if columns}
-
-    @property
-    def default_target(self) -> Target:
-        return self.resolve(None)
-
-    def resolve(
-        self, name: str | None, quantile: float | None = None, levels: bool = False, check: bool = False
-    ) -> Target:
-        """With `check`, a mean that the sample contradicts is refused."""
-        own = targets.own(self.model, self.recipe, self.specification.options)
-        if name is None and (quantile is None or own == "latent"):
-            name = own
-        if name not in targets.TARGETS and name in self.recipe.variables():
-            raise CornerfitError(f"The first argument is the target. For that variable, write variables=[{name!r}].")
-        target = targets.resolve(self.model, self.recipe, name, quantile, levels)
-        if check:
-            plausibility.require_plausible(self, target)
-        return target
-
-    def predictor(self, target: Target) -> Predictor:
-        recipe = self.recipe.latent if target.about_latent else self.recipe
-        return Predictor(self.model, recipe, self.parameters.layout, self.parameters.values, self.separations, target)
-
-    def prepared(self, table: Table) -> Table:
-        """New data with whatever columns the estimator constructs."""
-        return table
-
-    def summary_notes(self) -> list[str]:
-        """Sentences for the summary that depend on the covariance."""
-        return []
-
-    def refit(self, estimator: str | None = None, formula: str | None = None, **options: Any) -> Fit:
-        """Another fit to the same rows, without its warnings. An option set to `...` goes back to its default."""
-        limits = self.recipe.limits
-        settled = {side: limits[side].option if side in limits else None for side in self.record.limit_options}
-        with quietly():
-            specification = self.specification.changed(estimator, formula, **{"start": ..., **settled, **options})
-            return self.run(specification, self.refit_table())
-
-    def refit_table(self) -> Table:
-        return self.rows_needed().sample.table
+    def refit(
+        self, estimator: str | None = None, formula: str | None = None, without: Iterable[str] = (), **options: Any
+    ) -> Fit:
+        return cast("Fit", super().refit(estimator, formula, without, **options))
 
 
 RESULTS["Fit"] = Fit

@@ -2,40 +2,21 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from cornerfit.answers.fingerprints import fingerprints
 from cornerfit.arguments import checked
-from cornerfit.data.tables.frame import Frame, Text
+from cornerfit.data.tables.frame import Frame
 from cornerfit.engine import rank
 from cornerfit.engine.blocks import INSIDE, Block
 from cornerfit.engine.dataset import Dataset
 from cornerfit.engine.passes import workers
-from cornerfit.engine.passes.groups import joint_key
 from cornerfit.errors import CornerfitError
 from cornerfit.estimation.likelihood import Likelihood
 from cornerfit.inference.hypotheses import TestResult, boundary_test
-
-if TYPE_CHECKING:
-    from cornerfit.results.fit import Fit
-
-
-def fingerprints(fit: Fit) -> dict[str, int]:
-    """A hash of each of the model's columns over the estimation rows, whatever their order and type."""
-    sample = fit.rows_needed().sample
-    names = [*fit.recipe.variables(responses=True), *filter(None, [fit.recipe.weights])]
-
-    def of_frame(frame: Frame) -> dict[str, int]:
-        hashes = {}
-        for name, column in frame.columns.items():
-            coarse = isinstance(column, np.ndarray) and column.dtype.kind == "f"
-            keys = Frame(frame.size, {name: np.asarray(column, np.float32)} if coarse else {name: column}).keys(name)
-            keys = keys[~frame.missing(name)] if isinstance(column, Text) or frame.unusual(name) else keys
-            hashes[name] = int(joint_key(keys, np.zeros(1, int)).sum())
-        return hashes
-
-    return {name: total % 2**64 for name, total in sample.frames(names).sum(of_frame).items() if name in names}
+from cornerfit.results.fit import Fit
 
 
 def _observations(fit: Fit) -> int:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,11 +15,9 @@ from cornerfit.display import table_formats
 from cornerfit.display.summary import section_title
 from cornerfit.display.table_formats import Entry, Grid
 from cornerfit.errors import CornerfitError, choose, listing, suggestion
+from cornerfit.results.fit import Fit
 from cornerfit.writing.console import printable
 from cornerfit.writing.output import Location, atomically, writable, write_text
-
-if TYPE_CHECKING:
-    from cornerfit.results.fit import Fit
 
 _STATISTICS = {
     "nobs": ("Observations", 0),

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -20,10 +19,8 @@ from cornerfit.estimation.likelihood import Likelihood
 from cornerfit.inference.hypotheses import TestResult, two_sided
 from cornerfit.inference.meat import meat, outer_product
 from cornerfit.numerics import Array
+from cornerfit.results.fit import Fit
 from cornerfit.results.nesting import nesting, require_fit, require_same_rows
-
-if TYPE_CHECKING:
-    from cornerfit.results.fit import Fit
 
 _NAME = "vuong_test"
 _INDISTINGUISHABLE = 1e-14  # the variance of the rows' differences

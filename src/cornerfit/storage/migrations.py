@@ -10,6 +10,39 @@ from cornerfit.storage.formula_migration import with_formulas_as_estimated
 
 Document = dict[str, Any]
 
+# The defaults under which fits of format 1 were made.
+_DEFAULTS_1: dict[str, Document] = {
+    "clad": {"left": "auto", "right": "auto", "quantile": 0.5},
+    "double_hurdle": {"select": None, "correlated": False, "left": "auto"},
+    "exponential": {"method": "poisson"},
+    "heckman": {"select": None, "method": "ml", "log": False},
+    "hurdle": {
+        "select": None,
+        "amount": "lognormal",
+        "link": "probit",
+        "scale": None,
+        "left": "auto",
+        "smearing": False,
+    },
+    "interval": {"scale": None, "dist": "normal", "df": None},
+    "ivtobit": {"left": "auto", "right": "auto", "method": "ml", "first": "auto", "asf": "normal"},
+    "ols": {},
+    "panel_tobit": {
+        "entity": None,
+        "time": None,
+        "model": "random",
+        "left": "auto",
+        "right": "auto",
+        "loss": "ls",
+        "means": False,
+        "nodes": None,
+    },
+    "probit": {"scale": None},
+    "scls": {"left": "auto", "right": "auto"},
+    "tobit": {"left": "auto", "right": "auto", "scale": None, "dist": "normal", "df": None},
+    "truncated": {"left": 0, "right": None, "scale": None},
+}
+
 
 def _tuple(*items: Any) -> Document:
     return {"$tuple": list(items)}
@@ -46,8 +79,20 @@ def _relate_amount(document: Document) -> None:
         relations["location"] = {"$array": ["f", [known + count, width], values + directions]}
 
 
+def _write_in_defaults(document: Document) -> None:
+    """Limits that were left to the data are written as they were settled, since the rule for them has changed."""
+    specification, limits = document["specification"]["$Specification"], document["recipe"]["$Recipe"]["values"]
+    defaults = dict(_DEFAULTS_1.get(specification["estimator"], {}))
+    if "left" in defaults:
+        defaults |= {"left": 0.0 if "left" in limits else None, "right": None}
+    specification["defaults"] = defaults
+
+
 def _from_format_1(document: Document) -> Document:
     memory = document["memory"]
+    if document["result"] == "Fit" and document["estimator"] != "ols":
+        document["result"] = "TobitFit" if document["estimator"] == "tobit" else "DiagnosableFit"
+    _write_in_defaults(document)
     if "catalogue" in memory:
         catalogue = memory["catalogue"]["$Catalogue"]
         for link in _entries(catalogue["links"]):

@@ -7,7 +7,7 @@ import json
 import math
 import os
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -25,15 +25,14 @@ from cornerfit.engine.layout import Group, Layout
 from cornerfit.errors import CornerfitError
 from cornerfit.estimation.model import MODELS
 from cornerfit.estimation.parameters import Parameters
-from cornerfit.estimation.record import Record, Specification
+from cornerfit.estimation.record import Record
+from cornerfit.estimation.specification import Specification
+from cornerfit.estimation.state import FittedState
 from cornerfit.inference.covariance import Covariance, Errors
 from cornerfit.inference.hypotheses import TestResult
 from cornerfit.storage import migrations, soundness
 from cornerfit.storage.soundness import require
-from cornerfit.writing.output import Location, writable, write_text
-
-if TYPE_CHECKING:
-    from cornerfit.results.fit import Fit
+from cornerfit.writing.output import Location, write_text
 
 FORMAT, VERSION = "cornerfit.fit", 2
 _PARTS: dict[str, Any] = {
@@ -121,12 +120,9 @@ def _array(kind: str, shape: list[int], flat: list[Any]) -> Any:
     return np.array(flat, {"f": float, "b": bool, "i": np.int64, "u": np.int64}[kind]).reshape(shape)
 
 
-def save(fit: Fit, path: Location) -> None:
-    """Write the fit to a JSON file that `cf.load` opens. It holds estimates, levels and knots, but no rows of data."""
-    writable(path)
-    fit.remember_all()
+def save(fit: FittedState, path: Location) -> None:
     parts = {name: getattr(fit, name) for name in _FIELDS}
-    parts["specification"] = fit.specification.changed(start=..., threads=..., progress=...)
+    parts["specification"] = fit.specification.changed(without=("start", "threads", "progress"))
     head = {"format": FORMAT, "version": VERSION, "written_by": __version__, "estimator": fit.specification.estimator}
     document = head | {"result": type(fit).__name__} | _packed(parts)
     document["checksum"] = soundness.checksum(document)
@@ -159,7 +155,7 @@ def read_document(path: os.PathLike[str]) -> dict[str, Any]:
     return document
 
 
-def parts_of(document: Mapping[str, Any], result: type[Fit]) -> dict[str, Any]:
+def parts_of(document: Mapping[str, Any], result: type[FittedState]) -> dict[str, Any]:
     """The fields of a `Fit`. The estimator's module must have been imported, so that its model is known."""
     sealed = "checksum" in document
     parts = {name: _unpacked(document[name], check_types=not sealed) for name in _FIELDS}

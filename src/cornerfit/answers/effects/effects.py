@@ -4,18 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, TypedDict
+from typing import Any, TypedDict
 
 import numpy as np
 import pandas as pd
 
 from cornerfit.answers import absorbed_errors, estimable, predictions
-from cornerfit.answers.answer import Answer, ErrorsNote, inference_table
+from cornerfit.answers.answer import Answer, ErrorsNote
 from cornerfit.answers.effects import quantities
 from cornerfit.answers.effects.averages import Averages, Averaging, grid
 from cornerfit.answers.effects.cells import Cells
 from cornerfit.answers.effects.effect_rows import EffectRows
 from cornerfit.answers.effects.quantities import Change, Quantities, constant
+from cornerfit.answers.plausibility import require_plausible
 from cornerfit.answers.rows import Rows
 from cornerfit.data.files.sources import open_table
 from cornerfit.data.formula.conditions import parse_condition, truth
@@ -28,12 +29,11 @@ from cornerfit.engine.absorb.levels import dense_part
 from cornerfit.engine.passes import workers
 from cornerfit.errors import CornerfitError, choose, count, listing, suggestion
 from cornerfit.estimation import targets
+from cornerfit.estimation.inference_table import inference_table
 from cornerfit.estimation.model import Target
 from cornerfit.estimation.standard_errors import column_names
+from cornerfit.estimation.state import FittedState
 from cornerfit.numerics import Array, Mask
-
-if TYPE_CHECKING:
-    from cornerfit.results.fit import Fit
 
 _KINDS = {"slope": "effects on", "elasticity": "elasticities of", "semielasticity": "semi-elasticities of"}
 
@@ -66,20 +66,22 @@ class Question:
     method: str = "normal"
 
 
-def question(fit: Fit, target: str | None, at: Any, by: Any, options: Averaged) -> tuple[Target, Question]:
+def question(fit: FittedState, target: str | None, at: Any, by: Any, options: Averaged) -> tuple[Target, Question]:
     others: dict[str, Any] = dict(options)
     if unknown := [name for name in others if name not in Averaged.__annotations__]:
         raise CornerfitError(
             f"There is no option {unknown[0]}= here. {suggestion(unknown[0], Averaged.__annotations__)}"
         )
-    resolved = fit.resolve(target, others.pop("quantile", None), others.pop("levels", False), others.pop("check", True))
+    resolved = fit.resolve(target, others.pop("quantile", None), others.pop("levels", False))
+    if others.pop("check", True):
+        require_plausible(fit, resolved)
     return resolved, Question(at, by, **others)
 
 
 class _Asked:
     """A question, checked and set against a fit."""
 
-    def __init__(self, fit: Fit, target: Target, question: Question) -> None:
+    def __init__(self, fit: FittedState, target: Target, question: Question) -> None:
         self.fit, self.question, self.predictor = fit, question, estimable.predictor(fit, target)
         self.by = column_names("by", question.by, 5)
         self.at: Mapping[str, Any] = question.at if isinstance(question.at, Mapping) else {}
@@ -124,7 +126,7 @@ class _Asked:
         table = open_table(
             data, list(dict.fromkeys([*request.variables(), *picking])), [*fit.recipe.labels, *keys.values()]
         )
-        return replace(settle(fit.prepared(table), request), recipe=fit.recipe)
+        return replace(settle(fit.with_constructed(table), request), recipe=fit.recipe)
 
     def _values_of(self, expression: Expression) -> Array:
         frames, names = self.sample.frames(expression.variables), expression.variables
@@ -264,7 +266,7 @@ class _Asked:
         return f"{words[0].upper()}{words[1:]}, at the mean" if self.at_mean else f"Average {words}"
 
 
-def effects(fit: Fit, target: Target, question: Question, variables: Any, kind: str) -> Answer:
+def effects(fit: FittedState, target: Target, question: Question, variables: Any, kind: str) -> Answer:
     choose("kind", kind, _KINDS)
     asked = _Asked(fit, target, question)
     rows = asked.effect_rows(variables, kind)
@@ -273,14 +275,14 @@ def effects(fit: Fit, target: Target, question: Question, variables: Any, kind: 
     )
 
 
-def means(fit: Fit, target: Target, question: Question) -> Answer:
+def means(fit: FittedState, target: Target, question: Question) -> Answer:
     asked = _Asked(fit, target, question)
     if not (asked.at or asked.at_mean):
         asked.notes.clear()
     return asked.answer(quantities.prediction(target, targets.short(target)), asked.title("prediction of"))
 
 
-def decompose(fit: Fit, target: Target, question: Question, variables: Any) -> Answer:
+def decompose(fit: FittedState, target: Target, question: Question, variables: Any) -> Answer:
     for name in ("probability", "conditional"):
         if fit.model.refusal(replace(target, name=name)):
             raise CornerfitError(

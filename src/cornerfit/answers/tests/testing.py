@@ -4,39 +4,34 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
-from cornerfit.answers.answer import Answer, inference_table
+from cornerfit.answers.answer import Answer
 from cornerfit.answers.tests import lagrange
 from cornerfit.answers.tests.lagrange import Keys, Statistic
+from cornerfit.answers.tests.simulated import simulated_statistics
 from cornerfit.arguments import checked
 from cornerfit.data.formula.parsing import parse_terms
-from cornerfit.engine.blocks import LEFT, RIGHT
 from cornerfit.engine.dataset import Dataset
 from cornerfit.engine.estimate import Estimate
 from cornerfit.errors import CornerfitError, choose, listing
+from cornerfit.estimation.inference_table import inference_table
 from cornerfit.estimation.likelihood import Likelihood
 from cornerfit.estimation.location_scale import NormalTailsError
-from cornerfit.estimation.standard_errors import whole_number
+from cornerfit.estimation.standard_errors import ERROR_OPTIONS, whole_number
+from cornerfit.estimation.state import FittedState
 from cornerfit.estimation.targets import require_limits
-from cornerfit.families.censored.models.tobit import Tobit
-from cornerfit.families.censored.probit_contrast import probit_contrast
 from cornerfit.inference import hypotheses
-from cornerfit.inference.bootstrap import simulated_statistics
 from cornerfit.inference.covariance import MODEL_BASED
 from cornerfit.inference.hypotheses import TestResult
 from cornerfit.inference.restrictions import Reader
 
-if TYPE_CHECKING:
-    from cornerfit.results.fit import Fit
-
 Terms = str | Sequence[str]
 
 
-def wald_test(fit: Fit, restrictions: Terms) -> TestResult:
+def wald_test(fit: FittedState, restrictions: Terms) -> TestResult:
     """Test linear or nonlinear restrictions with the fit's covariance, as in "educ = 0, age = 2*exper".
 
     A bare name is tested against 0, and `a = b = 0` is two restrictions. Stata: `test` and `testnl`.
@@ -46,7 +41,7 @@ def wald_test(fit: Fit, restrictions: Terms) -> TestResult:
     return hypotheses.wald("Wald test", ", ".join(labels), values, moved, fit.covariance.signs, fit.df_resid)
 
 
-def combine(fit: Fit, expressions: Terms, alpha: float = 0.05) -> Answer:
+def combine(fit: FittedState, expressions: Terms, alpha: float = 0.05) -> Answer:
     """Functions of the parameters with delta-method errors, as in "-exper / (2 * I(exper**2))". Stata: `nlcom`."""
     labels, values, gradients = Reader(fit.parameters.names, fit.params.to_numpy()).combinations(expressions)
     se = fit.covariance.errors(fit.parameters.jacobian(gradients))
@@ -54,13 +49,13 @@ def combine(fit: Fit, expressions: Terms, alpha: float = 0.05) -> Answer:
     return Answer.of(table, "Combinations of parameters", [f"Delta-method errors ({fit.vcov_description})."])
 
 
-def design_keys(fit: Fit) -> Keys:
+def design_keys(fit: FittedState) -> Keys:
     """The fit's clusters and strata; None if its rows are independent and equally weighted."""
     errors = fit.errors
     return frozenset(errors.keys) if errors.keys or "weights" in fit.specification.options else None
 
 
-def likelihood_of(fit: Fit, test: str) -> Likelihood:
+def likelihood_of(fit: FittedState, test: str) -> Likelihood:
     if not isinstance(fit.model, Likelihood):
         raise CornerfitError(
             f"The {test} needs a likelihood, which {fit.title} does not maximise. Add the terms and use wald_test."
@@ -72,7 +67,7 @@ def likelihood_of(fit: Fit, test: str) -> Likelihood:
     return fit.model
 
 
-def _with_terms(fit: Fit, terms: Terms | None, equation: str, option: str) -> tuple[Dataset, str]:
+def _with_terms(fit: FittedState, terms: Terms | None, equation: str, option: str) -> tuple[Dataset, str]:
     """The fit's data with what some terms, or else its regressors, add to an equation."""
     estimation, role = fit.rows_needed(), "extra"
     sample = estimation.sample
@@ -90,7 +85,7 @@ def _with_terms(fit: Fit, terms: Terms | None, equation: str, option: str) -> tu
 
 
 def run_test(
-    fit: Fit,
+    fit: FittedState,
     name: str,
     null: str,
     data: Dataset,
@@ -130,14 +125,14 @@ def _form(method: str, keys: Keys) -> str:
     return f"{'cluster-' if 'cluster' in keys else ''}robust {'Wald' if method == 'lr' else 'LM'}"
 
 
-def _added_regressors(fit: Fit, model: Likelihood, data: Dataset, estimate: Estimate, index: str) -> Statistic:
+def _added_regressors(fit: FittedState, model: Likelihood, data: Dataset, estimate: Estimate, index: str) -> Statistic:
     """A fit with robust errors doubts its own density, so the test takes nothing from that."""
     keys = None if fit.errors.kind in MODEL_BASED else frozenset(fit.errors.keys)
     return lagrange.lagrange(lagrange.extended(model, data, estimate, index, keys is not None), data, keys)
 
 
 def score_test(
-    fit: Fit, terms: Terms, equation: str = "location", reps: int | None = None, seed: int = 0
+    fit: FittedState, terms: Terms, equation: str = "location", reps: int | None = None, seed: int = 0
 ) -> TestResult:
     """The LM test for adding regressors, as in "huswage + city", to the outcome equation or another.
 
@@ -152,7 +147,7 @@ def score_test(
     )
 
 
-def reset_test(fit: Fit, reps: int | None = None, seed: int = 0) -> TestResult:
+def reset_test(fit: FittedState, reps: int | None = None, seed: int = 0) -> TestResult:
     """RESET: the score test for adding the square and cube of the fitted index."""
     model = likelihood_of(fit, "RESET test")
 
@@ -166,7 +161,7 @@ def reset_test(fit: Fit, reps: int | None = None, seed: int = 0) -> TestResult:
 
 @checked
 def heteroskedasticity_test(
-    fit: Fit, variables: Terms | None = None, method: str = "lm", reps: int | None = None, seed: int = 0
+    fit: FittedState, variables: Terms | None = None, method: str = "lm", reps: int | None = None, seed: int = 0
 ) -> TestResult:
     """Test whether log σ moves with some variables, by default the regressors.
 
@@ -189,7 +184,7 @@ def heteroskedasticity_test(
 
 
 @checked
-def normality_test(fit: Fit, method: str = "lm", reps: int | None = None, seed: int = 0) -> TestResult:
+def normality_test(fit: FittedState, method: str = "lm", reps: int | None = None, seed: int = 0) -> TestResult:
     """Test the errors' skewness and kurtosis (Bera, Jarque and Lee 1984).
 
     `method` is "lm" (expected information), "opg" (gretl's test, which rejects too often) or "lr" (against t errors).
@@ -207,46 +202,13 @@ def normality_test(fit: Fit, method: str = "lm", reps: int | None = None, seed: 
     return run_test(fit, f"Normality ({_form(method, keys)})", "the errors are normal", data, compute, reps, seed)
 
 
-def _against_t(fit: Fit, reps: int | None) -> TestResult:
+def _against_t(fit: FittedState, reps: int | None) -> TestResult:
     if getattr(fit.model, "dist", None) != "normal" or design_keys(fit) is not None or reps is not None:
         raise CornerfitError(
             "method='lr' needs a Tobit with normal errors, without clusters, weights or reps=. Use method='lm'."
         )
     try:
-        gain = fit.refit(dist="t", vcov=..., reps=..., seed=...).llf - fit.llf
+        gain = fit.refit(dist="t", without=ERROR_OPTIONS).llf - fit.llf
     except NormalTailsError:
         gain = 0.0
     return hypotheses.boundary_test("Normality (LR against t)", "the errors are normal", 2 * gain, 1)
-
-
-@checked
-def probit_test(fit: Fit, reps: int | None = None, seed: int = 0) -> TestResult:
-    """Probit against Tobit: whether one index decides both being off the limit and how far (Ruud 1984).
-
-    The result's `table` has the probit's γ beside the Tobit's β/σ.
-    """
-    model, keys = likelihood_of(fit, "probit test"), design_keys(fit)
-    if type(model) is not Tobit or model.dist != "normal" or "scale" in fit.recipe.designs:
-        raise CornerfitError(
-            "The probit test is for a Tobit with normal errors of constant scale. Use cf.lr_test or cf.vuong_test."
-        )
-    require_limits(fit.recipe, "The probit test")
-    estimation = fit.rows_needed()
-    data = estimation.dataset(model).kept()
-    if not data.count([LEFT, RIGHT]):
-        raise CornerfitError("No row is censored, so there is no probit to compare with.")
-    side = "left" if data.count([LEFT]) >= data.count([RIGHT]) else "right"
-    found = probit_contrast(model, data, estimation.estimate, side, keys)
-
-    def compute(rows: Dataset, estimate: Estimate) -> Statistic:
-        return found[:2] if rows is data else probit_contrast(model, rows, estimate, side, keys)[:2]
-
-    basis = estimation.bases["location"]
-    sides = {"probit": found.probit, "tobit / sigma": found.tobit}
-    names = [name for name, group in zip(fit.parameters.names, fit.parameters.groups, strict=True) if group.design]
-    table = pd.DataFrame({label: (basis.jacobian() @ values)[basis.kept] for label, values in sides.items()}, names)
-    result = run_test(
-        fit, "Probit against Tobit", "one index decides both the side and the amount", data, compute, reps, seed
-    )
-    note = "The probit has no maximum, so its column is one scoring step from the Tobit's. " if found.one_step else ""
-    return replace(result, table=table, note=(note + result.note).strip())

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from cornerfit.data.formula import notation, terms
 from cornerfit.data.formula.expression import Expression
 from cornerfit.data.formula.syntax import Apply, Constant, Variable
+from cornerfit.data.outcome.logged import Logged
 from cornerfit.errors import CornerfitError
-from cornerfit.estimation.model import Logged
 
 Term = terms.Term
 _LOG_UNITS = {"log": 1.0, "ln": 1.0, "log1p": 1.0, "log2": math.log(2), "log10": math.log(10)}

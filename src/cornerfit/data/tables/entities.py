@@ -16,7 +16,7 @@ import pandas as pd
 
 from cornerfit.data.tables.frame import Frame, Text
 from cornerfit.data.tables.large import LABEL, ROW, DaskTable
-from cornerfit.data.tables.table import FRAME_ROWS, MemoryTable, Table, from_pandas
+from cornerfit.data.tables.table import FRAME_ROWS, Grouping, MemoryTable, Table, from_pandas
 from cornerfit.engine.passes.groups import joint_key
 from cornerfit.engine.passes.parts import LocalParts, Parts
 from cornerfit.numerics import Integers
@@ -57,8 +57,8 @@ class _ByEntity(Table):
     def has(self, name: str) -> bool:
         return self.source.has(name)
 
-    def by_entity(self, entity: str) -> Table:
-        return self if entity == self.entity else self.source.by_entity(entity)
+    def by_entity(self, entity: str, group: Grouping) -> Table:
+        return self if entity == self.entity else self.source.by_entity(entity, group)
 
 
 class _Sorted(_ByEntity):
@@ -127,7 +127,7 @@ class _Regrouped(_ByEntity):
         return values.set_axis(pd.MultiIndex.from_tuples(labels) if len(names) > 1 else labels).rename_axis(names)
 
     def in_memory(self, names: Sequence[str], reason: str) -> Table:
-        return self.source.in_memory(names, reason).by_entity(self.entity)
+        return self.source.in_memory(names, reason).by_entity(self.entity, grouped)
 
 
 def _in_order(bucket: pd.DataFrame, entity: str) -> tuple[Integers, Integers]:

@@ -18,6 +18,7 @@ from cornerfit.data.tables.frame import EXACT_INTEGERS, Column, Frame, from_arro
 from cornerfit.engine.passes.parts import LocalParts, Parts
 from cornerfit.errors import CornerfitError, suggestion
 
+Grouping = Callable[["Table", str], "Table"]
 FRAME_ROWS = 65_536
 COPIED_CELLS = 1_000_000
 UNNAMED_INDEXES = ("__index_level_", "__null_dask_index__")  # as Arrow and Dask store them
@@ -71,11 +72,9 @@ class Table(ABC):
         """The same rows, held in this process; refused without reading them if they are too many."""
         return self
 
-    def by_entity(self, entity: str) -> Table:
-        """The same rows, with those of each entity next to each other and in one frame."""
-        from cornerfit.data.tables.entities import grouped
-
-        return grouped(self, entity)
+    def by_entity(self, entity: str, group: Grouping) -> Table:
+        """The same rows, with those of each entity next to each other and in one frame. `group` arranges them."""
+        return group(self, entity)
 
     def require(self, names: Iterable[str], purpose: str = "") -> None:
         for name in names:
@@ -168,8 +167,8 @@ class View(Table):
             self if self.resident else View(self.source.in_memory(names, reason), self._change, self._reads, self._adds)
         )
 
-    def by_entity(self, entity: str) -> Table:
-        return View(self.source.by_entity(entity), self._change, self._reads, self._adds)
+    def by_entity(self, entity: str, group: Grouping) -> Table:
+        return View(self.source.by_entity(entity, group), self._change, self._reads, self._adds)
 
     def label(self, name: str) -> str | None:
         return self.source.label(name)

@@ -9,9 +9,12 @@ from typing import Any, Unpack
 
 from cornerfit.arguments import checked
 from cornerfit.data.outcome.limits import require_binary
+from cornerfit.estimation.inputs import reading
 from cornerfit.estimation.options import Options
-from cornerfit.estimation.steps import estimating
+from cornerfit.estimation.specification import specify
+from cornerfit.estimation.steps import estimate, infer, prepare
 from cornerfit.families.binary.model import Binary
+from cornerfit.results.diagnose import DiagnosableFit
 from cornerfit.results.fit import Fit
 
 
@@ -34,8 +37,10 @@ def probit(formula: str, data: Any, *, scale: str | None = None, **options: Unpa
     >>> fit.censoring
     {'zeros': 325, 'ones': 428}
     """
-    with estimating("probit", locals()) as call:
+    specification = specify(probit, formula, options, scale=scale)
+    with reading(specification, data) as inputs:
         model = Binary()
-        sample = call.sample(model, equations=call.equations(scale=scale))
+        sample = inputs.sample(model, equations=inputs.equations(scale=scale))
         require_binary(sample, "y")
-        return call.fit(model, sample.without_intercept("scale"))
+        sample = sample.without_intercept("scale")
+        return infer(estimate(prepare(specification, model, sample)), DiagnosableFit)

@@ -3,38 +3,24 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import cast
 
 import pandas as pd
 
-from cornerfit.answers.tests.diagnosis import PLAIN_ERRORS
 from cornerfit.answers.tests.testing import likelihood_of
 from cornerfit.errors import CornerfitError, choose
+from cornerfit.estimation.standard_errors import ERROR_OPTIONS
 from cornerfit.estimation.targets import require_limits
+from cornerfit.families.censored.hurdles import TOBIT_ONLY
 from cornerfit.families.censored.models.tobit import Tobit
-from cornerfit.families.censored.powell_contrast import powell_step
+from cornerfit.families.censored.powell_contrast import FreeOfLaw, powell_step
 from cornerfit.inference import hypotheses
 from cornerfit.inference.hypotheses import TestResult
-
-if TYPE_CHECKING:
-    from cornerfit.results.fit import Fit
-
-_TOBIT_ONLY: dict[str, Any] = dict.fromkeys(("scale", "dist", "df", "target", "maxiter"), ...)
+from cornerfit.results.fit import Fit
 
 
 def hausman_test(fit: Fit, against: str | None = None) -> TestResult:
-    """Test whether the Tobit's slopes agree with those of `"scls"` or `"clad"`, as they should if its law is right.
-
-    By default SCLS, or CLAD where there are two limits. The result's `table` has both sets of slopes. The test
-    allows for the fit's clusters, strata and weights.
-    """
-    model = fit.model
-    if type(model) is not Tobit or fit.specification.estimator != "tobit":
-        raise CornerfitError(
-            f"The Hausman test is for a cf.tobit fit, not for {fit.title}. Call it on the Tobit, which then fits "
-            "cf.scls or cf.clad itself."
-        )
-    likelihood_of(fit, "Hausman test")
+    model = cast("Tobit", likelihood_of(fit, "Hausman test"))
     require_limits(fit.recipe, "The Hausman test")
     two_limits = {"left", "right"} <= set(fit.recipe.values)
     if against is None:
@@ -52,11 +38,13 @@ def hausman_test(fit: Fit, against: str | None = None) -> TestResult:
     if fit.censoring["uncensored"] == fit.nobs:
         raise CornerfitError("No row is censored, so the slopes are those of least squares and need no error law.")
     try:
-        other = fit.refit(against, None, **PLAIN_ERRORS | _TOBIT_ONLY)
+        other = fit.refit(against, None, (*TOBIT_ONLY, *ERROR_OPTIONS, "target", "maxiter"))
     except CornerfitError as error:
         raise CornerfitError(f"There is no {label} fit to compare with. {error}") from None
     data, rows = estimation.dataset(model).kept(), list(slopes.values())
-    step, covariance = powell_step(model, data, estimation.estimate, against, frozenset(fit.errors.keys))
+    step, covariance = powell_step(
+        model, data, estimation.estimate, cast("FreeOfLaw", other.model), frozenset(fit.errors.keys)
+    )
     if covariance.clusters and min(covariance.clusters) <= 2 * len(rows):
         raise CornerfitError(
             f"{min(covariance.clusters)} clusters are too few to compare {len(rows)} slopes. Set the fit beside "

@@ -3,30 +3,27 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import optimize, special
 
-from cornerfit.answers.tests.diagnosis import available, try_refit
-from cornerfit.families.censored.models.tobit import Tobit
-from cornerfit.families.two_part.models.hurdle import AMOUNTS
+from cornerfit.answers.tests.diagnosis import available
 from cornerfit.inference.hypotheses import TestResult, quadratic_form
+from cornerfit.results.advice import try_refit
+from cornerfit.results.fit import Fit
 
-if TYPE_CHECKING:
-    from cornerfit.results.fit import Fit
-
+_AMOUNTS = ("lognormal", "truncnormal", "gamma")
 _LEVEL = 0.01  # stricter than alpha, as a second look at the same data
-_TOBIT_ONLY = dict.fromkeys(("dist", "df", "scale"), ...)
+TOBIT_ONLY = ("dist", "df", "scale")
 
 
 def hurdles(fit: Fit) -> Iterator[Fit]:
     """For a Tobit whose lower limit is a corner. Where a limit only hides y, there is no choice to take part."""
     options = fit.specification.options
-    if type(fit.model) is not Tobit or "left" not in fit.recipe.values or fit.default_target.about_latent:
+    if "left" not in fit.recipe.values or fit.default_target.about_latent:
         return
-    for amount in ("truncnormal",) if "offset" in options else AMOUNTS:  # an offset to a level is none to a log
-        if other := try_refit(fit, "hurdle", None, amount=amount, **_TOBIT_ONLY):
+    for amount in ("truncnormal",) if "offset" in options else _AMOUNTS:  # an offset to a level is none to a log
+        if other := try_refit(fit, "hurdle", None, TOBIT_ONLY, amount=amount):
             yield other
 
 

@@ -13,10 +13,13 @@ from cornerfit.arguments import checked
 from cornerfit.data.sample.request import Rule
 from cornerfit.data.tables.frame import Frame
 from cornerfit.errors import CornerfitError
+from cornerfit.estimation.inputs import reading
 from cornerfit.estimation.options import Options
-from cornerfit.estimation.steps import estimating
+from cornerfit.estimation.specification import specify
+from cornerfit.estimation.steps import estimate, infer, prepare
 from cornerfit.families.censored.models.interval import Interval
 from cornerfit.numerics import Mask
+from cornerfit.results.diagnose import DiagnosableFit
 from cornerfit.results.fit import Fit
 
 
@@ -51,8 +54,9 @@ def interval(
     >>> cf.interval("low + high ~ educ + huseduc", mroz).censoring["bracketed"]
     753
     """
-    with estimating("interval", locals()) as call:
-        model, bounds = Interval(dist, df), call.formula.outcomes
+    specification = specify(interval, formula, options, scale=scale, dist=dist, df=df)
+    with reading(specification, data) as inputs:
+        model, bounds = Interval(dist, df), inputs.formula.outcomes
         if len(bounds) != 2:
             raise CornerfitError("cf.interval needs two bounds left of ~, the lower first: 'low + high ~ x'.")
 
@@ -66,4 +70,5 @@ def interval(
         rule = Rule("both bounds are missing or open", (*bounds[0].variables, *bounds[1].variables), unbounded)
         responses = dict(zip(("low", "high"), bounds, strict=True))
         parts = {"responses": responses, "open_ended": tuple(responses), "exclusions": (rule,)}
-        return call.fit(model, call.sample(model, equations=call.equations(scale=scale), **parts))
+        sample = inputs.sample(model, equations=inputs.equations(scale=scale), **parts)
+        return infer(estimate(prepare(specification, model, sample)), DiagnosableFit)

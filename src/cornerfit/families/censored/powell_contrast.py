@@ -7,6 +7,8 @@ and it needs no kernel, since the Tobit's law gives the density.
 
 from __future__ import annotations
 
+from typing import Protocol
+
 import numpy as np
 
 from cornerfit.engine import blocks, newton
@@ -16,30 +18,27 @@ from cornerfit.engine.estimate import Estimate, Scores
 from cornerfit.engine.indices import Indices
 from cornerfit.errors import CornerfitError
 from cornerfit.families.censored.models.tobit import Tobit
-from cornerfit.families.quantile.models.canonical import outcomes
-from cornerfit.families.quantile.models.scls import trimmed
 from cornerfit.inference.covariance import Covariance
 from cornerfit.inference.meat import meat
-from cornerfit.numerics import Array
-from cornerfit.numerics.jet import Jet
+from cornerfit.numerics import Array, Value
+from cornerfit.numerics.laws import Law
+
+
+class FreeOfLaw(Protocol):
+    def moment(self, block: Block, index: Array, law: Law, scale: Value) -> tuple[Array, Array]:
+        """Each row's residual in Powell's sense, and how fast its expectation falls as the index rises."""
 
 
 def powell_step(
-    model: Tobit, data: Dataset, estimate: Estimate, against: str, keys: frozenset[str]
+    model: Tobit, data: Dataset, estimate: Estimate, against: FreeOfLaw, keys: frozenset[str]
 ) -> tuple[Array, Covariance]:
     """The step in the coefficients as the user wrote them, and its covariance if the Tobit is right."""
 
     def moment(block: Block) -> tuple[Array, Array]:
-        """Each row's residual in Powell's sense, and how fast its expectation falls as the index rises."""
         index = Indices(estimate.layout, estimate.params, block)
         law, scale = model.law(index), np.exp(index["scale"].value)
         location = np.dot(estimate["location"], block.designs["location"])
-        if against == "scls":
-            _, room, clipped = trimmed(block, location)
-            return clipped, 2 * law.cdf(Jet.of(np.minimum(room / scale, 1e10))).value - 1
-        y, left, right = outcomes(block)
-        inside = (location > left) & (location < right)
-        return inside * np.sign(y - location) / 2, inside * np.exp(law.log_pdf(Jet.of(0.0)).value) / scale
+        return against.moment(block, location, law, scale)
 
     def totals(block: Block) -> tuple[Array, Array]:
         design, (residual, slope) = block.designs["location"], moment(block)

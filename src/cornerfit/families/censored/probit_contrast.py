@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from dataclasses import replace
+from typing import NamedTuple, cast
 
 import numpy as np
+import pandas as pd
 
-from cornerfit.answers.tests.lagrange import Keys, design_adjusted
+from cornerfit.answers.tests.lagrange import Keys, Statistic, design_adjusted
+from cornerfit.answers.tests.testing import design_keys, likelihood_of, run_test
 from cornerfit.engine import indices, newton
 from cornerfit.engine.blocks import LEFT, RIGHT, Block
 from cornerfit.engine.dataset import Dataset
@@ -14,10 +17,13 @@ from cornerfit.engine.estimate import Estimate, Scores
 from cornerfit.engine.indices import Indices
 from cornerfit.engine.layout import Layout
 from cornerfit.engine.newton import NoMaximumError
+from cornerfit.errors import CornerfitError
 from cornerfit.estimation.location_scale import least_squares
+from cornerfit.estimation.state import FittedState
+from cornerfit.estimation.targets import require_limits
 from cornerfit.families.binary.model import Binary
 from cornerfit.families.censored.models.tobit import Tobit
-from cornerfit.inference.hypotheses import quadratic_form
+from cornerfit.inference.hypotheses import TestResult, quadratic_form
 from cornerfit.numerics import Array
 
 _SPANNED = 1e-9  # the share of the limit that the regressors may leave unexplained, from rounding alone
@@ -75,3 +81,31 @@ def probit_contrast(model: Tobit, data: Dataset, estimate: Estimate, side: str, 
 
         variance = design_adjusted(variance, data, influence, keys)
     return Contrast(*quadratic_form(free - implied, variance), free[:width], implied[:width], one_step)
+
+
+def probit_test(fit: FittedState, reps: int | None = None, seed: int = 0) -> TestResult:
+    model, keys = cast("Tobit", likelihood_of(fit, "probit test")), design_keys(fit)
+    if model.dist != "normal" or "scale" in fit.recipe.designs:
+        raise CornerfitError(
+            "The probit test is for a Tobit with normal errors of constant scale. Use cf.lr_test or cf.vuong_test."
+        )
+    require_limits(fit.recipe, "The probit test")
+    estimation = fit.rows_needed()
+    data = estimation.dataset(model).kept()
+    if not data.count([LEFT, RIGHT]):
+        raise CornerfitError("No row is censored, so there is no probit to compare with.")
+    side = "left" if data.count([LEFT]) >= data.count([RIGHT]) else "right"
+    found = probit_contrast(model, data, estimation.estimate, side, keys)
+
+    def compute(rows: Dataset, estimate: Estimate) -> Statistic:
+        return found[:2] if rows is data else probit_contrast(model, rows, estimate, side, keys)[:2]
+
+    basis = estimation.bases["location"]
+    sides = {"probit": found.probit, "tobit / sigma": found.tobit}
+    names = [name for name, group in zip(fit.parameters.names, fit.parameters.groups, strict=True) if group.design]
+    table = pd.DataFrame({label: (basis.jacobian() @ values)[basis.kept] for label, values in sides.items()}, names)
+    result = run_test(
+        fit, "Probit against Tobit", "one index decides both the side and the amount", data, compute, reps, seed
+    )
+    note = "The probit has no maximum, so its column is one scoring step from the Tobit's. " if found.one_step else ""
+    return replace(result, table=table, note=(note + result.note).strip())

@@ -8,10 +8,12 @@ from __future__ import annotations
 from typing import Any, Unpack
 
 from cornerfit.arguments import checked
+from cornerfit.estimation.inputs import reading
 from cornerfit.estimation.options import Options
-from cornerfit.estimation.steps import estimating
+from cornerfit.estimation.specification import specify
+from cornerfit.estimation.steps import estimate, infer, prepare
+from cornerfit.families.censored.fit import TobitFit
 from cornerfit.families.censored.models.tobit import Tobit
-from cornerfit.results.fit import Fit
 
 
 @checked
@@ -25,7 +27,7 @@ def tobit(
     dist: str = "normal",
     df: float | None = None,
     **options: Unpack[Options],
-) -> Fit:
+) -> TobitFit:
     """Fit the Type I Tobit, y = clip(x'β + σ·ε, left, right), by maximum likelihood.
 
     Tobin (1958); Wooldridge (2010, ch. 17). Stata: `tobit y x, ll(0)`, which reports σ² where this reports σ.
@@ -56,6 +58,8 @@ def tobit(
     >>> fit.censoring
     {'left': 325, 'uncensored': 428, 'right': 0}
     """
-    with estimating("tobit", locals()) as call:
+    specification = specify(tobit, formula, options, left=left, right=right, scale=scale, dist=dist, df=df)
+    with reading(specification, data) as inputs:
         model = Tobit(dist, df)
-        return call.fit(model, call.censored_sample(model, equations=call.equations(scale=scale)))
+        sample = inputs.censored_sample(model, equations=inputs.equations(scale=scale))
+        return infer(estimate(prepare(specification, model, sample)), TobitFit)

@@ -5,6 +5,7 @@ cornerfit truncated mroz "hours ~ educ + exper + age + kidslt6" --effects
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any, Unpack
 
 from cornerfit.arguments import checked
@@ -15,10 +16,13 @@ from cornerfit.data.sample.recipe import Recipe
 from cornerfit.data.sample.request import Rule
 from cornerfit.data.tables.frame import Frame
 from cornerfit.errors import CornerfitError, listing
+from cornerfit.estimation.inputs import reading
 from cornerfit.estimation.options import Options
-from cornerfit.estimation.steps import estimating
+from cornerfit.estimation.specification import specify
+from cornerfit.estimation.steps import estimate, infer, prepare
 from cornerfit.families.censored.models.truncated import Truncated
 from cornerfit.numerics import Mask
+from cornerfit.results.diagnose import DiagnosableFit
 from cornerfit.results.fit import Fit
 
 
@@ -52,18 +56,22 @@ def truncated(
     >>> cf.truncated("hours ~ educ + exper + age + kidslt6", cf.datasets.mroz()).nobs
     428
     """
-    with estimating("truncated", locals()) as call:
-        if "left" in call.stated.automatic or not call.stated.limits:
+    specification = specify(truncated, formula, options, left=left, right=right, scale=scale)
+    with reading(specification, data) as inputs:
+        if "left" in inputs.stated.automatic or not inputs.stated.limits:
             raise CornerfitError(
                 "A truncated sample does not show its limits. Pass left= or right= as a number or a column, or use "
                 "cf.ols if there is none."
             )
-        model, outcome = Truncated(), call.formula.outcome
+        model, outcome = Truncated(), inputs.formula.outcome
         # The limits are settled on all rows, and the design on those between them.
-        everyone = limits.settle_limits(call.sample(model, equations={"location": ((),)}), call.stated, truncates=True)
-        settled, call.data = limits.for_every_row(everyone, "cf.truncated").recipe, everyone.source
-        sample = call.sample(model, equations=call.equations(scale=scale), exclusions=(_outside(outcome, settled),))
-        return call.fit(model, sample.with_limits(settled.limits))
+        everyone = limits.settle_limits(
+            inputs.sample(model, equations={"location": ((),)}), inputs.stated, truncates=True
+        )
+        settled, inputs = limits.for_every_row(everyone, "cf.truncated").recipe, replace(inputs, data=everyone.source)
+        sample = inputs.sample(model, equations=inputs.equations(scale=scale), exclusions=(_outside(outcome, settled),))
+        sample = sample.with_limits(settled.limits)
+        return infer(estimate(prepare(specification, model, sample)), DiagnosableFit)
 
 
 def _outside(outcome: Expression, recipe: Recipe) -> Rule:

@@ -5,32 +5,31 @@ from __future__ import annotations
 import contextlib
 import functools
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
-from cornerfit.answers.tests.diagnosis import Diagnosis, available, conclude, tabulate, try_refit
+from cornerfit.answers.tests.diagnosis import Diagnosis, available, tabulate
 from cornerfit.errors import CornerfitError, listing
 from cornerfit.families.instrumented.models.base import LinearFirstStage
+from cornerfit.families.instrumented.testing import InstrumentTests
 from cornerfit.inference.hypotheses import TestResult
+from cornerfit.results.advice import conclude, try_refit
 from cornerfit.results.diagnose import FORM, HETEROSKEDASTICITY, NORMALITY
-
-if TYPE_CHECKING:
-    from cornerfit.families.instrumented.fit import InstrumentedFit
+from cornerfit.results.fit import Fit
 
 EXOGENEITY, OVERIDENTIFICATION, FIRST_NORMALITY = "Exogeneity", "Overidentification", "Normality, first stage of"
 _FAULTS = {HETEROSKEDASTICITY: "heteroskedastic", NORMALITY: "non-normal", FORM: "functional form"}
 
 
-def _first_stage_normality(fit: InstrumentedFit, name: str) -> TestResult:
+def _first_stage_normality(fit: InstrumentTests, name: str) -> TestResult:
     """A Tobit without limits is the normal linear model."""
     designs = fit.recipe.designs
     outcome = designs["endogenous"].typed_terms[fit.model.endogenous.index(name)]
     formula = f"{outcome} ~ {'0 + ' * (() not in designs['first'].terms)}{designs['first'].text}"
     return fit.plain_tobit(
-        formula, left=None, right=None, left_censored=..., right_censored=..., offset=..., target=...
+        formula, ("left_censored", "right_censored", "offset", "target"), left=None, right=None
     ).normality_test()
 
 
-def _tests(fit: InstrumentedFit) -> dict[str, TestResult]:
+def _tests(fit: InstrumentTests) -> dict[str, TestResult]:
     given, designs = functools.cache(fit.conditional_fit), fit.recipe.designs
     tests: dict[str, Callable[[], TestResult]] = {
         EXOGENEITY: fit.exogeneity_test,
@@ -46,7 +45,7 @@ def _tests(fit: InstrumentedFit) -> dict[str, TestResult]:
     return available(tests)
 
 
-def diagnose(fit: InstrumentedFit, alpha: float) -> Diagnosis:
+def diagnose(fit: InstrumentTests, alpha: float) -> Diagnosis[Fit]:
     fit.rows_needed()
     tests = tabulate(_tests(fit), alpha)
     rejected = tests[tests["rejected"]].sort_values("pvalue", kind="stable").index

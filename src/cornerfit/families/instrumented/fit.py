@@ -1,245 +1,25 @@
-"""The result of `ivtobit`: a fit that also answers about its instruments."""
+"""The result of `cf.ivtobit`."""
 
 from __future__ import annotations
 
 import contextlib
-import numbers
-from collections.abc import Callable
-from dataclasses import replace
-from typing import Any, Self
 
-import numpy as np
-import pandas as pd
-from scipy import special
-
-from cornerfit.answers.answer import Answer
-from cornerfit.answers.rows import Predictor
-from cornerfit.answers.tests.diagnosis import PLAIN_ERRORS, Diagnosis
-from cornerfit.answers.tests.lagrange import Keys
-from cornerfit.answers.tests.testing import Terms
-from cornerfit.arguments import checked
-from cornerfit.data.formula.parsing import parse_terms, variables_of
-from cornerfit.engine import layout as groups
-from cornerfit.engine.dataset import Dataset
-from cornerfit.engine.layout import Layout
-from cornerfit.errors import CornerfitError, listing, warn
+from cornerfit.answers.tests.diagnosis import Diagnosis
+from cornerfit.errors import CornerfitError
 from cornerfit.estimation.estimates import public
-from cornerfit.estimation.model import Target
-from cornerfit.families.instrumented import anderson_rubin, diagnose, instruments
-from cornerfit.families.instrumented.anderson_rubin import ConfidenceSet
-from cornerfit.families.instrumented.instruments import Plain
-from cornerfit.families.instrumented.models.base import GIVEN_FIRST_STAGE, Instrumented, LinearFirstStage
-from cornerfit.inference import hypotheses
-from cornerfit.inference.covariance import MODEL_BASED, Errors
+from cornerfit.families.instrumented import diagnose
+from cornerfit.families.instrumented.testing import InstrumentTests
 from cornerfit.inference.hypotheses import TestResult
 from cornerfit.results.fit import Fit
 
-WEAK_F = 10.0
 
-
-def sandwich_keys(errors: Errors) -> Keys:
-    """A bootstrap is stood in for by the sandwich with its clusters, since resampling fails with weak instruments."""
-    return None if errors.kind in MODEL_BASED else frozenset(errors.keys)
-
-
-def memory_key(name: str, errors: Errors) -> str:
-    """Fits that differ only in their covariance share one memory."""
-    return name if errors.kind in MODEL_BASED else f"{name}, robust by {errors.keys}"
-
-
-def strength(model: Instrumented, data: Dataset, errors: Errors) -> Plain:
-    """The linear probability model behind a probit's F is heteroskedastic, so that F is always robust."""
-    keys = sandwich_keys(errors) if isinstance(model, LinearFirstStage) else frozenset(errors.keys)
-    return instruments.strength(model, data, keys)
-
-
-class InstrumentedFit(Fit):
-    """All that concerns the instruments follows the fit's weights, clusters and strata, also after `with_vcov`."""
-
-    model: Instrumented
-
-    def _found(self, name: str, compute: Callable[[Instrumented, Dataset, Keys], Plain]) -> Plain:
-        def from_rows(fit: Fit) -> Plain:
-            return compute(self.model, fit.rows_needed().dataset(self.model).kept(), sandwich_keys(fit.errors))
-
-        return self.remembered(memory_key(name, self.errors), from_rows)
-
-    def _strength(self) -> Plain:
-        return self._found("strength", lambda model, data, _: strength(model, data, self.errors))
-
-    def _named(self, test: str) -> str:
-        robust = f"{'cluster-' * bool(self.errors.cluster)}robust " * (self.errors.kind not in MODEL_BASED)
-        return test.format(robust)
+class InstrumentedFit(InstrumentTests):
+    """A fit whose summary and diagnosis draw on the tests of its instruments."""
 
     @public
-    def first_stages(self) -> Answer:
-        """The strength of the excluded instruments, for each endogenous regressor. `params` has the coefficients.
-
-        With several, `conditional F` is what is left for one once the others are explained, and is the one to read.
-        """
-        found = self._strength()
-        statistics = np.array(found["F"], float)
-        table = pd.DataFrame(
-            {"F": statistics, "df": found["df"][0], "pvalue": special.fdtrc(*found["df"], statistics)},
-            pd.Index(self.model.endogenous, name="variable"),
-        )
-        if len(table) > 1:
-            table["conditional F"] = np.array(found["conditional"], float)
-        table["partial R²"] = found["partial"]
-        linear = isinstance(self.model, LinearFirstStage)
-        kind = self._named("{}F tests") if linear else "robust F test, in a linear probability model,"
-        notes = [f"{kind[0].upper()}{kind[1:]} of {listing(dict.fromkeys(self.model.instruments))}."]
-        return Answer.of(table, "First stages", [*notes, *filter(None, [self.weakness()])])
-
-    @public
-    def weakness(self) -> str | None:
-        """The warning about weak instruments, if they are weak or their strength cannot be told."""
-        statistics = dict(zip(self.model.endogenous, self._strength()["conditional"], strict=True))
-        if None in statistics.values():
-            return "There are too few clusters to tell whether this many instruments are weak. Use fewer instruments."
-        weak = [f"{value:.2f} for {name}" for name, value in statistics.items() if value < WEAK_F]
-        if not weak:
-            return None
-        remedy = "Rely on anderson_rubin()." if self._without_set() is None else "Look for stronger instruments."
-        return (
-            f"Weak instruments: the {'conditional ' * (len(statistics) > 1)}first-stage F is {listing(weak)}, below "
-            f"{WEAK_F:g}. Estimates may be biased, and their intervals too short. {remedy}"
-        )
-
-    def with_vcov(self, *args: Any, **options: Any) -> Self:
-        """The same estimates with other standard errors, under which the instruments may turn out to be weak."""
-        other = super().with_vcov(*args, **options)
-        if (weakness := other.weakness()) and not self.weakness():
-            warn(weakness)
-        return other
-
-    @public
-    def exogeneity_test(self) -> TestResult:
-        """Whether the instrumented regressors could be taken as exogenous.
-
-        This is the test of Smith and Blundell (1986), whatever the method. After a probit first stage it tests rho = 0.
-        """
-        null = f"{listing(self.model.endogenous)} can be taken as exogenous"
-        if isinstance(self.model, LinearFirstStage):
-            statistic = self._found("exogeneity", instruments.exogeneity)["statistic"]
-            return TestResult.chi2(self._named("Exogeneity ({}Wald)"), null, statistic, len(self.model.endogenous))
-        rho, name = self.parameters.layout["rho"], self._named("Exogeneity ({}Wald test of rho)")
-        return hypotheses.wald(
-            name, null, self.parameters.values[rho], self.covariance.root[rho], self.covariance.signs
-        )
-
-    @public
-    def overidentification_test(self) -> TestResult:
-        """Whether the instruments agree with each other. It needs more of them than endogenous regressors."""
-        spare = self._strength()["df"][0] - len(self.model.endogenous)
-        if not spare:
-            raise CornerfitError(
-                "The model is just identified, so no instrument is left over to test the others with. Add one."
-            )
-        null = "the instruments affect the outcome only through the endogenous regressors"
-        if not isinstance(self.model, LinearFirstStage):
-
-            def score(model: Instrumented, data: Dataset, keys: Keys) -> Plain:
-                return instruments.spare_instruments_score(model, data, self.rows_needed().estimate, keys)
-
-            return TestResult.chi2(self._named("Overidentification ({}LM)"), null, **self._found("spare", score))
-        theta = np.array(self._found("exogeneity", instruments.exogeneity)["theta"])
-        statistic = instruments.overidentification(self._found("reduced form", instruments.reduced_form), theta)
-        return TestResult.chi2(self._named("Overidentification ({}minimum chi-square)"), null, statistic, spare)
-
-    def _without_set(self) -> str | None:
-        if not isinstance(self.model, LinearFirstStage):
-            return "a linear first stage, and this one is a probit"
-        if len(self.model.endogenous) > 1:
-            return "a single endogenous regressor"
-        return "the endogenous regressor to enter through one term alone" if self.model.slope is None else None
-
-    def _reduced_form(self) -> Plain:
-        if reason := self._without_set():
-            raise CornerfitError(f"The Anderson–Rubin set needs {reason}. Judge the instruments by first_stages().")
-        return self._found("reduced form", instruments.reduced_form)
-
-    @public
-    def anderson_rubin(self, alpha: float = 0.05) -> ConfidenceSet:
-        """A confidence set for the endogenous regressor's coefficient that stays valid with weak instruments."""
-        return anderson_rubin.confidence_set(self._reduced_form(), self.model.endogenous[0], alpha)
-
-    @public
-    def anderson_rubin_test(self, value: float = 0.0) -> TestResult:
-        """The test behind `anderson_rubin`, that the endogenous regressor's coefficient is `value`."""
-        if not isinstance(value, numbers.Real) or not np.isfinite(value):
-            raise CornerfitError(f"value={value!r} must be a finite number.")
-        reduced, null = self._reduced_form(), f"{self.model.endogenous[0]} = {value:g}"
-        statistic = anderson_rubin.statistic(reduced, float(value))
-        return TestResult.chi2(self._named("Anderson–Rubin {}test"), null, statistic, len(reduced["direct"]))
-
-    @checked
-    def plain_tobit(self, formula: str, **options: Any) -> Fit:
-        """A Tobit on the same rows, with the fit's weights and clusters."""
-        errors = PLAIN_ERRORS | ({"vcov": "robust"} if self.errors.kind not in MODEL_BASED else {})
-        return self.refit("tobit", formula, **{"method": ..., "first": ..., "asf": ..., **errors, **options})
-
-    @checked
-    def conditional_fit(self) -> Fit:
-        """Where the outcome's errors are tested. Given a linear first stage, y follows a plain Tobit on the regressors
-        and the instruments, whose tests need no allowance for a first step."""
-        if not isinstance(self.model, LinearFirstStage):
-            return Fit(**{name: getattr(self, name) for name in self.__dataclass_fields__})
-        outcome, designs = self.recipe.responses["y"].typed, self.recipe.designs
-        intercept = "" if () in designs["location"].terms else "0 + "
-        return self.plain_tobit(f"{outcome} ~ {intercept}{designs['location'].text} + {designs['first'].text}")
-
-    def heteroskedasticity_test(self, *args: Any, **options: Any) -> TestResult:
-        """As after `tobit`, for the outcome's error given the first stage's."""
-        return self.conditional_fit().heteroskedasticity_test(*args, **options)
-
-    def normality_test(self, *args: Any, **options: Any) -> TestResult:
-        """As after `tobit`, for the outcome's error given the first stage's."""
-        return self.conditional_fit().normality_test(*args, **options)
-
-    def reset_test(self, *args: Any, **options: Any) -> TestResult:
-        """As after `tobit`, for the outcome's index given the first stage's error."""
-        return self.conditional_fit().reset_test(*args, **options)
-
-    @checked
-    def score_test(self, terms: Terms, *args: Any, **options: Any) -> TestResult:
-        """After maximum likelihood: the LM test for adding terms made of the model's own variables."""
-        known = self.recipe.variables()
-        if new := [name for name in variables_of(parse_terms(terms, "terms")) if name not in known]:
-            raise CornerfitError(
-                f"{new[0]} would have to enter the first stage too, which a score test cannot do. Add it to the "
-                "formula and use wald_test."
-            )
-        return super().score_test(terms, *args, **options)
-
-    @public
-    def diagnose(self, alpha: float = 0.05) -> Diagnosis:
+    def diagnose(self, alpha: float = 0.05) -> Diagnosis[Fit]:
         """Judge the instruments and the errors' law at level `alpha`, and say which call to try next."""
         return diagnose.diagnose(self, alpha)
-
-    def predictor(self, target: Target) -> Predictor:
-        predictor = super().predictor(target)
-        if target != GIVEN_FIRST_STAGE:
-            return predictor
-        # Unit coefficients make each endogenous regressor an index of its own.
-        size = len(self.model.endogenous)
-        observed = [groups.equation(f"endogenous.{k}", size, design="endogenous") for k in range(size)]
-        values = np.append(predictor.values, np.eye(size))
-        return replace(predictor, layout=Layout([*predictor.layout, *observed]), values=values)
-
-    @checked
-    def strength_note(self) -> str:
-        found = self._strength()
-        several = len(self.model.endogenous) > 1
-        statistics = [
-            f"{name} {alone:.2f}{f' (conditional {given:.2f})' * several}"
-            for name, alone, given in zip(self.model.endogenous, found["F"], found["conditional"], strict=True)
-            if alone is not None and given is not None
-        ]
-        robust = self._named("{}") if isinstance(self.model, LinearFirstStage) else "robust linear "
-        return f"Excluded instruments: {listing(dict.fromkeys(self.model.instruments))}." + (
-            f" First-stage {robust}F: {'; '.join(statistics)}." * bool(statistics)
-        )
 
     def summary_notes(self) -> list[str]:
         def brief(test: TestResult) -> str:

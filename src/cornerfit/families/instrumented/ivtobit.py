@@ -13,19 +13,20 @@ from cornerfit.data.formula.parsing import has_dot, variables_of
 from cornerfit.data.outcome import limits
 from cornerfit.data.sample.sample import Sample
 from cornerfit.data.variables.catalogue import catalogue
-from cornerfit.engine.dataset import Dataset
-from cornerfit.engine.estimate import Estimate
 from cornerfit.errors import CornerfitError, choose, listing, warn
+from cornerfit.estimation.inputs import Inputs, reading
 from cornerfit.estimation.model import Model
 from cornerfit.estimation.options import Options
-from cornerfit.estimation.steps import Call, estimating
+from cornerfit.estimation.specification import specify
+from cornerfit.estimation.steps import estimate, infer, prepare
 from cornerfit.families.instrumented import brackets
 from cornerfit.families.instrumented.brackets import Roles
-from cornerfit.families.instrumented.fit import InstrumentedFit, memory_key, strength
+from cornerfit.families.instrumented.fit import InstrumentedFit
 from cornerfit.families.instrumented.models.base import Instrumented
 from cornerfit.families.instrumented.models.joint import JointTobit
 from cornerfit.families.instrumented.models.treatment import TreatmentTobit
 from cornerfit.families.instrumented.models.two_step import ControlFunction, MinimumChiSquare, TwoStep
+from cornerfit.families.instrumented.testing import memory_key, strength
 
 _METHODS: dict[str, type[JointTobit | ControlFunction | MinimumChiSquare]] = {
     "ml": JointTobit,
@@ -75,24 +76,21 @@ def ivtobit(
     >>> fit.anderson_rubin().bounded
     True
     """
-    with estimating("ivtobit", locals()) as call:
+    specification = specify(ivtobit, formula, options, left=left, right=right, method=method, first=first, asf=asf)
+    with reading(specification, data, brackets.split(formula)[0]) as inputs:
         _check_choices(method, first, asf)
-        sample, roles = _sample(call, _METHODS[method]())
+        sample, roles = _sample(inputs, _METHODS[method]())
         model, cautions = _model(sample, roles, method, first)
         if isinstance(model, TreatmentTobit):
             designs = {**sample.recipe.designs, model.linear_design: sample.recipe.designs["first"]}
             sample = replace(sample, recipe=replace(sample.recipe, designs=designs))
-        known = {}
-
-        def finish(rows: Dataset, estimate: Estimate) -> tuple[Model, Estimate]:
-            known[memory_key("strength", call.errors)] = strength(model, rows, call.errors)  # while the rows are built
-            finished = model
-            if asf == "empirical" and isinstance(model, TwoStep):
-                finished, estimate = model.with_grid(rows, estimate)
-            return finished, replace(estimate, warnings=cautions)
-
-        fit = call.fit(model, sample, InstrumentedFit, finish=finish)
-        fit.memory.update(known)
+        estimated = estimate(prepare(specification, model, sample))
+        strong = strength(model, estimated.data, estimated.errors)  # now, while the rows are built
+        if asf == "empirical" and isinstance(model, TwoStep):
+            gridded, found = model.with_grid(estimated.data, estimated.estimate)
+            estimated = replace(estimated, model=gridded, estimate=found)
+        fit = infer(estimated.warning(*cautions), InstrumentedFit)
+        fit.memory[memory_key("strength", fit.errors)] = strong
         if weakness := fit.weakness():
             warn(weakness)
         return fit
@@ -109,25 +107,23 @@ def _check_choices(method: str, first: str, asf: str) -> None:
         raise CornerfitError("asf='empirical' averages over the control function's residuals. Pass method='control'.")
 
 
-def _sample(call: Call, model: Model) -> tuple[Sample, Roles]:
-    text, bracketed, excluded = brackets.split(call.specification.formula)
-    outer = Call(call.specification.changed(formula=text), call.data)
-    call.formula, call.data = outer.formula, outer.data
-    regressors = call.formula.terms
+def _sample(inputs: Inputs, model: Model) -> tuple[Sample, Roles]:
+    text, bracketed, excluded = brackets.split(inputs.specification.formula)
+    regressors = inputs.formula.terms
     if has_dot(text):  # it stands for the other columns, and the instruments are not among those
         spoken = variables_of(excluded)
         regressors = tuple(term for term in regressors if brackets.text_of(term) not in spoken)
 
     def settled(roles: Roles) -> Sample:
-        sample = call.sample(model, equations=roles.equations)
+        sample = inputs.sample(model, equations=roles.equations)
         return sample.without_intercept("endogenous")
 
     # Only the rows can show that a column is a stored square or product, and then the terms are sorted again.
-    typed = brackets.assign(call.formula.outcome, regressors, bracketed, excluded, {})
+    typed = brackets.assign(inputs.formula.outcome, regressors, bracketed, excluded, {})
     sample = settled(typed)
     links = catalogue(sample, ["location", "first"]).links
-    roles = brackets.assign(call.formula.outcome, regressors, bracketed, excluded, links)
-    return limits.settle_limits(sample if roles == typed else settled(roles), call.stated), roles
+    roles = brackets.assign(inputs.formula.outcome, regressors, bracketed, excluded, links)
+    return limits.settle_limits(sample if roles == typed else settled(roles), inputs.stated), roles
 
 
 def _model(sample: Sample, roles: Roles, method: str, first: str) -> tuple[Instrumented, tuple[str, ...]]:

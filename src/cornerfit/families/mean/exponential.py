@@ -10,9 +10,12 @@ from typing import Any, Unpack
 
 from cornerfit.arguments import checked
 from cornerfit.data.outcome.nonnegative import require_nonnegative
+from cornerfit.estimation.inputs import reading
 from cornerfit.estimation.options import Options
-from cornerfit.estimation.steps import estimating
+from cornerfit.estimation.specification import specify
+from cornerfit.estimation.steps import estimate, infer, prepare
 from cornerfit.families.mean.models.exponential import Exponential
+from cornerfit.results.diagnose import DiagnosableFit
 from cornerfit.results.fit import Fit
 
 _SMALLEST_UNIT = 1e-7  # beside the mean outcome; in a finer one, rounding would keep Newton from its tolerance
@@ -37,8 +40,10 @@ def exponential(formula: str, data: Any, *, method: str = "poisson", **options: 
     >>> round(float(fit.predict().mean()), 1)
     740.6
     """
-    with estimating("exponential", locals()) as call:
+    specification = specify(exponential, formula, options, method=method)
+    with reading(specification, data) as inputs:
         model = Exponential(method)
-        sample = call.sample(model)
+        sample = inputs.sample(model)
         signs = require_nonnegative(sample, "An exponential mean", "Mend those rows, or use cf.ols.")
-        return call.fit(replace(model, unit=max(signs.smallest, _SMALLEST_UNIT * signs.mean)), sample)
+        model = replace(model, unit=max(signs.smallest, _SMALLEST_UNIT * signs.mean))
+        return infer(estimate(prepare(specification, model, sample)), DiagnosableFit)

@@ -8,8 +8,10 @@ from __future__ import annotations
 from typing import Any, Unpack
 
 from cornerfit.arguments import checked
+from cornerfit.estimation.inputs import reading
 from cornerfit.estimation.options import Options
-from cornerfit.estimation.steps import estimating
+from cornerfit.estimation.specification import specify
+from cornerfit.estimation.steps import estimate, infer, prepare
 from cornerfit.families.mean.models.least_squares import LeastSquares
 from cornerfit.results.fit import Fit
 
@@ -27,6 +29,8 @@ def ols(formula: str, data: Any, **options: Unpack[Options]) -> Fit:
     >>> round(cf.ols("hours ~ educ + age + kidslt6", cf.datasets.mroz()).rsquared, 3)
     0.084
     """
-    with estimating("ols", locals()) as call:
+    specification = specify(ols, formula, options)
+    with reading(specification, data) as inputs:
         model = LeastSquares()
-        return call.fit(model, call.sample(model))
+        sample = inputs.sample(model)
+        return infer(estimate(prepare(specification, model, sample)), Fit)

@@ -16,7 +16,7 @@ from cornerfit.data.sample.recipe import Recipe
 from cornerfit.data.sample.request import Rule
 from cornerfit.data.sample.sample import Sample
 from cornerfit.data.tables.frame import Frame
-from cornerfit.data.tables.table import FRAME_ROWS, Table, View
+from cornerfit.data.tables.table import FRAME_ROWS, Grouping, Table, View
 from cornerfit.engine import rank
 from cornerfit.engine.passes.parts import Parts
 from cornerfit.errors import CornerfitError
@@ -49,7 +49,7 @@ class Constructed(View):
     def align(self, values: Any) -> Any:
         return self.source.align(values)
 
-    def by_entity(self, entity: str) -> Table:
+    def by_entity(self, entity: str, group: Grouping) -> Table:
         return self
 
 

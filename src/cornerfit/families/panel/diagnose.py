@@ -7,18 +7,26 @@ the errors' law and the lagged outcome are all tested with the unit means includ
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from functools import partial
 
 import pandas as pd
 
-from cornerfit.answers.tests.diagnosis import Diagnosis, available, conclude, tabulate
+from cornerfit.answers.tests.diagnosis import Diagnosis, available, tabulate
 from cornerfit.data.formula.design import Design
 from cornerfit.errors import CornerfitError
-from cornerfit.families.panel.testing import initial_outcome, pooling_applies, sibling, state_dependence
+from cornerfit.families.panel.state import PanelState
+from cornerfit.families.panel.testing import (
+    completeness_test,
+    initial_outcome,
+    mundlak_test,
+    pooling_applies,
+    pooling_test,
+    sibling,
+    state_dependence,
+)
 from cornerfit.inference.hypotheses import TestResult
-
-if TYPE_CHECKING:
-    from cornerfit.families.panel.fit import PanelFit
+from cornerfit.results.advice import conclude
+from cornerfit.results.fit import Fit
 
 EFFECTS, MUNDLAK, PAST = "Entity effects", "Mundlak", "State dependence"
 SPREAD, NORMALITY, COMPLETE = "Heteroskedasticity", "Normality", "Dynamic completeness"
@@ -42,7 +50,7 @@ _FINDINGS = {
 }
 
 
-def _attempt(fit: PanelFit, model: str, means: bool = False, formula: str | None = None) -> PanelFit | None:
+def _attempt(fit: PanelState, model: str, means: bool = False, formula: str | None = None) -> PanelState | None:
     try:
         return sibling(fit, model, means, formula)
     except CornerfitError:
@@ -50,7 +58,7 @@ def _attempt(fit: PanelFit, model: str, means: bool = False, formula: str | None
 
 
 def _tabulated(
-    fit: PanelFit, tests: dict[str, Callable[[], TestResult]], alpha: float
+    fit: PanelState, tests: dict[str, Callable[[], TestResult]], alpha: float
 ) -> tuple[pd.DataFrame, set[str]]:
     if not (results := available(tests)):
         raise CornerfitError(f"None of the panel tests applies to this fit of {fit.title}. Call one to see why.")
@@ -58,7 +66,7 @@ def _tabulated(
     return table, set(table.index[table["rejected"]])
 
 
-def _without_lagged_outcome(fit: PanelFit) -> str:
+def _without_lagged_outcome(fit: PanelState) -> str:
     design, unwanted = fit.recipe.designs["location"], {*fit.lagged_outcomes, *fit.record.constructed}
     kept = [
         term for term in design.terms if all(unwanted.isdisjoint(design.factors[i].expression.variables) for i in term)
@@ -66,13 +74,13 @@ def _without_lagged_outcome(fit: PanelFit) -> str:
     return f"{fit.specification.formula.partition('~')[0]}~ {Design(design.factors, tuple(kept)).text}"
 
 
-def _with_lagged_outcome(fit: PanelFit, alpha: float) -> Diagnosis:
+def _with_lagged_outcome(fit: PanelState, alpha: float) -> Diagnosis[Fit]:
     design, outcome = fit.recipe.designs["location"], fit.recipe.responses["y"].text
     dynamic = _attempt(fit, "dynamic", formula=_without_lagged_outcome(fit))
-    tests: dict[str, Callable[[], TestResult]] = {COMPLETE: fit.completeness_test}
+    tests: dict[str, Callable[[], TestResult]] = {COMPLETE: partial(completeness_test, fit)}
     # With the first lag alone the fit lies within the dynamic model, whose tests have more power against effects.
     if dynamic is not None and [design.names[i] for i in design.touched(fit.lagged_outcomes)] == [f"lag({outcome})"]:
-        tests |= {EFFECTS: dynamic.pooling_test, FIRST: lambda: initial_outcome(dynamic)}
+        tests |= {EFFECTS: partial(pooling_test, dynamic), FIRST: lambda: initial_outcome(dynamic)}
     table, rejected = _tabulated(fit, tests, alpha)
     if not rejected:
         return conclude(fit, table, "pooled", [f"The lags seem to capture what the past says. {_STANDS}"])
@@ -83,10 +91,12 @@ def _with_lagged_outcome(fit: PanelFit, alpha: float) -> Diagnosis:
     return conclude(fit, table, "dynamic", [reason], None if dynamic is None else dynamic.specification)
 
 
-def _tests(fit: PanelFit, general: PanelFit | None, dynamic: PanelFit | None) -> dict[str, Callable[[], TestResult]]:
+def _tests(
+    fit: PanelState, general: PanelState | None, dynamic: PanelState | None
+) -> dict[str, Callable[[], TestResult]]:
     tests: dict[str, Callable[[], TestResult]] = {}
     if general is not None:
-        tests |= {EFFECTS: general.pooling_test, MUNDLAK: general.mundlak_test}
+        tests |= {EFFECTS: partial(pooling_test, general), MUNDLAK: partial(mundlak_test, general)}
     if dynamic is not None:
         tests[PAST] = lambda: state_dependence(dynamic)
     if pooling_applies(fit) and (pooled := _pooled(fit)) is not None:
@@ -94,11 +104,11 @@ def _tests(fit: PanelFit, general: PanelFit | None, dynamic: PanelFit | None) ->
     return tests
 
 
-def _pooled(fit: PanelFit) -> PanelFit | None:
+def _pooled(fit: PanelState) -> PanelState | None:
     return _attempt(fit, "pooled", means=True) or _attempt(fit, "pooled")
 
 
-def _verdict(fit: PanelFit, rejected: set[str]) -> tuple[str, list[str]]:
+def _verdict(fit: PanelState, rejected: set[str]) -> tuple[str, list[str]]:
     verdict = next((model for model, signs in _SIGNS.items() if signs & rejected), "pooled")
     reasons = [_FINDINGS[verdict]]
     if verdict == fit.variant:
@@ -115,14 +125,14 @@ def _verdict(fit: PanelFit, rejected: set[str]) -> tuple[str, list[str]]:
     return verdict, reasons
 
 
-def _stays_valid(fit: PanelFit, verdict: str) -> bool:
+def _stays_valid(fit: PanelState, verdict: str) -> bool:
     """Whether the fit is consistent when the verdict's model is true."""
     most_general = "correlated" if fit.unit_means else "fixed" if fit.variant == "fixed" else "random"
     order = ["pooled", "random", "correlated", "fixed", "dynamic"]
     return fit.variant != "dynamic" and order.index(verdict) <= order.index(most_general)
 
 
-def diagnose(fit: PanelFit, alpha: float) -> Diagnosis:
+def diagnose(fit: PanelState, alpha: float) -> Diagnosis[Fit]:
     fit.rows_needed()
     if fit.lagged_outcomes:
         return _with_lagged_outcome(fit, alpha)

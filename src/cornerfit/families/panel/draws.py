@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from cornerfit.answers import predictions
-from cornerfit.answers.rows import Rows
+from cornerfit.answers.rows import Predictor, Rows
 from cornerfit.data.sample.recipe import LIMITS
 from cornerfit.data.tables.frame import Frame, Text
 from cornerfit.errors import CornerfitError
@@ -18,14 +18,12 @@ from cornerfit.families.panel.constructed import LAG, PERIOD
 from cornerfit.families.panel.models.entities import Runs
 from cornerfit.families.panel.models.integrated import Integrated
 from cornerfit.families.panel.models.random_effects import RandomEffects
+from cornerfit.families.panel.state import PanelState
 from cornerfit.numerics import Array, Value
 from cornerfit.numerics.jet import Jet
 
-if TYPE_CHECKING:
-    from cornerfit.families.panel.fit import PanelFit
 
-
-def entity_effects(fit: PanelFit) -> pd.DataFrame:
+def entity_effects(fit: PanelState) -> pd.DataFrame:
     """Each entity's effect given its rows: the posterior mean, `estimate`, and standard deviation, `sd`.
 
     The parameters are taken as known. In the correlated and the dynamic model these are of the part that the
@@ -57,11 +55,11 @@ def entity_effects(fit: PanelFit) -> pd.DataFrame:
     return table.sort_index(key=None if table.index.dtype != object else lambda index: index.astype(str))
 
 
-def simulate(fit: PanelFit, data: Any, seed: int | None) -> pd.Series:
+def simulate(fit: PanelState, data: Any, seed: int | None) -> pd.Series:
     model, entity, outcome = fit.model, fit.entity, targets.outcome_name(fit.recipe)
     assert isinstance(model, RandomEffects)
     targets.require_limits(fit.recipe, "A simulated outcome")
-    predictor = fit.predictor(model.default_target())
+    predictor = Predictor.of(fit, model.default_target())
     history = [LAG + outcome, PERIOD] if fit.variant == "dynamic" and LAG + outcome in fit.params else []
 
     def compute(frame: Frame) -> list[Value]:

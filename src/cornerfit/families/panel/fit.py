@@ -13,18 +13,19 @@ import pandas as pd
 from cornerfit.answers.answer import Answer
 from cornerfit.answers.effects.effects import Averaged
 from cornerfit.answers.tests.diagnosis import Diagnosis
+from cornerfit.answers.tests.testing import heteroskedasticity_test, normality_test
 from cornerfit.arguments import checked
-from cornerfit.data.outcome.limits import missing_outcome
-from cornerfit.data.tables.table import Table
 from cornerfit.errors import CornerfitError, listing
 from cornerfit.estimation import standard_errors, targets
 from cornerfit.estimation.estimates import public
 from cornerfit.estimation.model import Model
-from cornerfit.families.panel import constructed, diagnose, draws, testing
-from cornerfit.families.panel.constructed import INITIAL, LAG, MEAN, Lagged, Panel
+from cornerfit.families.censored.probit_contrast import probit_test
+from cornerfit.families.panel import diagnose, draws, testing
+from cornerfit.families.panel.constructed import INITIAL, LAG
 from cornerfit.families.panel.models.pooled import PooledTobit
 from cornerfit.families.panel.models.random_effects import RandomEffects
 from cornerfit.families.panel.periods import Calendar
+from cornerfit.families.panel.state import PanelState
 from cornerfit.inference.covariance import MODEL_BASED
 from cornerfit.inference.hypotheses import TestResult, critical
 from cornerfit.numerics import Array
@@ -42,7 +43,7 @@ def check_frequencies(model: Model, options: Mapping[str, Any]) -> None:
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class PanelFit(Fit):
+class PanelFit(PanelState):
     """A fit with the tests that choose between panel models, and each entity's effect."""
 
     pooling_test = public(testing.pooling_test)
@@ -53,20 +54,20 @@ class PanelFit(Fit):
     @public
     def heteroskedasticity_test(self, *arguments: Any, **options: Any) -> TestResult:
         """As for a Tobit, on the pooled fit and clustered by entity."""
-        return testing.on_pooled(self, "heteroskedasticity_test", *arguments, **options)
+        return testing.on_pooled(self, heteroskedasticity_test, *arguments, **options)
 
     @public
     def normality_test(self, *arguments: Any, **options: Any) -> TestResult:
         """As for a Tobit, on the pooled fit and clustered by entity. It tests the sum of the effect and the error."""
-        return testing.on_pooled(self, "normality_test", *arguments, **options)
+        return testing.on_pooled(self, normality_test, *arguments, **options)
 
     @public
     def probit_test(self, *arguments: Any, **options: Any) -> TestResult:
         """As for a Tobit, on the pooled fit and clustered by entity."""
-        return testing.on_pooled(self, "probit_test", *arguments, **options)
+        return testing.on_pooled(self, probit_test, *arguments, **options)
 
     @public
-    def diagnose(self, alpha: float = 0.05) -> Diagnosis:
+    def diagnose(self, alpha: float = 0.05) -> Diagnosis[Fit]:
         """Test the panel models against each other. The `verdict` is the value of `model=` that the data support."""
         return diagnose.diagnose(self, alpha)
 
@@ -112,8 +113,8 @@ class PanelFit(Fit):
         seed: int | None = None,
     ) -> Self:
         """The same estimates with other standard errors. Without other clusters, the units are the entities."""
-        changes = standard_errors.changes(self.errors, vcov, cluster, reps, seed)
-        check_frequencies(self.model, self.specification.changed(**changes).options)
+        changed = standard_errors.respecified(self.specification, self.errors, vcov, cluster, reps, seed)
+        check_frequencies(self.model, changed.options)
         return Fit.with_vcov(self, vcov, cluster, reps, seed)
 
     def _free_errors(self) -> Array:
@@ -131,61 +132,6 @@ class PanelFit(Fit):
             size, half = self.params["sigma_u"], critical(alpha) * self.bse["sigma_u"]
             ends.loc["sigma_u"] = size * np.exp([-half / size, half / size]) if size > half else [0.0, size + half]
         return ends
-
-    # What the modules behind the calls above use.
-
-    @property
-    def variant(self) -> str:
-        return str(self.specification.options.get("model", "random"))
-
-    @property
-    def entity(self) -> str:
-        return str(self.specification.options["entity"])
-
-    @property
-    def on_boundary(self) -> bool:
-        return isinstance(self.model, RandomEffects) and self.params["sigma_u"] == 0
-
-    @property
-    def unit_means(self) -> list[str]:
-        """The unit means that have a coefficient."""
-        names = (MEAN + name for name in self.record.statistics["panel"]["means"])
-        return [name for name in names if name in self.parameters.names]
-
-    @property
-    def lagged_outcomes(self) -> list[str]:
-        """The formula's lags of the outcome."""
-        return constructed.lags_of(self.recipe.responses["y"], self.recipe.designs["location"].variables)
-
-    def prepared(self, table: Table) -> Table:
-        """Data without the entity's column may give the constructed columns themselves."""
-        facts, design = self.record.statistics["panel"], self.recipe.designs["location"]
-        supplied = not table.has(self.entity) and all(map(table.has, self.recipe.variables()))
-        if supplied or not (facts["calendar"] or facts["means"]):
-            return table
-        table.require([self.entity], ", which lags and unit means need")
-        table = table.by_entity(self.entity)
-        if facts["calendar"]:
-            calendar = Calendar(*facts["calendar"])
-            table.require([calendar.time], ", which lags need")
-            table = Lagged(table, self.entity, calendar.time, calendar)
-        table.require(facts["regressors"], ", which the model needs")
-        rows = Panel(
-            self.entity,
-            facts["needed"],
-            facts["regressors"],
-            self.recipe.weights,
-            facts.get("subset"),
-            missing_outcome(self.recipe.responses["y"], self.recipe.limits),
-        ).for_new(table)
-        if self.variant == "dynamic":
-            table = constructed.with_history(table, rows, calendar, self.recipe)
-        counts = rows.weights if "freq_weights" in self.specification.options else None
-        return constructed.with_means(table, rows, design, facts["means"], counts) if facts["means"] else table
-
-    def refit_table(self) -> Table:
-        """Rows that did not enter may still supply lags."""
-        return constructed.plain_table(self.rows_needed().sample.source)
 
     def summary_notes(self) -> list[str]:
         facts, notes = self.record.statistics["panel"], []

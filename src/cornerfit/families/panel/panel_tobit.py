@@ -17,14 +17,16 @@ from cornerfit.data.formula.syntax import lag_of
 from cornerfit.data.outcome import limits
 from cornerfit.data.sample.request import Request
 from cornerfit.data.sample.sample import Sample, settle
+from cornerfit.data.tables.entities import grouped
 from cornerfit.engine.dataset import Dataset
-from cornerfit.engine.estimate import Estimate
 from cornerfit.errors import CornerfitError, choose, count, listing
+from cornerfit.estimation.inputs import Inputs, reading
 from cornerfit.estimation.location_scale import CENSORED_KINDS
 from cornerfit.estimation.model import Model
 from cornerfit.estimation.options import Options
+from cornerfit.estimation.specification import specify
 from cornerfit.estimation.standard_errors import column_name, whole_number
-from cornerfit.estimation.steps import Call, estimating
+from cornerfit.estimation.steps import estimate, infer, prepare
 from cornerfit.families.panel import constructed
 from cornerfit.families.panel.constructed import INITIAL, LAG, MEAN, Lagged, Panel
 from cornerfit.families.panel.fit import FixedEffectsFit, PanelFit, check_frequencies
@@ -90,25 +92,36 @@ def panel_tobit(
     >>> fit.params[["grant", "sigma_u", "sigma_e"]].round(2).tolist()
     [41.67, 22.9, 17.19]
     """
-    with estimating("panel_tobit", locals()) as call:
+    specification = specify(
+        panel_tobit,
+        formula,
+        options,
+        entity=entity,
+        time=time,
+        model=model,
+        left=left,
+        right=right,
+        loss=loss,
+        means=means,
+        nodes=nodes,
+    )
+    with reading(specification, data) as inputs:
         entity, time = column_name("entity", entity), column_name("time", time)
         if entity is None:
             raise CornerfitError("cf.panel_tobit needs entity=, the column that says whose row it is.")
         estimator = _estimator(choose("model", model, MODELS), entity, loss, means, nodes)
-        request = call.request(estimator, entity)
-        check_frequencies(estimator, call.options)
-        sample, facts = _sample(call, request, model, time, means)
+        request = inputs.request(estimator, entity)
+        check_frequencies(estimator, inputs.options)
+        sample, facts = _sample(inputs, estimator, request, model, time, means)
         if isinstance(estimator, Honore):
-            return _fixed(call, estimator, sample, facts)
-        held = [MEAN + name for name in facts["means"]] + [INITIAL + call.formula.outcome.text] * (model == "dynamic")
-        return _fit(call, estimator, sample, facts, PanelFit, tuple(held))
+            return _fixed(inputs, estimator, sample, facts)
+        held = [MEAN + name for name in facts["means"]] + [INITIAL + inputs.formula.outcome.text] * (model == "dynamic")
+        return _fit(inputs, estimator, sample, facts, PanelFit, tuple(held))
 
 
 def _estimator(model: str, entity: str, loss: str, means: bool, nodes: int | None) -> Model:
     if choose("loss", loss, ("ls", "lad")) != "ls" and model != "fixed":
         raise CornerfitError(f"loss= belongs to model='fixed', and model is {model!r}. Leave it out.")
-    if not isinstance(means, bool | np.bool_):
-        raise CornerfitError(f"means={means!r} must be True or False. The means are those of all regressors that vary.")
     if means and model != "pooled":
         raise CornerfitError(
             "means=True belongs to model='pooled'. Random effects with unit means is model='correlated'; leave it out."
@@ -137,16 +150,20 @@ def _lagged_outcomes(request: Request, model: str) -> list[str]:
     return found
 
 
-def _sample(call: Call, request: Request, model: str, time: str | None, means: bool) -> tuple[Sample, dict[str, Any]]:
+def _sample(
+    inputs: Inputs, estimator: Model, request: Request, model: str, time: str | None, means: bool
+) -> tuple[Sample, dict[str, Any]]:
     """The sample with its constructed columns, and what a fit must remember to construct them for new data."""
     entity, outcome, dynamic = request.keys["entity"], request.responses["y"], model == "dynamic"
     if dynamic and time is None:
         raise CornerfitError("model='dynamic' needs time=, a column of years, wave numbers or dates.")
-    table = call.table(
-        list(dict.fromkeys([*map(constructed.unlagged, request.variables()), *filter(None, [time])])), request.labels
+    table = inputs.table(
+        estimator,
+        list(dict.fromkeys([*map(constructed.unlagged, request.variables()), *filter(None, [time])])),
+        request.labels,
     )
     table.require([entity, *filter(None, [time])])
-    table, calendar = table.by_entity(entity), None
+    table, calendar = table.by_entity(entity, grouped), None
     if time is not None:
         table = Lagged(table, entity, time)
         if dynamic or any(map(lag_of, request.variables())):
@@ -157,7 +174,7 @@ def _sample(call: Call, request: Request, model: str, time: str | None, means: b
     rows = Panel(
         entity, needed, variables_of(request.equations["location"]), request.weights, request.subset, request.exclusions
     )
-    sample = limits.settle_limits(settle(table, request), call.stated)
+    sample = limits.settle_limits(settle(table, request), inputs.stated)
     if model == "fixed":
         sample = limits.for_every_row(sample, "model='fixed'")
     if dynamic:
@@ -213,18 +230,22 @@ def _require_repeats(shape: dict[str, Any], model: str, entity: str) -> None:
 
 
 def _fit(
-    call: Call, model: Model, sample: Sample, facts: dict[str, Any], result: type[PanelFit], held: tuple[str, ...] = ()
+    inputs: Inputs,
+    model: Model,
+    sample: Sample,
+    facts: dict[str, Any],
+    result: type[PanelFit],
+    held: tuple[str, ...] = (),
 ) -> PanelFit:
-    def finish(data: Dataset, estimate: Estimate) -> tuple[Model, Estimate]:
-        statistics = estimate.statistics | {"panel": facts}
-        if not isinstance(model, PooledTobit):
-            kinds = entities.by_kind(data.map(lambda block: block._replace(designs={})))
-            statistics["censoring"] = {name: kinds.count([kind]) for kind, name in CENSORED_KINDS.items()}
-        settled = replace(model, nodes=estimate.statistics["nodes"]) if isinstance(model, RandomEffects) else model
-        warnings = (*estimate.warnings, *_carried_off(sample, data))
-        return settled, replace(estimate, statistics=statistics, warnings=warnings)
-
-    return call.fit(model, sample, result, held, finish)
+    estimated = estimate(prepare(inputs.specification, model, sample))
+    found, data = estimated.estimate, estimated.data
+    statistics = found.statistics | {"panel": facts}
+    if not isinstance(model, PooledTobit):
+        kinds = entities.by_kind(data.map(lambda block: block._replace(designs={})))
+        statistics["censoring"] = {name: kinds.count([kind]) for kind, name in CENSORED_KINDS.items()}
+    settled = replace(model, nodes=found.statistics["nodes"]) if isinstance(model, RandomEffects) else model
+    found = replace(found, statistics=statistics, warnings=(*found.warnings, *_carried_off(sample, data)))
+    return infer(replace(estimated, model=settled, estimate=found), result, held)
 
 
 def _carried_off(sample: Sample, data: Dataset) -> list[str]:
@@ -238,7 +259,7 @@ def _carried_off(sample: Sample, data: Dataset) -> list[str]:
     ]
 
 
-def _fixed(call: Call, model: Honore, sample: Sample, facts: dict[str, Any]) -> PanelFit:
+def _fixed(inputs: Inputs, model: Honore, sample: Sample, facts: dict[str, Any]) -> PanelFit:
     if model.loss == "lad" and {"left", "right"} <= set(sample.recipe.values):
         raise CornerfitError(
             "With two limits the absolute loss has many local minima, and is not offered. Use loss='ls'."
@@ -248,7 +269,7 @@ def _fixed(call: Call, model: Honore, sample: Sample, facts: dict[str, Any]) -> 
     if not design.width:
         raise CornerfitError("model='fixed' estimates slopes only, and the formula has none. Add a regressor.")
     try:
-        fit = _fit(call, model, sample, facts, FixedEffectsFit)
+        fit = _fit(inputs, model, sample, facts, FixedEffectsFit)
     except UnboundedError as error:
         raise CornerfitError(
             f"Within entities, {listing(design.names[i] for i in error.columns)} can predict censoring perfectly, so "

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
 
 import numpy as np
 
 from cornerfit.answers import predictions
-from cornerfit.answers.rows import Rows
+from cornerfit.answers.rows import Predictor, Rows
 from cornerfit.answers.tests import testing
 from cornerfit.data.sample.recipe import LIMITS
 from cornerfit.data.tables.frame import Frame
@@ -18,6 +19,8 @@ from cornerfit.engine.estimate import Scores
 from cornerfit.errors import CornerfitError
 from cornerfit.estimation import targets
 from cornerfit.estimation.model import Target
+from cornerfit.estimation.standard_errors import ERROR_OPTIONS
+from cornerfit.estimation.state import FittedState
 from cornerfit.families.censored.models import olsen
 from cornerfit.families.censored.models.tobit import Tobit
 from cornerfit.families.panel import constructed
@@ -25,29 +28,25 @@ from cornerfit.families.panel.constructed import INITIAL, LAG
 from cornerfit.families.panel.models import entities
 from cornerfit.families.panel.models.random_effects import RandomEffects, residual_products
 from cornerfit.families.panel.periods import Calendar, Timeline, shifted
+from cornerfit.families.panel.state import PanelState
 from cornerfit.inference import hypotheses
 from cornerfit.inference.covariance import MODEL_BASED, Errors, covariance
 from cornerfit.inference.hypotheses import TestResult
 from cornerfit.inference.meat import meat
 from cornerfit.numerics import Array
 
-if TYPE_CHECKING:
-    from cornerfit.families.panel.fit import PanelFit
-    from cornerfit.results.fit import Fit
 
-
-def sibling(fit: PanelFit, model: str, means: bool = False, formula: str | None = None) -> PanelFit:
+def sibling(fit: PanelState, model: str, means: bool = False, formula: str | None = None) -> PanelState:
     """Another panel model of the same data, with that model's default errors unless the fit's are robust."""
     options = fit.specification.options
     if (model, means, formula) == (fit.variant, options.get("means", False), None):
         return fit
-    changes: dict[str, Any] = dict.fromkeys(("loss", "nodes", "reps", "seed"), ...)
-    changes["vcov"] = "robust" if options.get("vcov") in ("robust", "bootstrap", "cluster") else ...
-    changes |= {"target": ...} if model == "fixed" else {}
-    return cast("PanelFit", fit.refit(formula=formula, model=model, means=means, **changes))
+    without = ["loss", "nodes", *ERROR_OPTIONS, *(["target"] if model == "fixed" else [])]
+    robust = {"vcov": "robust"} if options.get("vcov") in ("robust", "bootstrap", "cluster") else {}
+    return cast("PanelState", fit.refit(None, formula, without, model=model, means=means, **robust))
 
 
-def _require_likelihood(fit: PanelFit, test: str) -> None:
+def _require_likelihood(fit: PanelState, test: str) -> None:
     if fit.variant == "fixed":
         raise CornerfitError(
             f"The {test} is about an assumption that fixed effects do not make. Run it on a fit with "
@@ -55,29 +54,29 @@ def _require_likelihood(fit: PanelFit, test: str) -> None:
         )
 
 
-def pooling_applies(fit: PanelFit) -> bool:
+def pooling_applies(fit: PanelState) -> bool:
     """Whether a pooled fit can stand in for this one. It would put the copies of an entity in one cluster."""
     return fit.variant == "pooled" or (fit.variant != "dynamic" and "freq_weights" not in fit.specification.options)
 
 
-def on_pooled(fit: PanelFit, test: str, *arguments: Any, **options: Any) -> TestResult:
+def on_pooled(fit: PanelState, test: Callable[..., TestResult], *arguments: Any, **options: Any) -> TestResult:
     """One of the Tobit's tests. With static random effects, each row alone is a Tobit row, so it applies to them."""
-    words = test.replace("_", " ")
+    words = test.__name__.replace("_", " ")
     _require_likelihood(fit, words)
     if not pooling_applies(fit):
         cause = "the dynamic model" if fit.variant == "dynamic" else "freq_weights="
         raise CornerfitError(f"The {words} uses a pooled fit, which is not valid for {cause}. Use reset_test().")
     pooled = sibling(fit, "pooled", bool(fit.unit_means))
-    result: TestResult = getattr(testing, test)(replace(pooled, model=Tobit()), *arguments, **options)
+    result = test(replace(pooled, model=Tobit()), *arguments, **options)
     return result if pooled is fit else replace(result, note=f"On the pooled fit. {result.note}".strip())
 
 
-def _against_pooled(fit: Fit) -> dict[str, float]:
+def _against_pooled(fit: FittedState) -> dict[str, float]:
     estimation = fit.rows_needed()
     return {"llf": float(olsen.maximize(entities.by_kind(estimation.dataset(fit.model)).kept()).value)}
 
 
-def _residual_correlation(fit: Fit, keys: frozenset[str]) -> float:
+def _residual_correlation(fit: FittedState, keys: frozenset[str]) -> float:
     """The z of the products of an entity's pooled residuals, whose mean is 0 without entity effects."""
     estimation = fit.rows_needed()
     data = estimation.dataset(RandomEffects()).kept()
@@ -100,7 +99,7 @@ def _residual_correlation(fit: Fit, keys: frozenset[str]) -> float:
     return float(z + skew * (z**2 / 3 + 1 / 6) + skew**2 * z**3 / 27)
 
 
-def pooling_test(fit: PanelFit) -> TestResult:
+def pooling_test(fit: PanelState) -> TestResult:
     """Test sigma_u = 0, against entity effects. That is a boundary, so the χ² p-value is halved.
 
     It is the likelihood ratio; or, with clustered errors or sampling weights, a one-sided test of the correlation of
@@ -127,13 +126,13 @@ def pooling_test(fit: PanelFit) -> TestResult:
     return hypotheses.boundary_test("Entity effects (robust score)", null, max(z, 0.0) ** 2, 1)
 
 
-def _wald(fit: PanelFit, names: list[str], name: str, null: str) -> TestResult:
+def _wald(fit: PanelState, names: list[str], name: str, null: str) -> TestResult:
     positions = fit.parameters.listed[[fit.parameters.names.index(each) for each in names]]
     values, root = fit.parameters.values[positions], fit.covariance.root[positions]
     return hypotheses.wald(name, null, values, root, fit.covariance.signs)
 
 
-def mundlak_test(fit: PanelFit) -> TestResult:
+def mundlak_test(fit: PanelState) -> TestResult:
     """The Wald test that the unit means can be left out, so that the entity effect is unrelated to the regressors.
 
     A fit without the means is fitted again with them.
@@ -146,22 +145,22 @@ def mundlak_test(fit: PanelFit) -> TestResult:
     return _wald(fit, fit.unit_means, "Mundlak test", "the entity effect is unrelated to the regressors' unit means")
 
 
-def _outcome_term(dynamic: PanelFit, prefix: str, name: str, null: str) -> TestResult:
+def _outcome_term(dynamic: PanelState, prefix: str, name: str, null: str) -> TestResult:
     term = prefix + targets.outcome_name(dynamic.recipe)
     if term not in dynamic.params:
         raise CornerfitError(f"{term} was left out of the fit.")
     return _wald(dynamic, [term], name, null)
 
 
-def state_dependence(dynamic: PanelFit) -> TestResult:
+def state_dependence(dynamic: PanelState) -> TestResult:
     return _outcome_term(dynamic, LAG, "State dependence", "the lagged outcome has no effect")
 
 
-def initial_outcome(dynamic: PanelFit) -> TestResult:
+def initial_outcome(dynamic: PanelState) -> TestResult:
     return _outcome_term(dynamic, INITIAL, "Initial outcome", "the first period's outcome says nothing more")
 
 
-def completeness_test(fit: PanelFit) -> TestResult:
+def completeness_test(fit: PanelState) -> TestResult:
     """After a pooled fit: whether the past says anything more about y (Wooldridge 2010, §17.8.1).
 
     The fit is repeated with whether the previous period was at each limit, and with its residual if it was not. If
@@ -170,7 +169,7 @@ def completeness_test(fit: PanelFit) -> TestResult:
     time, entity = fit.specification.options.get("time"), fit.entity
     if fit.variant != "pooled" or time is None:
         raise CornerfitError("The test of dynamic completeness needs a fit with model='pooled' and time=.")
-    sample, predictor = fit.rows_needed().sample, fit.predictor(Target("latent"))
+    sample, predictor = fit.rows_needed().sample, Predictor.of(fit, Target("latent"))
     calendar = Calendar.of(constructed.plain_table(sample.source), time)
     sides = {f"previous period {s}": k for s, k in zip(LIMITS, (LEFT, RIGHT), strict=True) if s in fit.recipe.values}
     names = [*sides, "previous residual"]
@@ -194,7 +193,7 @@ def completeness_test(fit: PanelFit) -> TestResult:
     # Under the null an entity's rows are uncorrelated, so only weights and wider clusters call for a sandwich.
     plain = "weights" not in fit.specification.options and set(fit.errors.keys.values()) <= {entity}
     errors = Errors(MODEL_BASED[0]) if plain else replace(fit.errors, kind="robust")
-    found = covariance(errors, fit.model, data, estimate)
+    found = covariance(errors, data, estimate, fit.model.expected_information)
     null = "the previous period says nothing more about the outcome"
     values = estimate.coefficients(data.bases)[tested]
     return hypotheses.wald("Dynamic completeness", null, values, found.root[tested], found.signs)

@@ -5,7 +5,6 @@ cornerfit clad mroz "hours ~ educ + exper + age + kidslt6" --quantile 0.75 --eff
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Sequence
 from typing import Any, Unpack
 
@@ -14,8 +13,9 @@ import numpy as np
 from cornerfit.arguments import checked
 from cornerfit.data.outcome.limits import for_every_row
 from cornerfit.errors import CornerfitError
+from cornerfit.estimation.inputs import reading
 from cornerfit.estimation.options import Options
-from cornerfit.estimation.steps import estimating
+from cornerfit.estimation.specification import specify
 from cornerfit.families.quantile.fit import QuantileFit
 from cornerfit.families.quantile.models.clad import CensoredQuantile
 from cornerfit.families.quantile.process import QuantileProcess
@@ -58,15 +58,15 @@ def clad(
     >>> round(fit.objective)
     183782
     """
-    with estimating("clad", locals()) as call:
+    specification = specify(clad, formula, options, left=left, right=right, quantile=quantile)
+    with reading(specification, data) as inputs:
         quantiles = _quantiles(quantile)
-        sample = for_every_row(call.censored_sample(CensoredQuantile(quantiles[0])), "cf.clad")
+        sample = for_every_row(inputs.censored_sample(CensoredQuantile(quantiles[0])), "cf.clad")
         fits: dict[float, QuantileFit] = {}
         neighbour: tuple[float, ...] = ()
         # From the quantile that is censored least, whose fit is the firmest start for the next.
         for one in quantiles[:: -1 if "left" in sample.recipe.values else 1]:
-            single = copy.copy(call)
-            single.specification = call.specification.changed(quantile=... if one == 0.5 else one)
+            single = specification.changed(without=["quantile"]) if one == 0.5 else specification.changed(quantile=one)
             fits[one] = fit_powell(single, CensoredQuantile(one, neighbour=neighbour), sample, QuantileFit)
             neighbour = tuple(fits[one].parameters.values.tolist())
         return QuantileProcess(dict(sorted(fits.items()))) if np.ndim(quantile) else fits[quantiles[0]]

@@ -10,8 +10,9 @@ from typing import Any, Unpack
 from cornerfit.arguments import checked
 from cornerfit.data.outcome.limits import for_every_row
 from cornerfit.errors import CornerfitError
+from cornerfit.estimation.inputs import reading
 from cornerfit.estimation.options import Options
-from cornerfit.estimation.steps import estimating
+from cornerfit.estimation.specification import specify
 from cornerfit.families.quantile.fit import PowellFit
 from cornerfit.families.quantile.models.scls import SymmetricallyCensored
 from cornerfit.families.quantile.steps import fit_powell
@@ -49,12 +50,13 @@ def scls(
     >>> print(round(cf.scls(formula, cf.datasets.mroz()).params["educ"], 2))
     65.91
     """
-    with estimating("scls", locals()) as call:
+    specification = specify(scls, formula, options, left=left, right=right)
+    with reading(specification, data) as inputs:
         model = SymmetricallyCensored()
-        sample = for_every_row(call.censored_sample(model), "cf.scls")
+        sample = for_every_row(inputs.censored_sample(model), "cf.scls")
         if {"left", "right"} <= set(sample.recipe.values):
             raise CornerfitError(
                 "cf.scls takes one limit, and here are two. Use cf.clad, or pass left=None or right=None if that is "
                 "not a limit."
             )
-        return fit_powell(call, model, sample, PowellFit)
+        return fit_powell(specification, model, sample, PowellFit)

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from cornerfit import estimators
 from cornerfit.answers import measures
 from cornerfit.answers.answer import Answer, number
 from cornerfit.answers.plausibility import absurdity
-from cornerfit.answers.tests.diagnosis import believable
 from cornerfit.arguments import checked
 from cornerfit.data.formula.parsing import has_dot
 from cornerfit.data.outcome.limits import settle_limits
@@ -22,12 +22,13 @@ from cornerfit.data.outcome.nonnegative import require_corner
 from cornerfit.data.sample.sample import Sample
 from cornerfit.engine.passes import workers
 from cornerfit.errors import CornerfitError, choose, count, quietly
+from cornerfit.estimation.inputs import Inputs
 from cornerfit.estimation.model import Target
-from cornerfit.estimation.record import Specification
+from cornerfit.estimation.specification import Specification, defaults_of
 from cornerfit.estimation.standard_errors import column_name, whole_number
-from cornerfit.estimation.steps import Call, own_options, run
 from cornerfit.families.censored.models.tobit import Tobit
 from cornerfit.families.two_part.folds import Folds
+from cornerfit.results.advice import believable
 from cornerfit.results.fit import Fit
 
 _MODELS: dict[str, tuple[str, dict[str, Any]]] = {
@@ -102,10 +103,11 @@ def compare(
     shared = {option: value for option, value in given.items() if value is not None}
     with workers.working(None if threads is None else whole_number("threads", threads, 1), progress), quietly():
         # The Tobit's call settles the rows and the limits for all.
-        call = Call(Specification("tobit", formula, shared | {"left": 0.0, "right": right, "subset": subset}), data)
-        sample = call.sample(Tobit(), equations=call.equations(select=select))
+        limited = {"left": 0.0, "right": right}
+        inputs = Inputs.of(Specification("tobit", formula, shared | {"subset": subset}, limited), data)
+        sample = inputs.sample(Tobit(), equations=inputs.equations(select=select))
         require_corner(sample, "cf.compare", "For a corner at another value c, write the outcome as I(y - c).")
-        sample = settle_limits(sample, call.stated)
+        sample = settle_limits(sample, inputs.stated)
         if (cap := sample.recipe.limits.get("right")) and cap.beyond:
             raise CornerfitError(
                 f"{count(cap.beyond, 'row')} lie above right={cap.text}, so the models would not be of one outcome. "
@@ -116,10 +118,10 @@ def compare(
         for name in names:
             estimator, own = _MODELS[name]
             options = shared | own | ({"select": select} if select is not None and "hurdle" in estimator else {})
-            if "right" in own_options(estimator):
+            if "right" in defaults_of(estimators.estimator(estimator)):
                 options["right"] = cap.option if cap else None
             try:
-                fit = run(Specification(estimator, _spelt_out(formula, sample), options), sample.table)
+                fit = Specification(estimator, _spelt_out(formula, sample), options).fit(sample.table)
                 columns[name] = _column(fit)
             except CornerfitError as error:
                 notes.append(f"{name} has no fit. {error}")

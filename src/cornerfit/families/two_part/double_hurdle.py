@@ -8,10 +8,13 @@ from __future__ import annotations
 from typing import Any, Unpack
 
 from cornerfit.arguments import checked
+from cornerfit.estimation.inputs import reading
 from cornerfit.estimation.options import Options
-from cornerfit.estimation.steps import estimating
+from cornerfit.estimation.specification import specify
+from cornerfit.estimation.steps import estimate, infer, prepare
 from cornerfit.families.two_part.models.double_hurdle import DoubleHurdle
-from cornerfit.families.two_part.sample import corner_sample, flag, two_equations, with_exclusion_checked
+from cornerfit.families.two_part.sample import corner_sample, two_equations, with_exclusion_checked
+from cornerfit.results.diagnose import DiagnosableFit
 from cornerfit.results.fit import Fit
 
 
@@ -50,7 +53,11 @@ def double_hurdle(
     >>> round(cf.double_hurdle(formula, cf.datasets.mroz(), select="educ + exper + age").llf, 2)
     -3803.46
     """
-    with estimating("double_hurdle", locals()) as call:
-        model = DoubleHurdle(flag("correlated", correlated))
-        sample = corner_sample(call, model, two_equations(call, select), amount_apart=False)
-        return call.fit(model, sample, finish=with_exclusion_checked(model, sample) if correlated else None)
+    specification = specify(
+        double_hurdle, formula, options, select=select, correlated=correlated, left=left, right=right
+    )
+    with reading(specification, data) as inputs:
+        model = DoubleHurdle(correlated)
+        sample = corner_sample(inputs, model, two_equations(inputs, select), amount_apart=False)
+        estimated = estimate(prepare(specification, model, sample))
+        return infer(with_exclusion_checked(estimated) if correlated else estimated, DiagnosableFit)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -10,8 +10,7 @@ import pandas as pd
 from cornerfit.data.sample.sample import Sample
 from cornerfit.data.tables.frame import Frame, Text
 from cornerfit.errors import CornerfitError, count
-from cornerfit.estimation.record import Specification
-from cornerfit.estimation.steps import run
+from cornerfit.estimation.specification import Specification
 from cornerfit.numerics import Array, Integers, Mask
 
 
@@ -64,11 +63,11 @@ class Folds:
 
     def error(self, specification: Specification) -> float:
         """The root of the mean squared error of E[y|x] in the rows held out."""
-        options = {name: value for name, value in specification.options.items() if name != "cluster"}
+        unclustered = specification.changed(without=["cluster"])
         squares = 0.0
         for trained, scored in zip(self.trained, self.scored, strict=True):
             table = self.table if self.copies is None else self.table.assign(**{self.copies: trained})
-            fit, rows = run(replace(specification, options=options), table[trained > 0]), scored > 0
+            fit, rows = unclustered.fit(table[trained > 0]), scored > 0
             squares += np.dot(scored[rows], (self.y[rows] - fit.predict(self.table[rows], check=False).to_numpy()) ** 2)
         return float(np.sqrt(squares / self.scored.sum()))
 

@@ -16,12 +16,14 @@ from cornerfit.data.outcome.limits import Stated, require_binary, settle_limits
 from cornerfit.data.outcome.nonnegative import require_corner
 from cornerfit.data.sample.sample import Sample
 from cornerfit.errors import CornerfitError, choose, count
+from cornerfit.estimation.inputs import Inputs, reading
 from cornerfit.estimation.options import Options
-from cornerfit.estimation.steps import Call, estimating
+from cornerfit.estimation.specification import specify
+from cornerfit.estimation.steps import estimate, infer, prepare
 from cornerfit.families.two_part.models.heckman import Heckman
 from cornerfit.families.two_part.models.heckman_two_step import HeckmanTwoStep
 from cornerfit.families.two_part.models.selection import Selection
-from cornerfit.families.two_part.sample import above, amount_rows, flag, two_equations, with_exclusion_checked
+from cornerfit.families.two_part.sample import above, amount_rows, two_equations, with_exclusion_checked
 from cornerfit.families.two_part.selection_fit import SelectionFit
 
 _FEW_MISSING = 0.05
@@ -59,18 +61,19 @@ def heckman(
     >>> cf.heckman("lwage ~ educ + exper", cf.datasets.mroz(), select="inlf ~ educ + exper + age + kidslt6").censoring
     {'selected': 428, 'unselected': 325}
     """
-    with estimating("heckman", locals()) as call:
+    specification = specify(heckman, formula, options, select=select, method=method, log=log)
+    with reading(specification, data) as inputs:
         corner = not (isinstance(select, str) and select.partition("~")[0].strip() and "~" in select)
-        model = _METHODS[choose("method", method, _METHODS)](corner, flag("log", log))
-        sample = _corner_sample(call, model, select) if corner else _selected_sample(call, model, str(select))
-        return call.fit(model, sample, SelectionFit, finish=with_exclusion_checked(model, sample))
+        model = _METHODS[choose("method", method, _METHODS)](corner, log)
+        sample = _corner_sample(inputs, model, select) if corner else _selected_sample(inputs, model, str(select))
+        return infer(with_exclusion_checked(estimate(prepare(specification, model, sample))), SelectionFit)
 
 
-def _corner_sample(call: Call, model: Selection, select: str | None) -> Sample:
-    equations = two_equations(call, select)
-    partial = amount_rows(call, equations, above(call, zero := Limit(0.0)))
-    sample = call.sample(model, equations=equations, partial=partial, limits={"left": zero})
-    _refuse_missing_as_unselected(call, sample)
+def _corner_sample(inputs: Inputs, model: Selection, select: str | None) -> Sample:
+    equations = two_equations(inputs, select)
+    partial = amount_rows(inputs, equations, above(inputs, zero := Limit(0.0)))
+    sample = inputs.sample(model, equations=equations, partial=partial, limits={"left": zero})
+    _refuse_missing_as_unselected(inputs, sample)
     require_corner(
         sample,
         "Without an indicator in select=, a row is selected if its outcome is positive. That",
@@ -79,9 +82,9 @@ def _corner_sample(call: Call, model: Selection, select: str | None) -> Sample:
     return settle_limits(sample, Stated())
 
 
-def _refuse_missing_as_unselected(call: Call, sample: Sample) -> None:
+def _refuse_missing_as_unselected(inputs: Inputs, sample: Sample) -> None:
     """In Stata a missing outcome marks the unselected rows. Leaving those out would hide the selection."""
-    outcome = call.formula.outcome
+    outcome = inputs.formula.outcome
     missing = max(sample.gaps.get(name, 0) for name in outcome.variables) if outcome.variables else 0
     zeros = sample.frames(outcome.variables).sum(lambda frame: np.count_nonzero(outcome.numbers(frame) == 0))
     if missing and missing >= min(zeros, _FEW_MISSING * sample.rows):
@@ -93,19 +96,19 @@ def _refuse_missing_as_unselected(call: Call, sample: Sample) -> None:
         )
 
 
-def _selected_sample(call: Call, model: Selection, select: str) -> Sample:
+def _selected_sample(inputs: Inputs, model: Selection, select: str) -> Sample:
     if model.log:
         raise CornerfitError(
             "log=True is for selection by y > 0. With an indicator in select=, write 'log(y) ~ x' in the formula; "
             "levels=True then answers in the units of y."
         )
     selection = parse_formula(select)
-    indicator, equations = selection.outcome, {"location": call.formula.terms, "select": selection.terms}
-    sample = call.sample(
+    indicator, equations = selection.outcome, {"location": inputs.formula.terms, "select": selection.terms}
+    sample = inputs.sample(
         model,
-        responses={"y": call.formula.outcome, "selected": indicator},
+        responses={"y": inputs.formula.outcome, "selected": indicator},
         equations=equations,
-        partial=amount_rows(call, equations, lambda frame: indicator.numbers(frame) == 1, "y"),
+        partial=amount_rows(inputs, equations, lambda frame: indicator.numbers(frame) == 1, "y"),
     )
     require_binary(sample, "selected")
     return sample

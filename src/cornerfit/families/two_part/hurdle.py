@@ -10,11 +10,13 @@ from typing import Any, Unpack
 
 from cornerfit.arguments import checked
 from cornerfit.errors import CornerfitError
+from cornerfit.estimation.inputs import reading
 from cornerfit.estimation.options import Options
-from cornerfit.estimation.steps import estimating
+from cornerfit.estimation.specification import specify
+from cornerfit.estimation.steps import estimate, infer, prepare
 from cornerfit.families.two_part.hurdle_fit import HurdleFit
 from cornerfit.families.two_part.models.hurdle import Hurdle, SmearedHurdle
-from cornerfit.families.two_part.sample import corner_sample, flag, two_equations
+from cornerfit.families.two_part.sample import corner_sample, two_equations
 
 
 @checked
@@ -62,8 +64,20 @@ def hurdle(
     >>> cf.lr_test(cf.tobit(formula, mroz), cf.hurdle(formula, mroz, amount="truncnormal")).df
     5
     """
-    with estimating("hurdle", locals()) as call:
-        model = (SmearedHurdle if flag("smearing", smearing) else Hurdle)(amount, link)
+    specification = specify(
+        hurdle,
+        formula,
+        options,
+        select=select,
+        amount=amount,
+        link=link,
+        scale=scale,
+        left=left,
+        right=right,
+        smearing=smearing,
+    )
+    with reading(specification, data) as inputs:
+        model = (SmearedHurdle if smearing else Hurdle)(amount, link)
         if smearing and amount != "lognormal":
             raise CornerfitError(f"smearing= belongs to amount='lognormal'; {amount!r} needs none. Leave it out.")
         if smearing and scale is not None:
@@ -71,7 +85,8 @@ def hurdle(
                 "smearing= needs errors that are independent of the regressors, so it clashes with scale=. Pass one "
                 "of them, or amount='gamma'."
             )
-        sample = corner_sample(call, model, two_equations(call, select, scale), amount_apart=True)
+        sample = corner_sample(inputs, model, two_equations(inputs, select, scale), amount_apart=True)
         if smearing and "right" in sample.recipe.limits:
             raise CornerfitError("Smearing needs every amount's residual, and censored ones have none. Leave it out.")
-        return call.fit(replace(model, capped="right" in sample.recipe.limits), sample, HurdleFit)
+        model = replace(model, capped="right" in sample.recipe.limits)
+        return infer(estimate(prepare(specification, model, sample)), HurdleFit)

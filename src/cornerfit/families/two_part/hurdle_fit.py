@@ -7,14 +7,24 @@ from collections.abc import Callable, Iterable, Mapping
 from cornerfit.answers import measures
 from cornerfit.answers.answer import number
 from cornerfit.answers.plausibility import absurdity
-from cornerfit.answers.tests.diagnosis import Diagnosis, available, believable, conclude, tabulate, try_refit
+from cornerfit.answers.tests.diagnosis import Diagnosis, available, tabulate
 from cornerfit.answers.tests.testing import design_keys
 from cornerfit.estimation.estimates import public
 from cornerfit.estimation.model import Target
 from cornerfit.families.two_part.mean_test import mean_statistic
 from cornerfit.families.two_part.models.hurdle import AMOUNTS, Hurdle, TwoPart
 from cornerfit.inference.hypotheses import TestResult
-from cornerfit.results.diagnose import FORM, HETEROSKEDASTICITY, NORMALITY, Candidate, best_of, ranking, respecified
+from cornerfit.results.advice import believable, conclude, try_refit
+from cornerfit.results.diagnose import (
+    FORM,
+    HETEROSKEDASTICITY,
+    NO_REMEDY,
+    NORMALITY,
+    Candidate,
+    best_of,
+    ranking,
+    respecified,
+)
 from cornerfit.results.fit import Fit
 
 MEAN = "Mean amount"
@@ -33,7 +43,7 @@ class HurdleFit(Fit):
         return TestResult.chi2(MEAN, "the predicted amounts are right on average", *statistic)
 
     @public
-    def diagnose(self, alpha: float = 0.05) -> Diagnosis:
+    def diagnose(self, alpha: float = 0.05) -> Diagnosis[Fit]:
         """Test the amount's mean, spread, law and form together at level `alpha`, and say which call to try next.
 
         The verdict is "hurdle" if the model stands or only its formula is at fault, "heteroskedastic", or "amount"
@@ -71,7 +81,7 @@ def _other_amounts(fit: HurdleFit) -> dict[str, Fit]:
     """An offset to a log is none to a level, so with one the truncated normal is no rival."""
     amount, offset = fit.model.amount, "offset" in fit.specification.options
     others = [name for name in AMOUNTS if name != amount and not (offset and "truncnormal" in (name, amount))]
-    return {name: other for name in others if (other := try_refit(fit, amount=name, smearing=...))}
+    return {name: other for name in others if (other := try_refit(fit, without=["smearing"], amount=name))}
 
 
 def _mean_holds(fit: Fit, alpha: float) -> bool:
@@ -84,7 +94,7 @@ def _no_worse(fit: Fit, remedies: Iterable[Fit], best: Candidate | None) -> Fit 
     return next((other for other in remedies if other.llf >= fit.llf - 1e-6), best.fit if best else None)
 
 
-def _diagnose(fit: HurdleFit, results: Mapping[str, TestResult], alpha: float) -> Diagnosis:
+def _diagnose(fit: HurdleFit, results: Mapping[str, TestResult], alpha: float) -> Diagnosis[Fit]:
     tests = tabulate(results, alpha)
     rejected = set(tests.index[tests["rejected"]])
     if absurd := absurdity(fit, Target("mean")):
@@ -133,6 +143,5 @@ def _diagnose(fit: HurdleFit, results: Mapping[str, TestResult], alpha: float) -
         )
         return conclude(fit, tests, "amount", [reason, *compared])
     if best is None:
-        reason = "A test rejects, but none of the usual remedies fits better. Look for a missing term in the formula."
-        return conclude(fit, tests, "misspecified", [reason, *compared])
+        return conclude(fit, tests, "misspecified", [NO_REMEDY, *compared])
     return conclude(fit, tests, best.verdict, [best.reason, *compared], best.fit)

@@ -10,17 +10,20 @@ import numpy as np
 
 from cornerfit.engine import conditioning, rank
 from cornerfit.engine import layout as groups
-from cornerfit.engine.blocks import INSIDE, LEFT, RIGHT
+from cornerfit.engine.blocks import INSIDE, LEFT, RIGHT, Block
 from cornerfit.engine.dataset import Dataset
 from cornerfit.engine.estimate import Estimate
 from cornerfit.engine.layout import Layout
 from cornerfit.errors import count
 from cornerfit.estimation.model import Start, Target
 from cornerfit.families.censored.models.tobit import require_uncensored_rows
-from cornerfit.families.quantile.models.canonical import Canonical
+from cornerfit.families.quantile.models.canonical import Canonical, outcomes
 from cornerfit.families.quantile.models.powell import Powell, UnidentifiedError, open_columns, too_few
 from cornerfit.families.quantile.models.sandwich import Plane, sandwich
 from cornerfit.families.quantile.models.search import search
+from cornerfit.numerics import Array, Value
+from cornerfit.numerics.jet import Jet
+from cornerfit.numerics.laws import Law
 
 _EXACT = 1e-7  # a residual this small beside the errors' spread is zero
 _FAR = 1e6  # root mean squares of y that stand for infinity
@@ -51,6 +54,12 @@ class CensoredQuantile(Powell):
             return data
         reach = _FAR * np.sqrt(data.gram("location", outcome="y")[-1, -1] / data.weight())
         return conditioning.one_sided(data, "location", lambda block: block.kind, reach)
+
+    def moment(self, block: Block, index: Array, law: Law, scale: Value) -> tuple[Array, Array]:
+        """For the Hausman test: each row's residual in the estimating equations, and its slope under a Tobit."""
+        y, left, right = outcomes(block)
+        inside = (index > left) & (index < right)
+        return inside * np.sign(y - index) / 2, inside * np.exp(law.log_pdf(Jet.of(0.0)).value) / scale
 
     def fit(self, data: Dataset, start: Start | None = None) -> Estimate:
         rows, wide = Canonical.of(data), start is None

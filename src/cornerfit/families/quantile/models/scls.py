@@ -29,8 +29,9 @@ from cornerfit.families.censored.models import olsen
 from cornerfit.families.censored.models.tobit import Tobit
 from cornerfit.families.quantile.models.canonical import outcomes
 from cornerfit.families.quantile.models.powell import Powell, UnidentifiedError, index_error, open_columns, too_few
-from cornerfit.numerics import Array
+from cornerfit.numerics import Array, Value
 from cornerfit.numerics.jet import Jet
+from cornerfit.numerics.laws import Law
 
 _RESTART_RADII = (2.0, 4.0, 8.0) * 3  # in the Tobit's standard errors
 _AMPLE_ROWS_PER_COLUMN = 500  # with so many, rival minima near the Tobit's estimate have merged
@@ -133,6 +134,11 @@ class SymmetricallyCensored(Powell):
     @property
     def title(self) -> str:
         return "Symmetrically censored least squares"
+
+    def moment(self, block: Block, index: Array, law: Law, scale: Value) -> tuple[Array, Array]:
+        """For the Hausman test: each row's residual in the estimating equations, and its slope under a Tobit."""
+        _, room, clipped = trimmed(block, index)
+        return clipped, 2 * law.cdf(Jet.of(np.minimum(room / scale, 1e10))).value - 1
 
     def target(self, target: Target, index: Index, columns: Columns) -> Jet:
         if target.name == "latent" and target.levels is not None:

@@ -5,20 +5,18 @@ from __future__ import annotations
 import itertools
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from cornerfit.answers.tests import lagrange
-from cornerfit.answers.tests.diagnosis import try_refit
 from cornerfit.data.formula.parsing import parse_terms, quoted
 from cornerfit.engine.blocks import Block
 from cornerfit.estimation.likelihood import Likelihood
 from cornerfit.inference.hypotheses import quadratic_form
 from cornerfit.numerics import Array, Integers
-
-if TYPE_CHECKING:
-    from cornerfit.results.fit import Fit
+from cornerfit.results.advice import try_refit
+from cornerfit.results.fit import Fit
 
 _MOST_VARIABLES, _MOST_LEVELS = 10, 6  # so that the candidates stay under about a hundred columns
 _NEW = 1e-8  # the share of a column's information that the model must leave over

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from cornerfit import families
+from cornerfit import estimators
 from cornerfit.arguments import checked
 from cornerfit.data.files.opening import Location, existing
 from cornerfit.data.files.reader import reading
 from cornerfit.errors import CornerfitError, quietly
-from cornerfit.estimation.steps import run
 from cornerfit.results.fit import RESULTS, Fit
 from cornerfit.storage import saving
 from cornerfit.storage.soundness import require
@@ -23,14 +22,14 @@ def load(path: Location) -> Fit:
     found = existing(path)
     with reading(found):
         document = saving.read_document(found)
-        if document["estimator"] not in families.estimator_names():
+        if document["estimator"] not in estimators.NAMES:
             raise CornerfitError(
                 f"{found} holds a fit by {document['estimator']!r}, which this cornerfit does not have."
             )
-        families.estimator(document["estimator"])
+        estimators.estimator(document["estimator"])
         require(document["result"] in RESULTS, "its kind of result is not known")
         result = RESULTS[document["result"]]
-        fit = result(**saving.parts_of(document, result), estimation=None, run=run)
+        fit = result(**saving.parts_of(document, result), estimation=None)
         require(fit.specification.estimator == document["estimator"], "it names two estimators")
         if "checksum" not in document:
             _require_summary(fit)

@@ -1,0 +1,157 @@
+"""A specification beside its data: what its formula and options say, and the sample that they ask for."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from cornerfit.data.files.opening import FileOptions
+from cornerfit.data.files.sources import open_table
+from cornerfit.data.formula.conditions import parse_condition
+from cornerfit.data.formula.dot import parse_with_dot
+from cornerfit.data.formula.expression import Expression
+from cornerfit.data.formula.parsing import Formula, Term, has_dot, parse_formula, parse_terms
+from cornerfit.data.outcome import limits
+from cornerfit.data.outcome.censoring import Limit
+from cornerfit.data.outcome.limits import Stated
+from cornerfit.data.sample.recipe import LIMITS
+from cornerfit.data.sample.request import Request
+from cornerfit.data.sample.sample import Sample, settle
+from cornerfit.data.tables.table import Table
+from cornerfit.engine.passes import workers
+from cornerfit.errors import CornerfitError
+from cornerfit.estimation import standard_errors
+from cornerfit.estimation.model import Model
+from cornerfit.estimation.specification import Specification
+from cornerfit.estimation.standard_errors import column_name, whole_number
+
+_COLUMN_OPTIONS = (
+    *("left", "right", "left_censored", "right_censored", "offset", "weights", "freq_weights"),
+    *("cluster", "strata", "absorb", "entity", "time"),
+)  # their columns are no regressors, so a dot leaves them out
+
+
+@contextmanager
+def reading(specification: Specification, data: Any, formula: str | None = None) -> Iterator[Inputs]:
+    """The setting of an estimator's work. `formula` replaces one that has a notation of the estimator's own."""
+    options = specification.options
+    threads = whole_number("threads", options["threads"], 1) if "threads" in options else None
+    with workers.working(threads, options.get("progress")):
+        inputs = Inputs.of(specification, data, formula)
+        try:
+            yield inputs
+        except CornerfitError as error:
+            if inputs.losses:  # often the real cause, as when a missing wage takes all the zeros with it
+                error.args = (f"{error} Note: {'; '.join(inputs.losses)}.",)
+            raise
+
+
+@dataclass(frozen=True)
+class Inputs:
+    specification: Specification
+    data: Any
+    formula: Formula
+    losses: list[str] = field(default_factory=list)  # why the latest sample left rows out, if they are many
+
+    @staticmethod
+    def of(specification: Specification, data: Any, formula: str | None = None) -> Inputs:
+        text = formula or specification.formula
+        if not has_dot(text):
+            return Inputs(specification, data, parse_formula(text))
+        table = open_table(data)
+        given = [specification.options.get(option) for option in _COLUMN_OPTIONS]
+        taken = [name for value in given for name in (value if isinstance(value, list | tuple) else [value])]
+        parsed = parse_with_dot(text, table, [name for name in taken if isinstance(name, str) and name != limits.AUTO])
+        is_file = isinstance(data, str | os.PathLike | FileOptions)  # a file is read again, knowing its columns
+        return Inputs(specification, data if is_file else table, parsed)
+
+    @property
+    def options(self) -> Mapping[str, Any]:
+        return self.specification.options
+
+    def expression(self, option: str) -> Expression | None:
+        """An option that names a column or holds an expression. Any name of a column wins, such as "cap-2020"."""
+        if (text := self.options.get(option)) is None:
+            return None
+        if text.isidentifier():
+            return Expression.column(text)
+        table = open_table(self.data, [*self.formula.variables, text])
+        return Expression.column(text) if table.has(text) else parse_condition(option, text)
+
+    @cached_property
+    def stated(self) -> Stated:
+        """What the options say of the outcome's limits."""
+        found, automatic, waived = {}, [], []
+        for side in self.specification.limit_options:
+            given, flag = self.specification.resolved[side], self.expression(f"{side}_censored")
+            if isinstance(given, str) and given == limits.AUTO:
+                at = None
+                automatic.append(side)
+            elif (at := limits.limit_value(side, self.expression(side) if isinstance(given, str) else given)) is None:
+                waived.append(side)
+            if at is not None or flag is not None:
+                found[side] = Limit(at, flag)
+        low, high = (found[side].at if side in found else None for side in LIMITS)
+        if isinstance(low, float) and isinstance(high, float) and low >= high:
+            raise CornerfitError(f"left={low:g} must lie below right={high:g}. Swap or mend them.")
+        return Stated(found, automatic, waived)
+
+    def equations(self, **others: Any) -> dict[str, tuple[Term, ...]]:
+        """The formula's terms as `location`, and those of each option that was passed, under its name."""
+        return {"location": self.formula.terms} | {
+            role: parse_terms(text, role) for role, text in others.items() if text is not None
+        }
+
+    def request(self, model: Model, entity: str | None = None, **parts: Any) -> Request:
+        """What to ask of the data. `parts` are fields of `Request`; the shared options are added to them."""
+        options = self.options
+        frequency = "freq_weights" in options
+        option = "freq_weights" if frequency else "weights"
+        values = dict(parts.pop("values", {}))
+        if offset := column_name("offset", options.get("offset")):
+            values["location.offset"] = Expression.column(offset)
+        keys = standard_errors.choose_errors(model, options, entity).keys | (
+            {} if entity is None else {"entity": entity}
+        )
+        responses = parts.pop("responses", None) or {"y": self.formula.outcome}
+        equations = parts.pop("equations", None) or self.equations()
+        if absorb := standard_errors.column_names("absorb", options.get("absorb"), 20):
+            if not model.absorbs or entity is not None or "start" in options:
+                raise CornerfitError(
+                    "absorb= is for the models with one index (tobit, probit, interval, truncated, ols and the "
+                    "Poisson "
+                    f"mean), without start=. For {model.title}, put C({absorb[0]}) in the formula."
+                )
+            terms = equations["location"]
+            equations, parts["absorb"] = {**equations, "location": ((), *filter(None, terms))}, absorb
+        if self.specification.limit_options:
+            parts |= {"limits": self.stated.limits, "censored": True}
+            parts["exclusions"] = (
+                *limits.missing_outcome(responses["y"], self.stated.limits),
+                *parts.get("exclusions", ()),
+            )
+        weights = column_name(option, options.get(option))
+        return Request(
+            responses, equations, values, keys, weights, frequency, subset=self.expression("subset"), **parts
+        )
+
+    def table(self, model: Model, names: Sequence[str], labels: Sequence[str]) -> Table:
+        """The data, of which a request needs these columns. They are read whole if the fit cannot stream."""
+        table = open_table(self.data, names, labels)
+        if not model.streams:
+            return table.in_memory(names, model.title)
+        return table.in_memory(names, "The bootstrap") if self.options.get("vcov") == "bootstrap" else table
+
+    def sample(self, model: Model, **parts: Any) -> Sample:
+        request = self.request(model, **parts)
+        sample = settle(self.table(model, request.variables(), request.labels), request)
+        self.losses[:] = sample.left_out if sample.lost > 0.1 * sample.rows else []
+        return sample
+
+    def censored_sample(self, model: Model, **parts: Any) -> Sample:
+        """The sample of a model with limits, with `"auto"` resolved."""
+        return limits.settle_limits(self.sample(model, **parts), self.stated)

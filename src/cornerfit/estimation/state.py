@@ -1,0 +1,101 @@
+"""A fitted state: what answers, display and storage read."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, TypeVar
+
+from cornerfit.data.tables.table import Table
+from cornerfit.data.variables.catalogue import Catalogue, catalogue
+from cornerfit.engine.layout import Layout
+from cornerfit.errors import CornerfitError, quietly
+from cornerfit.estimation import targets
+from cornerfit.estimation.estimates import Estimates
+from cornerfit.estimation.model import Target
+from cornerfit.estimation.record import Estimation
+from cornerfit.numerics import Array
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class FittedState(Estimates):
+    """The estimates, the way back to their rows, and what has been worked out from those."""
+
+    estimation: Estimation | None  # None once it has been saved and loaded
+    memory: dict[str, Any] = field(default_factory=dict)
+
+    def rows_needed(self, option: str | None = None) -> Estimation:
+        if self.estimation is None:
+            remedy = f"Pass {option}, or attach" if option else "Attach"
+            raise CornerfitError(f"A loaded fit holds no rows of data. {remedy} its own rows with fit.with_data(data).")
+        self.estimation.sample.source.origin.require_unchanged()
+        return self.estimation
+
+    def remembered(self, name: str, compute: Callable[[FittedState], T]) -> T:
+        """Something that depends on the rows but not on the covariance, computed once and saved with the fit."""
+        if name not in self.memory:
+            self.memory[name] = compute(self)
+        value: T = self.memory[name]
+        return value
+
+    @property
+    def catalogue(self) -> Catalogue:
+        return self.remembered(
+            "catalogue",
+            lambda fit: catalogue(fit.rows_needed().sample, list(fit.recipe.designs), fit.record.constructed),
+        )
+
+    @cached_property
+    def left_out_columns(self) -> dict[str, set[int]]:
+        """By design, the columns that have no coefficient."""
+        layout, listed = self.parameters.layout, set(self.parameters.listed.tolist())
+        lost = {
+            group.design: {i for i in range(group.size) if layout[group.name].start + i not in listed}
+            for group in layout
+            if group.design is not None and not group.hidden
+        }
+        return {design: columns for design, columns in lost.items() if columns}
+
+    @property
+    def default_target(self) -> Target:
+        return self.resolve(None)
+
+    def resolve(self, name: str | None, quantile: float | None = None, levels: bool = False) -> Target:
+        """The target that a user's words stand for in this fit."""
+        own = targets.own(self.model, self.recipe, self.specification.options)
+        if name is None and (quantile is None or own == "latent"):
+            name = own
+        if name not in targets.TARGETS and name in self.recipe.variables():
+            raise CornerfitError(f"The first argument is the target. For that variable, write variables=[{name!r}].")
+        return targets.resolve(self.model, self.recipe, name, quantile, levels)
+
+    def refit(
+        self, estimator: str | None = None, formula: str | None = None, without: Iterable[str] = (), **options: Any
+    ) -> FittedState:
+        """Another fit to the same rows, without its warnings. The options in `without` go back to their defaults."""
+        limits = self.recipe.limits
+        settled = {side: limits[side].option if side in limits else None for side in self.record.limit_options}
+        with quietly():
+            specification = self.specification.changed(estimator, formula, ("start", *without), **settled | options)
+            other: FittedState = specification.fit(self.refit_table())
+        return other
+
+    # A model family may override the rest.
+
+    def coefficients_for(self, target: Target) -> tuple[Layout, Array]:
+        """The parameters from which the indices of a target are computed."""
+        return self.parameters.layout, self.parameters.values
+
+    def with_constructed(self, table: Table) -> Table:
+        """New data with whatever columns the estimator constructs."""
+        return table
+
+    def summary_notes(self) -> list[str]:
+        """Sentences for the summary that depend on the covariance."""
+        return []
+
+    def refit_table(self) -> Table:
+        return self.rows_needed().sample.table

@@ -1,0 +1,29 @@
+"""The list of estimators. Each becomes `cf.<name>` and a subcommand, and is imported when first used."""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Callable
+from typing import Any
+
+from cornerfit.errors import CornerfitError
+
+# An estimator is the function of its name, in the module of its name, in its family's folder.
+FAMILIES = {
+    "binary": ("probit",),
+    "censored": ("tobit", "interval", "truncated"),
+    "instrumented": ("ivtobit",),
+    "mean": ("ols", "exponential"),
+    "panel": ("panel_tobit",),
+    "quantile": ("clad", "scls"),
+    "two_part": ("hurdle", "double_hurdle", "heckman"),
+}
+MODULES = {name: f"families.{family}.{name}" for family, names in sorted(FAMILIES.items()) for name in names}
+NAMES = sorted(MODULES)
+
+
+def estimator(name: str) -> Callable[..., Any]:
+    if name not in MODULES:
+        raise CornerfitError(f"This cornerfit has no estimator called {name!r}.")
+    function: Callable[..., Any] = getattr(importlib.import_module(f"cornerfit.{MODULES[name]}"), name)
+    return function

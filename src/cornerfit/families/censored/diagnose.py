@@ -1,0 +1,125 @@
+"""The diagnosis of a Tobit, whose remedies include a hurdle and estimators that need no error law."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import pandas as pd
+
+from cornerfit.answers.tests.diagnosis import Diagnosis, available, tabulate
+from cornerfit.data.outcome.censoring import censored_on
+from cornerfit.data.outcome.pileups import Extreme
+from cornerfit.data.tables.frame import Frame
+from cornerfit.estimation.specification import Specification
+from cornerfit.estimation.standard_errors import ERROR_OPTIONS
+from cornerfit.families.censored.hurdles import TOBIT_ONLY, has_two_processes, hurdles
+from cornerfit.inference.hypotheses import TestResult, format_pvalue
+from cornerfit.results.advice import conclude, try_refit
+from cornerfit.results.diagnose import (
+    FORM,
+    NO_REMEDY,
+    NORMALITY,
+    Candidate,
+    assumptions,
+    best_of,
+    bic_change,
+    fails,
+    not_normal,
+    ranking,
+    respecified,
+    run_tests,
+    stands,
+)
+from cornerfit.results.fit import Fit
+
+ONE_INDEX = "Probit against Tobit"
+HAUSMAN, TWO_PART = "Hausman", "two-part"
+_TWO_PROCESSES = (
+    "One index does not decide both whether a row is above the limit and how far: a two-part model fits better."
+)
+_ONE_PROCESS = (
+    "The best hurdle fails tests of its own, and its two equations have proportional slopes. So it only mimics one "
+    "process with another error law."
+)
+_FOR_ANY_MODEL = ("subset", "cluster", "weights", "freq_weights", "strata", "absorb")
+_STILL_FAILS = 0.01  # stricter than alpha, as a second look at the same data
+
+
+def _still_non_normal(candidate: Fit) -> TestResult | None:
+    found = available({NORMALITY: candidate.normality_test}).get(NORMALITY)
+    return found if found is not None and found.pvalue < _STILL_FAILS else None
+
+
+def _powell(fit: Fit) -> str:
+    return "clad" if {"left", "right"} <= set(fit.recipe.values) else "scls"
+
+
+def _against_powell(fit: Fit) -> dict[str, Callable[[], TestResult]]:
+    """CLAD would pull streamed data into memory, which a diagnosis should not do unasked."""
+    affordable = _powell(fit) == "scls" or fit.rows_needed().sample.source.resident
+    return {HAUSMAN: lambda: fit.hausman_test(_powell(fit))} if affordable else {}
+
+
+def _without_normality(fit: Fit, tests: pd.DataFrame, reasons: list[str], better: Fit | None) -> Diagnosis[Fit]:
+    if fit.record.absorbed or fit.recipe.partial_limits:  # Powell's estimators need every row's limit
+        return conclude(fit, tests, "non-normal", reasons, better)
+    clad = fit.specification.changed("clad", None, (*TOBIT_ONLY, *ERROR_OPTIONS, "target", "start"))
+    free = "cf.clad needs no error law, and cf.scls only a symmetric one; they give the median, not the mean."
+    if HAUSMAN in tests.index:
+        agree = "differ from" if tests["rejected"][HAUSMAN] else "cannot be told from"
+        free += f" The Tobit's slopes {agree} those of {_powell(fit).upper()}."
+    return conclude(fit, tests, "non-normal", [*reasons, free], better or clad)
+
+
+def _only_uncensored_value(fit: Fit) -> float | None:
+    recipe = fit.recipe
+
+    def lowest(frame: Frame) -> Extreme:
+        seen = recipe.observed(frame)
+        return Extreme.of(seen["y"][~(censored_on("left", seen) | censored_on("right", seen))], None)
+
+    found = fit.rows_needed().sample.frames(recipe.outcome_variables).sum(lowest)
+    return None if found.neighbours else found.value
+
+
+def _no_amounts(fit: Fit, value: float, alpha: float) -> Diagnosis[Fit]:
+    outcome = fit.recipe.responses["y"]
+    reason = (
+        f"Every uncensored row has {outcome.text} = {value:g}, so the outcome says only on which side a row lies. A "
+        "Tobit takes that value for a continuous amount, and its coefficients and sigma mean nothing."
+    )
+    probit = None
+    if len(fit.recipe.limits) == 1:
+        kept = {name: given for name, given in fit.specification.options.items() if name in _FOR_ANY_MODEL}
+        formula = f"I({outcome.operand} == {value:.12g}) ~{fit.specification.formula.partition('~')[2]}"
+        probit = Specification("probit", formula, kept)
+    return conclude(fit, tabulate({}, alpha), "misspecified", [reason], probit)
+
+
+def diagnose(fit: Fit, alpha: float) -> Diagnosis[Fit]:
+    fit.rows_needed()
+    if (value := _only_uncensored_value(fit)) is not None:
+        return _no_amounts(fit, value, alpha)
+    shared = assumptions(fit)
+    form = shared.pop(FORM)
+    results = run_tests(fit, {**shared, ONE_INDEX: fit.probit_test, FORM: form, **_against_powell(fit)})
+    tests = tabulate(results, alpha)
+    if not tests["rejected"].any():
+        return stands(fit, tests, alpha)
+    candidates = [*respecified(fit, results, alpha), *(Candidate(TWO_PART, f, _TWO_PROCESSES) for f in hurdles(fit))]
+    best, compared = best_of(fit, candidates), [ranking(fit, candidates)] if candidates else []
+    if best is not None and best.verdict == TWO_PART and fails(tests, NORMALITY) and not has_two_processes(best.fit):
+        best = best_of(fit, (c for c in candidates if c.verdict != TWO_PART))
+        compared.append(_ONE_PROCESS)
+    if best is None:
+        if fails(tests, NORMALITY) or fails(tests, HAUSMAN):
+            return _without_normality(fit, tests, [not_normal(fit), *compared], None)
+        return conclude(fit, tests, "tobit", [NO_REMEDY, *compared])
+    if best.verdict == "heteroskedastic" and (still := _still_non_normal(best.fit)):
+        both = try_refit(best.fit, dist="t")
+        reason = f"The errors are not normal, even when their spread may vary ({format_pvalue(still.pvalue)})."
+        gains = both is not None and bic_change(best.fit, both) < 0
+        return _without_normality(fit, tests, [reason, *compared], both if gains else None)
+    if best.verdict == "non-normal":
+        return _without_normality(fit, tests, [best.reason, *compared], best.fit)
+    return conclude(fit, tests, best.verdict, [best.reason, *compared], best.fit)

@@ -1,0 +1,67 @@
+"""What the tests and the diagnosis of a panel read of its fit."""
+
+from __future__ import annotations
+
+from cornerfit.data.outcome.limits import missing_outcome
+from cornerfit.data.tables.entities import grouped
+from cornerfit.data.tables.table import Table
+from cornerfit.families.panel import constructed
+from cornerfit.families.panel.constructed import MEAN, Lagged, Panel
+from cornerfit.families.panel.models.random_effects import RandomEffects
+from cornerfit.families.panel.periods import Calendar
+from cornerfit.results.fit import Fit
+
+
+class PanelState(Fit):
+    @property
+    def variant(self) -> str:
+        return str(self.specification.options.get("model", "random"))
+
+    @property
+    def entity(self) -> str:
+        return str(self.specification.options["entity"])
+
+    @property
+    def on_boundary(self) -> bool:
+        return isinstance(self.model, RandomEffects) and self.params["sigma_u"] == 0
+
+    @property
+    def unit_means(self) -> list[str]:
+        """The unit means that have a coefficient."""
+        names = (MEAN + name for name in self.record.statistics["panel"]["means"])
+        return [name for name in names if name in self.parameters.names]
+
+    @property
+    def lagged_outcomes(self) -> list[str]:
+        """The formula's lags of the outcome."""
+        return constructed.lags_of(self.recipe.responses["y"], self.recipe.designs["location"].variables)
+
+    def with_constructed(self, table: Table) -> Table:
+        """Data without the entity's column may give the constructed columns themselves."""
+        facts, design = self.record.statistics["panel"], self.recipe.designs["location"]
+        supplied = not table.has(self.entity) and all(map(table.has, self.recipe.variables()))
+        if supplied or not (facts["calendar"] or facts["means"]):
+            return table
+        table.require([self.entity], ", which lags and unit means need")
+        table = table.by_entity(self.entity, grouped)
+        if facts["calendar"]:
+            calendar = Calendar(*facts["calendar"])
+            table.require([calendar.time], ", which lags need")
+            table = Lagged(table, self.entity, calendar.time, calendar)
+        table.require(facts["regressors"], ", which the model needs")
+        rows = Panel(
+            self.entity,
+            facts["needed"],
+            facts["regressors"],
+            self.recipe.weights,
+            facts.get("subset"),
+            missing_outcome(self.recipe.responses["y"], self.recipe.limits),
+        ).for_new(table)
+        if self.variant == "dynamic":
+            table = constructed.with_history(table, rows, calendar, self.recipe)
+        counts = rows.weights if "freq_weights" in self.specification.options else None
+        return constructed.with_means(table, rows, design, facts["means"], counts) if facts["means"] else table
+
+    def refit_table(self) -> Table:
+        """Rows that did not enter may still supply lags."""
+        return constructed.plain_table(self.rows_needed().sample.source)
