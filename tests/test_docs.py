@@ -41,8 +41,10 @@ import sys, numpy as np, statsmodels.api as sm, statsmodels.formula.api as smf
 import cornerfit as cf
 from cornerfit import estimators, cli
 from cornerfit.data.tables import large
-families.__path__.append(".")
-families.estimator_names.cache_clear()
+from cornerfit.families import binary
+binary.__path__.append(".")
+estimators.MODULES["cloglog"] = "families.binary.cloglog"
+estimators.NAMES.append("cloglog")
 mroz, formula = cf.datasets.mroz(), "inlf ~ educ + age + kidslt6"
 family = sm.families.Binomial(sm.families.links.CLogLog())
 want = smf.glm(formula, mroz, family=family).fit(method="newton", cov_type="HC0")

@@ -10,6 +10,7 @@ from scipy.linalg import lapack
 
 from cornerfit.errors import CornerfitError
 from cornerfit.numerics import Array
+from cornerfit.numerics.scaling import spectrum
 
 # The decrement g'H⁻¹g is the squared distance to the maximum in standard errors. One more step is taken from there.
 TOLERANCE = 1e-11
@@ -56,25 +57,8 @@ def ascent(information: Array | Solvable, gradient: Array) -> tuple[Array, bool]
     factor, step, failed = lapack.dposv(information, gradient)
     if not failed and (factor.diagonal() ** 2 > _SINGULAR * information.diagonal()).all():
         return step, True
-    units = np.sqrt(np.abs(np.diag(information)))
-    units[units == 0] = 1.0
-    values, vectors = np.linalg.eigh(information / np.outer(units, units))
+    values, vectors, units = spectrum(information)
     return vectors @ (vectors.T @ (gradient / units) / np.maximum(np.abs(values), 1e-8)) / units, False
-
-
-def invert(information: Array) -> Array:
-    """The inverse of a symmetric matrix, whatever the units of its rows."""
-    units = np.sqrt(np.abs(np.diag(information)))
-    scaling = np.outer(units, units)
-    inverse: Array = np.linalg.inv(information / scaling) / scaling
-    return inverse
-
-
-def pseudo_invert(information: Array) -> Array:
-    """As `invert`, passing over the directions in which there is no information."""
-    units = np.sqrt(np.abs(np.diag(information)))
-    scaling = np.outer(*[np.where(units > 0, units, 1.0)] * 2)
-    return np.linalg.pinv(information / scaling, rcond=1e-14, hermitian=True) / scaling
 
 
 def _usable(point: tuple[float, Array, Any]) -> bool:

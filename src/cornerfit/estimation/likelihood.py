@@ -21,6 +21,7 @@ from cornerfit.errors import CornerfitError
 from cornerfit.estimation.model import Index, Model, Start
 from cornerfit.numerics import Array, Value
 from cornerfit.numerics.jet import Jet, Pair, pair
+from cornerfit.numerics.scaling import invert
 
 Moments = tuple[list[Value], dict[tuple[int, int], Value]]
 HERMITE_INDICES = ("location", "scale", "skewness", "kurtosis")
@@ -122,7 +123,7 @@ class Likelihood(Model):
             return absorption.estimate(
                 layout, best, lambda block: self.loglik(block, Indices(layout, theta, block, 1)).first
             )
-        bread = newton.invert(best.information)
+        bread = invert(best.information)
         return Estimate(layout, best.theta, bread, lambda block: self.scores(layout, best.theta, block), best.value)
 
     def climb(self, data: Dataset, layout: Layout, start: Array) -> Maximum:

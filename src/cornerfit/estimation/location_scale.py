@@ -10,7 +10,6 @@ from typing import Any, ClassVar
 import numpy as np
 
 from cornerfit.engine import layout as groups
-from cornerfit.engine import newton
 from cornerfit.engine.blocks import INSIDE, LEFT, RIGHT, Block, Columns
 from cornerfit.engine.dataset import Dataset
 from cornerfit.engine.layout import Group, Layout
@@ -22,6 +21,7 @@ from cornerfit.numerics import Array, Integers, Value, jet
 from cornerfit.numerics.clipped import Clipped
 from cornerfit.numerics.jet import Jet
 from cornerfit.numerics.laws import LOGISTIC, NORMAL, Law, Logistic, StudentT
+from cornerfit.numerics.scaling import pseudo_invert
 
 CENSORED_TARGETS = ("mean", "conditional", "probability", "left", "right", "latent", "quantile")
 CENSORED_KINDS = {LEFT: "left", INSIDE: "uncensored", RIGHT: "right"}
@@ -129,7 +129,7 @@ def least_squares(gram: Array) -> tuple[Array, float]:
 
 def _without_leverage(data: Dataset) -> list[Dataset]:
     """A view in which rows of high leverage weigh next to nothing, if there are any."""
-    inverse = newton.pseudo_invert(data.gram("location")) * data.weight() / max(data.widths["location"], 1)
+    inverse = pseudo_invert(data.gram("location")) * data.weight() / max(data.widths["location"], 1)
 
     def far(block: Block) -> Array:
         design = block.designs["location"]

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cornerfit.engine import newton
 from cornerfit.engine.absorb.levels import LevelSystem
 from cornerfit.engine.dataset import Dataset
 from cornerfit.engine.estimate import Estimate
 from cornerfit.errors import CornerfitError, warn
 from cornerfit.inference.meat import meat, outer_product
 from cornerfit.numerics import Array, Integers
+from cornerfit.numerics.scaling import invert, spectrum
 
 NEGATIVE_VARIANCE = (
     "Two-way clustering gave a negative variance, so its negative directions are set to zero (Cameron, Gelbach and "
@@ -59,9 +59,7 @@ class Covariance:
     @staticmethod
     def through(jacobian: Array, inner: Array, clusters: tuple[int, ...] = (), strata: int = 0) -> Covariance:
         """The covariance of jacobian·θ, when θ has covariance `inner`."""
-        units = np.sqrt(np.abs(np.diag(inner)))
-        units[units == 0] = 1.0
-        values, vectors = np.linalg.eigh(inner / np.outer(units, units))
+        values, vectors, units = spectrum(inner)
         real = np.abs(values) > 1e-14 * len(values)  # few clusters leave directions with rounding for a variance
         root = jacobian @ (units[:, None] * vectors[:, real] * np.sqrt(np.abs(values[real])))
         return Covariance(root, np.sign(values[real]), clusters, strata)
@@ -93,10 +91,9 @@ def _model_based(kind: str, data: Dataset, estimate: Estimate, expected: Informa
 
 
 def _inverse(information: Array, kind: str) -> Array:
-    units = np.sqrt(np.diag(information))
-    if not units.all() or np.linalg.eigvalsh(information / np.outer(units, units))[0] < 1e-13:
+    if spectrum(information)[0][0] < 1e-13:
         raise CornerfitError(f"vcov={kind!r} is singular here, as when a dummy marks a single row. Use vcov='oim'.")
-    return newton.invert(information)
+    return invert(information)
 
 
 def covariance(errors: Errors, data: Dataset, estimate: Estimate, expected: Information) -> Covariance:

@@ -10,6 +10,7 @@ from scipy import special
 
 from cornerfit.errors import CornerfitError
 from cornerfit.numerics import Array, Value
+from cornerfit.numerics.scaling import spectrum
 from cornerfit.writing.console import printable
 
 
@@ -66,8 +67,7 @@ def boundary_test(name: str, null: str, statistic: float, df: int) -> TestResult
 def quadratic_form(values: Array, covariance: Array) -> tuple[float, int]:
     """v'V⁻v and the rank of V, whatever the units. Directions without positive variance are passed over."""
     live = np.diag(covariance) > 0
-    units = np.sqrt(np.diag(covariance)[live])
-    spread, axes = np.linalg.eigh(covariance[np.ix_(live, live)] / np.outer(units, units))
+    spread, axes, units = spectrum(covariance[np.ix_(live, live)])
     kept = spread > 1e-13 * len(spread)
     return float(np.sum((axes[:, kept].T @ (values[live] / units)) ** 2 / spread[kept])), int(kept.sum())
 

@@ -24,6 +24,7 @@ from cornerfit.estimation.likelihood import HERMITE_INDICES, Likelihood, by_inde
 from cornerfit.inference.hypotheses import quadratic_form
 from cornerfit.inference.meat import ScoresOf, meat, outer_product
 from cornerfit.numerics import Array
+from cornerfit.numerics.scaling import equilibrated, pseudo_invert
 
 Statistic = tuple[float, int]
 Keys = frozenset[str] | None
@@ -130,7 +131,7 @@ def non_normal(model: Likelihood, estimate: Estimate) -> Larger:
 def _efficient(information: Array, tested: int) -> Array:
     """The map from all scores to the new ones, less what the old ones explain of them."""
     old, new = slice(None, -tested), slice(-tested, None)
-    return np.hstack([-information[new, old] @ newton.pseudo_invert(information[old, old]), np.eye(tested)])
+    return np.hstack([-information[new, old] @ pseudo_invert(information[old, old]), np.eye(tested)])
 
 
 def efficient_scores(larger: Larger, data: Dataset) -> tuple[Array, Array]:
@@ -165,8 +166,8 @@ def design_adjusted(variance: Array, data: Dataset, scores: ScoresOf, keys: froz
     trusted it would reject two or three times too often. The ratio of the sandwich to the plain outer product is free
     of that, and in large samples gives the sandwich back (after Rao and Scott 1981).
     """
-    units = np.sqrt(np.abs(np.diag(variance)))
-    root = units[:, None] * _power(variance / np.outer(units, units), 0.5)
+    scaled, units = equilibrated(variance)
+    root = units[:, None] * _power(scaled, 0.5)
     inverse = np.linalg.inv(root)
 
     def whitened(block: Block) -> Scores:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import linalg
 
-from cornerfit.engine import indices, newton, rank
+from cornerfit.engine import indices, rank
 from cornerfit.engine import layout as groups
 from cornerfit.engine.absorb import levels
 from cornerfit.engine.absorb.dummies import PREFIX
@@ -21,6 +21,7 @@ from cornerfit.engine.layout import Group, Layout
 from cornerfit.engine.newton import Maximum
 from cornerfit.errors import CornerfitError
 from cornerfit.numerics import Array, Value
+from cornerfit.numerics.scaling import invert
 
 _WITHIN = 1e-10  # the share of a column's variance that must lie within the levels; sums of squares resolve no less
 _TRACE = 1e-6  # a column's share in a relation below which it is rounding
@@ -158,7 +159,7 @@ def estimate(layout: Layout, best: Maximum, first: Callable[[Block], Mapping[str
     return Estimate(
         layout,
         best.theta,
-        newton.invert(information.schur),
+        invert(information.schur),
         scores,
         best.value,
         jacobian=np.vstack([np.eye(dense.size), -loadings]),

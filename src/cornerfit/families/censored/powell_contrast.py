@@ -22,6 +22,7 @@ from cornerfit.inference.covariance import Covariance
 from cornerfit.inference.meat import meat
 from cornerfit.numerics import Array, Value
 from cornerfit.numerics.laws import Law
+from cornerfit.numerics.scaling import invert
 
 
 class FreeOfLaw(Protocol):
@@ -50,7 +51,7 @@ def powell_step(
             "The Tobit's median is censored in all the rows that could identify some coefficient, so there is nothing "
             "to compare it with. Use normality_test() and heteroskedasticity_test()."
         )
-    bread, of_tobit = newton.invert(information), estimate.bread[estimate.layout["location"]]
+    bread, of_tobit = invert(information), estimate.bread[estimate.layout["location"]]
 
     def influence(block: Block) -> Scores:
         own = np.dot(bread, block.designs["location"]) * moment(block)[0]

@@ -10,7 +10,7 @@ import pandas as pd
 
 from cornerfit.answers.tests.lagrange import Keys, Statistic, design_adjusted
 from cornerfit.answers.tests.testing import design_keys, likelihood_of, run_test
-from cornerfit.engine import indices, newton
+from cornerfit.engine import indices
 from cornerfit.engine.blocks import LEFT, RIGHT, Block
 from cornerfit.engine.dataset import Dataset
 from cornerfit.engine.estimate import Estimate, Scores
@@ -25,6 +25,7 @@ from cornerfit.families.binary.model import Binary
 from cornerfit.families.censored.models.tobit import Tobit
 from cornerfit.inference.hypotheses import TestResult, quadratic_form
 from cornerfit.numerics import Array
+from cornerfit.numerics.scaling import invert
 
 _SPANNED = 1e-9  # the share of the limit that the regressors may leave unexplained, from rounding alone
 
@@ -63,7 +64,7 @@ def probit_contrast(model: Tobit, data: Dataset, estimate: Estimate, side: str, 
         first, second = (indices.curvature(lay, b, m.expected(b, Indices(lay, at, b)) or {}) for m, lay, at, b in both)
         return first, second
 
-    of_probit, of_tobit = map(newton.invert, data.sum(informations))
+    of_probit, of_tobit = map(invert, data.sum(informations))
     binary = data.map(lambda block: as_probit(block, choose), location=len(implied))
     try:
         free, one_step = probit.climb(binary, layout, implied).theta, False

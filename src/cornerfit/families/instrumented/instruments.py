@@ -14,7 +14,6 @@ from scipy import linalg
 
 from cornerfit.answers.tests import lagrange
 from cornerfit.answers.tests.lagrange import Keys
-from cornerfit.engine import newton
 from cornerfit.engine.blocks import Block
 from cornerfit.engine.dataset import Dataset
 from cornerfit.engine.estimate import Estimate, Scores
@@ -26,6 +25,7 @@ from cornerfit.families.instrumented.models.stages import FirstStages
 from cornerfit.inference.hypotheses import quadratic_form
 from cornerfit.inference.meat import meat
 from cornerfit.numerics import Array
+from cornerfit.numerics.scaling import invert
 
 Plain = dict[str, Any]
 
@@ -51,7 +51,7 @@ def strength(model: Instrumented, data: Dataset, keys: Keys) -> Plain:
     first, excluded, size = FirstStages.of(model, data), model.excluded(data), len(model.endogenous)
     slopes = first.coefficients[:, -excluded:]
     covariance = _covariance(data, keys, _classical(first, excluded), lambda block: first.influence(block, excluded))
-    explained = slopes @ newton.invert(first.inverse[-excluded:, -excluded:]) @ slopes.T
+    explained = slopes @ invert(first.inverse[-excluded:, -excluded:]) @ slopes.T
 
     def f_statistic(combination: Array, df: int) -> float | None:
         chosen = np.kron(combination, np.eye(excluded))
@@ -61,7 +61,7 @@ def strength(model: Instrumented, data: Dataset, keys: Keys) -> Plain:
     # A row of the inverse is one regressor less its two-stage least-squares fit on the others.
     return {
         "F": [f_statistic(alone, excluded) for alone in np.eye(size)],
-        "conditional": [f_statistic(rest, excluded - size + 1) for rest in newton.invert(explained)],
+        "conditional": [f_statistic(rest, excluded - size + 1) for rest in invert(explained)],
         "partial": (1 / (1 + data.weight() * np.diag(first.covariance) / np.diag(explained))).tolist(),
         "df": [excluded, first.df],
     }
@@ -111,8 +111,8 @@ def overidentification(reduced: Plain, theta: Array) -> float:
     """Newey's (1987) minimum chi-square, with the covariance taken at a consistent θ."""
     gap, covariance = restriction(reduced, theta)
     slopes = np.array(reduced["first"])
-    weighted = slopes @ newton.invert(covariance)
-    return quadratic_form(gap - newton.invert(weighted @ slopes.T) @ (weighted @ gap) @ slopes, covariance)[0]
+    weighted = slopes @ invert(covariance)
+    return quadratic_form(gap - invert(weighted @ slopes.T) @ (weighted @ gap) @ slopes, covariance)[0]
 
 
 def spare_instruments_score(model: Instrumented, data: Dataset, estimate: Estimate, keys: Keys) -> Plain:

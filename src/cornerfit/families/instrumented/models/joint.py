@@ -15,7 +15,6 @@ import numpy as np
 from scipy import linalg
 
 from cornerfit.engine import layout as groups
-from cornerfit.engine import newton
 from cornerfit.engine.blocks import Block
 from cornerfit.engine.dataset import Dataset
 from cornerfit.engine.layout import Group, Layout
@@ -29,6 +28,7 @@ from cornerfit.families.instrumented.models.base import LinearFirstStage
 from cornerfit.numerics import Value, jet
 from cornerfit.numerics.jet import Jet
 from cornerfit.numerics.laws import NORMAL
+from cornerfit.numerics.scaling import invert
 
 
 @dataclass(frozen=True)
@@ -115,7 +115,7 @@ class JointTobit(LinearFirstStage, Likelihood):
         least-squares first stages. An eigenvector finds it wherever it is.
         """
         excluded, free = self.excluded(data), stages.with_instruments(self, data).estimate
-        direct, metric = slice(-excluded - 1, -1), newton.invert(first.inverse[-excluded:, -excluded:])
+        direct, metric = slice(-excluded - 1, -1), invert(first.inverse[-excluded:, -excluded:])
         slopes = np.vstack([free.params[direct], first.coefficients[:, -excluded:]])
         noise = linalg.block_diag(np.sum(free.bread[direct, direct] * metric) / excluded, first.covariance)
         vector = linalg.eigh(slopes @ metric @ slopes.T, noise)[1][:, 0]

@@ -14,7 +14,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 from scipy import linalg
 
-from cornerfit.engine import blocks, newton
+from cornerfit.engine import blocks
 from cornerfit.engine import layout as groups
 from cornerfit.engine.blocks import Block, Columns
 from cornerfit.engine.dataset import Dataset
@@ -29,6 +29,7 @@ from cornerfit.families.instrumented.models.mixture import Grid
 from cornerfit.families.instrumented.models.stages import FirstStages, WiderTobit
 from cornerfit.numerics import Array
 from cornerfit.numerics.jet import Jet
+from cornerfit.numerics.scaling import invert
 
 
 class SecondStep(NamedTuple):
@@ -206,15 +207,15 @@ class MinimumChiSquare(TwoStep):
             return np.dot(block.weighted(parts[0]), np.vstack(parts).T)
 
         gram, crossed = np.hsplit(data.sum(products), [width])
-        as_residuals, as_z = np.hsplit(np.vstack([newton.invert(gram) @ crossed, np.zeros(crossed.shape[1])]), [size])
+        as_residuals, as_z = np.hsplit(np.vstack([invert(gram) @ crossed, np.zeros(crossed.shape[1])]), [size])
         identity = np.eye(width + 1)
         pattern = np.hstack([identity[:, :known], as_residuals, identity[:, -1:]])
         # Newey's θ for the weights: the free Tobit's coefficient on v̂, less the control function's on y₂.
         gap = tobit["location"] - identity[:width, :known] @ control.estimate["location"][:known]
-        theta = newton.invert(first.covariance) @ (gap @ crossed[:, :size]) / data.weight()
+        theta = invert(first.covariance) @ (gap @ crossed[:, :size]) / data.weight()
         spread = theta @ first.unbiased_covariance @ theta
-        weighted = pattern.T @ newton.invert(tobit.bread + spread * as_z @ first.inverse @ as_z.T)
-        solve = newton.invert(weighted @ pattern) @ weighted
+        weighted = pattern.T @ invert(tobit.bread + spread * as_z @ first.inverse @ as_z.T)
+        solve = invert(weighted @ pattern) @ weighted
         # Solved as a move from the control function's estimate, so that the size of the coefficients costs no digits.
         values = control.estimate.params + solve @ (tobit.params - pattern @ control.estimate.params)
         by_first = np.kron(theta, solve @ as_z)

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from cornerfit.engine import conditioning, indices, newton, rank
+from cornerfit.engine import conditioning, indices, rank
 from cornerfit.engine import layout as groups
 from cornerfit.engine.absorb import absorption
 from cornerfit.engine.blocks import INSIDE, LEFT, Block, Columns
@@ -22,6 +22,7 @@ from cornerfit.estimation.location_scale import constant_in, least_squares
 from cornerfit.estimation.model import Index, Start, Target
 from cornerfit.numerics import Array, Integers, Value, jet
 from cornerfit.numerics.jet import Jet, Pair
+from cornerfit.numerics.scaling import invert
 
 _VANISHED = 200.0  # an index lowered by this much gives a mean that no sum can tell from 0
 
@@ -108,7 +109,7 @@ class Exponential(Likelihood):
             expected = self.expected(block, Indices(found.layout, found.params, block))
             return indices.curvature(found.layout, block, expected)
 
-        return replace(found, bread=newton.invert(data.sum(gauss_newton)))
+        return replace(found, bread=invert(data.sum(gauss_newton)))
 
     def target(self, target: Target, index: Index, columns: Columns) -> Jet:
         return index["location"] if target.name == "latent" else jet.exp(index["location"])

@@ -21,6 +21,7 @@ from cornerfit.estimation.model import Index, Model, Start, Target
 from cornerfit.numerics import Array, Value
 from cornerfit.numerics.jet import Jet
 from cornerfit.numerics.normal import LOG_ROOT_2PI
+from cornerfit.numerics.scaling import invert
 
 
 def _solved(information: Any, gradient: Array) -> Array:
@@ -70,9 +71,9 @@ class LeastSquares(Model):
             return Scores(design * (block.net() - coefficients @ design))
 
         layout = Layout([groups.equation("location", len(coefficients))])
-        return Estimate(layout, coefficients, newton.invert(gram[:-1, :-1]), scores), gram[
-            -1, -1
-        ] - coefficients @ gram[:-1, -1]
+        return Estimate(layout, coefficients, invert(gram[:-1, :-1]), scores), gram[-1, -1] - coefficients @ gram[
+            :-1, -1
+        ]
 
     def _within(self, data: Dataset) -> tuple[Estimate, float]:
         """With absorbed levels, one Newton step on the sum of squares is exact."""

@@ -28,6 +28,7 @@ from cornerfit.families.panel.models.entities import Runs
 from cornerfit.families.panel.models.pairs import Loss, Paired, Pairs
 from cornerfit.numerics import Array
 from cornerfit.numerics.jet import Jet
+from cornerfit.numerics.scaling import invert
 
 _STRETCHES = (1.0, 2.0, 4.0)  # least squares within entities is too flat, by about the uncensored share
 
@@ -120,7 +121,7 @@ class Honore(Model):
         if not newton.ascent(information, theta)[1]:
             raise self._flat()
         layout = Layout([groups.equation("location", len(theta))])
-        return Estimate(layout, theta, newton.invert(information), lambda block: Paired(block, theta).scores(loss))
+        return Estimate(layout, theta, invert(information), lambda block: Paired(block, theta).scores(loss))
 
     def _squares(self, data: Dataset, slopes: Array, scale: float, start: Start | None) -> Maximum:
         if start is not None:

@@ -21,6 +21,7 @@ from cornerfit.families.panel.models.absolute import least_absolute
 from cornerfit.families.panel.models.entities import Runs
 from cornerfit.families.panel.models.pairs import Loss, Paired, Pairs
 from cornerfit.numerics import Array, Mask, Value, normal
+from cornerfit.numerics.scaling import invert
 
 FEW_PAIRS = 20_000
 _BINS_PER_OCTAVE, _OCTAVES = 64, 80
@@ -149,7 +150,7 @@ def minimize(data: Dataset, theta: Array, scale: float) -> Array:
             theta = newton.maximize(
                 lambda at: data.sum(lambda block: Paired(block, at).totals(smooth)), theta, data.maxiter, 1e-2
             ).theta
-        inverse = newton.invert(information(data, theta, width))
+        inverse = invert(information(data, theta, width))
         root, sizes = np.linalg.cholesky(inverse).T.astype(float), _Sizes(np.sqrt(total * scale))
 
         def distance(paired: Paired, pairs: Pairs) -> Array:

@@ -16,6 +16,7 @@ from cornerfit.errors import CornerfitError, count
 from cornerfit.families.quantile.models.canonical import Coordinates, outcomes
 from cornerfit.families.quantile.models.powell import index_error
 from cornerfit.numerics import Array, Mask, normal
+from cornerfit.numerics.scaling import invert
 
 _TIED_SHARE = 0.1
 _HIGH_LEVERAGE = 2.0  # times the mean
@@ -65,7 +66,7 @@ def _bread(data: Dataset, plane: Plane, bandwidth: float, moments: Array, row_we
     It is wider for rows of high leverage, such as a rare category's, which have few others to share an estimate with.
     """
     width = len(moments)
-    leverage = newton.invert(moments) / width  # x'·leverage·x has mean 1
+    leverage = invert(moments) / width  # x'·leverage·x has mean 1
 
     def curvature(block: Block) -> tuple[Array, float]:
         placed = plane.place(block)
@@ -87,7 +88,7 @@ def _bread(data: Dataset, plane: Plane, bandwidth: float, moments: Array, row_we
             "Too few uncensored rows lie near the fitted quantile to identify every coefficient. Use fewer regressors, "
             "merge rare categories, or choose a quantile farther from the limit."
         )
-    return newton.invert(matrix)
+    return invert(matrix)
 
 
 def _window(sizes: Array, weights: Array, mass: float) -> float:

@@ -32,6 +32,7 @@ from cornerfit.families.quantile.models.powell import Powell, UnidentifiedError,
 from cornerfit.numerics import Array, Value
 from cornerfit.numerics.jet import Jet
 from cornerfit.numerics.laws import Law
+from cornerfit.numerics.scaling import invert
 
 _RESTART_RADII = (2.0, 4.0, 8.0) * 3  # in the Tobit's standard errors
 _AMPLE_ROWS_PER_COLUMN = 500  # with so many, rival minima near the Tobit's estimate have merged
@@ -186,7 +187,7 @@ class SymmetricallyCensored(Powell):
         if end.error is not None:
             raise CornerfitError(f"The fit did not converge in {count(data.maxiter, 'iteration')}. Raise maxiter=.")
         gram = whole.gram("location")
-        bread = newton.invert(gram)
+        bread = invert(gram)
         blur = index_error(bread, gram * squares / whole.weight(), gram, whole.weight())
         statistics = {"objective": end.loss, "inside": round(inside), "blur": blur}
         return Estimate(Layout([groups.equation("location", width)]), theta, bread, scores, statistics=statistics)

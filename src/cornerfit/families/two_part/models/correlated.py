@@ -11,7 +11,6 @@ from typing import ClassVar
 import numpy as np
 from scipy import special
 
-from cornerfit.engine import newton
 from cornerfit.engine.dataset import Dataset
 from cornerfit.engine.layout import Layout
 from cornerfit.engine.newton import Maximum, NoMaximumError
@@ -23,6 +22,7 @@ from cornerfit.families.binary.model import CERTAIN
 from cornerfit.numerics import Array, Value, bivariate, jet
 from cornerfit.numerics.jet import Jet
 from cornerfit.numerics.laws import NORMAL
+from cornerfit.numerics.scaling import invert
 
 _FENCE, _NEAR_ONE = np.arctanh(0.99999), np.arctanh(0.999)
 _SAME, _CLEAR_LEAD = 1e-4, 15.0  # differences in a subsample's log-likelihood
@@ -125,4 +125,4 @@ def _settled(best: Maximum, others: list[Maximum | NoMaximumError], layout: Layo
         return False
     if "rho" not in layout:
         return True
-    return bool(np.diag(newton.invert(best.information * share))[layout["rho"]][0] < _SHARP**2)
+    return bool(np.diag(invert(best.information * share))[layout["rho"]][0] < _SHARP**2)

@@ -11,7 +11,6 @@ import numpy as np
 from scipy import linalg
 
 from cornerfit.engine import layout as groups
-from cornerfit.engine import newton
 from cornerfit.engine.blocks import INSIDE, LEFT, RIGHT, Block, Columns
 from cornerfit.engine.dataset import Dataset
 from cornerfit.engine.indices import Indices
@@ -36,6 +35,7 @@ from cornerfit.numerics import Array, Integers, Value, jet
 from cornerfit.numerics.clipped import finite_limit
 from cornerfit.numerics.jet import Jet
 from cornerfit.numerics.laws import NORMAL
+from cornerfit.numerics.scaling import invert
 
 _SURE = 4.0  # a select index beyond which the first hurdle leaves nothing to chance
 _FLAT = 1e3  # a standard error of the select index that only a level likelihood gives
@@ -139,7 +139,7 @@ class DoubleHurdle(Correlated):
     def climb(self, data: Dataset, layout: Layout, start: Array) -> Maximum:
         """A long step can land where a group passes for certain. The likelihood is level there, not at a maximum."""
         best, select = super().climb(data, layout, start), layout["select"]
-        spread = newton.invert(best.information[select, select]) @ data.gram("select") / data.weight()
+        spread = invert(best.information[select, select]) @ data.gram("select") / data.weight()
         if np.trace(spread) < _FLAT**2:
             return best
         step = np.zeros(layout.size)

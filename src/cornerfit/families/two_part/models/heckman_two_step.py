@@ -26,6 +26,7 @@ from cornerfit.families.two_part.models.participation import CORNER_TARGETS, fit
 from cornerfit.families.two_part.models.selection import Selection, mills_ratio, with_mills
 from cornerfit.numerics import Array, normal
 from cornerfit.numerics.jet import Jet
+from cornerfit.numerics.scaling import invert
 
 _COLLINEAR = 1e-9  # the share of λ's sum of squares that the regressors leave unexplained
 
@@ -99,7 +100,7 @@ class HeckmanTwoStep(Selection):
             ]
         )
         second, first = slice(len(cross)), layout["select"]
-        bread = linalg.block_diag(newton.invert(cross), newton.invert(probit.information), 0.5 / squares)
+        bread = linalg.block_diag(invert(cross), invert(probit.information), 0.5 / squares)
         bread[second, first] = bread[second, second] @ (loading * with_select) @ bread[first, first]
         bread[-1] += 0.5 / squares * (by_loading * bread[len(cross) - 1] + by_select @ bread[first])
 
