@@ -101,8 +101,8 @@ def _counts(fit: FittedState) -> dict[str, str]:
     for kind, rows in fit.censoring.items():
         limit = targets.limit_text(fit.recipe, kind) if kind in ("left", "right") else None
         if rows or limit:
-            censored = "-censored" * (kind in ("left", "right")) + f" at {limit}" * bool(limit)
-            counts[kind.capitalize() + censored] = f"{rows:,}"
+            name = f"{kind.capitalize()}-censored" if kind in ("left", "right") else kind.capitalize()
+            counts[f"{name} at {limit}" if limit else name] = f"{rows:,}"
     for name, levels in zip(fit.record.absorbed, fit.record.statistics.get("levels", ()), strict=True):
         counts[f"Absorbed levels of {name}"] = f"{levels:,}"
     return counts | fit.model.facts(fit.record.statistics)
@@ -146,7 +146,8 @@ def summarise(fit: FittedState, alpha: float) -> Summary:
     target, outcome = fit.default_target, targets.outcome_name(fit.recipe)
     weights = fit.recipe.weights
     weighting = "Frequency" if "freq_weights" in fit.specification.options else "Sampling"
-    notes = [f"Standard errors: {fit.vcov_description}.{f' {weighting} weights: {weights}.' * bool(weights)}"]
+    weighted = f" {weighting} weights: {weights}." if weights else ""
+    notes = [f"Standard errors: {fit.vcov_description}.{weighted}"]
     notes += [*fit.record.notes, *fit.model.notes(fit.record.statistics), *fit.summary_notes()]
     if not fit.model.linear_in(target):
         notes.append(

@@ -29,10 +29,8 @@ _WORDS = {"eim": "expected information", "opg": "outer product of the scores"}
 def column_names(option: str, value: Any, most: int) -> tuple[str, ...]:
     names = () if value is None else (value,) if isinstance(value, str) else value
     if not isinstance(names, list | tuple) or not all(isinstance(name, str) for name in names) or len(names) > most:
-        raise CornerfitError(
-            f"{option}= takes the name of a column of the "
-            f"data{', or a list of two' * (most == 2)}{', or a list' * (most > 2)}."
-        )
+        several = ", or a list" if most > 2 else ", or a list of two" if most == 2 else ""
+        raise CornerfitError(f"{option}= takes the name of a column of the data{several}.")
     return tuple(dict.fromkeys(names))
 
 

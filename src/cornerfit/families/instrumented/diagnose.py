@@ -23,7 +23,8 @@ def _first_stage_normality(fit: InstrumentTests, name: str) -> TestResult:
     """A Tobit without limits is the normal linear model."""
     designs = fit.recipe.designs
     outcome = designs["endogenous"].typed_terms[fit.model.endogenous.index(name)]
-    formula = f"{outcome} ~ {'0 + ' * (() not in designs['first'].terms)}{designs['first'].text}"
+    intercept = "" if () in designs["first"].terms else "0 + "
+    formula = f"{outcome} ~ {intercept}{designs['first'].text}"
     return fit.plain_tobit(
         formula, ("left_censored", "right_censored", "offset", "target"), left=None, right=None
     ).normality_test()
@@ -82,5 +83,5 @@ def diagnose(fit: InstrumentTests, alpha: float) -> Diagnosis[Fit]:
         else f"Exogeneity of {names} is not rejected. That does not prove it, but if it holds cf.tobit is more precise."
     )
     reason = f"The instruments are strong, and no test of the model rejects at {alpha:.0%}."
-    untested = ["The instruments' validity has not been tested."] * (OVERIDENTIFICATION not in tests.index)
+    untested = [] if OVERIDENTIFICATION in tests.index else ["The instruments' validity has not been tested."]
     return conclude(fit, tests, "ivtobit", [reason, needed, *untested, *facts])

@@ -154,7 +154,7 @@ def _model(sample: Sample, roles: Roles, method: str, first: str) -> tuple[Instr
         )
     if first != "linear" and method == "ml":
         return TreatmentTobit(*fields, cut=binary[names[0]]), ()
-    remedy = " Leave out method= and first=, for joint maximum likelihood with a probit." * (len(names) == 1)
+    remedy = " Leave out method= and first=, for joint maximum likelihood with a probit." if len(names) == 1 else ""
     return _METHODS[method](*fields), (
         f"A linear first stage for the binary {listing(binary)} makes the estimates inconsistent: with only two "
         f"values, its error cannot be independent of the instruments.{remedy}",

@@ -67,8 +67,8 @@ class InstrumentTests(Fit):
         return self._found("strength", lambda model, data, _: strength(model, data, self.errors))
 
     def _named(self, test: str) -> str:
-        robust = f"{'cluster-' * bool(self.errors.cluster)}robust " * (self.errors.kind not in MODEL_BASED)
-        return test.format(robust)
+        robust = "cluster-robust " if self.errors.cluster else "robust "
+        return test.format("" if self.errors.kind in MODEL_BASED else robust)
 
     @public
     def first_stages(self) -> Answer:
@@ -100,8 +100,9 @@ class InstrumentTests(Fit):
         if not weak:
             return None
         remedy = "Rely on anderson_rubin()." if self._without_set() is None else "Look for stronger instruments."
+        conditional = "conditional " if len(statistics) > 1 else ""
         return (
-            f"Weak instruments: the {'conditional ' * (len(statistics) > 1)}first-stage F is {listing(weak)}, below "
+            f"Weak instruments: the {conditional}first-stage F is {listing(weak)}, below "
             f"{WEAK_F:g}. Estimates may be biased, and their intervals too short. {remedy}"
         )
 
@@ -225,11 +226,11 @@ class InstrumentTests(Fit):
         found = self._strength()
         several = len(self.model.endogenous) > 1
         statistics = [
-            f"{name} {alone:.2f}{f' (conditional {given:.2f})' * several}"
+            f"{name} {alone:.2f} (conditional {given:.2f})" if several else f"{name} {alone:.2f}"
             for name, alone, given in zip(self.model.endogenous, found["F"], found["conditional"], strict=True)
             if alone is not None and given is not None
         ]
         robust = self._named("{}") if isinstance(self.model, LinearFirstStage) else "robust linear "
         return f"Excluded instruments: {listing(dict.fromkeys(self.model.instruments))}." + (
-            f" First-stage {robust}F: {'; '.join(statistics)}." * bool(statistics)
+            f" First-stage {robust}F: {'; '.join(statistics)}." if statistics else ""
         )

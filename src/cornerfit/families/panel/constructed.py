@@ -204,7 +204,7 @@ def with_means(table: Table, panel: Panel, design: Design, columns: Sequence[str
         return frame.assign(dict(zip(names, means, strict=True)))
 
     table.require([panel.entity], ", which the unit means need")
-    return Constructed(table, add, [*panel.reads, *[_STATUS] * dynamic], names)
+    return Constructed(table, add, [*panel.reads, _STATUS] if dynamic else [*panel.reads], names)
 
 
 def widened(sample: Sample, table: Table, names: Sequence[str]) -> Sample:
@@ -253,8 +253,9 @@ def shape(sample: Sample, entity: str, by_entity: bool) -> dict[str, Any]:
         if weights and by_entity:
             weight = frame.numbers(weights)
             if len(varying := np.flatnonzero(np.abs(runs.from_first(weight)) > 1e-12 * weight)):
+                option = "freq_weights" if frequency else "weights"
                 raise CornerfitError(
-                    f"{'freq_' * frequency}weights={weights!r} varies within {entity} = "
+                    f"{option}={weights!r} varies within {entity} = "
                     f"{label_at(frame, entity, varying[0])!r}, but this model weighs whole entities. Give each entity "
                     "one weight, or use model='pooled'."
                 )

@@ -141,10 +141,11 @@ def diagnose(fit: PanelState, alpha: float) -> Diagnosis[Fit]:
     general = fit if own == "dynamic" else _attempt(fit, "correlated") or _attempt(fit, "random") or _pooled(fit)
     table, rejected = _tabulated(fit, _tests(fit, general, dynamic), alpha)
     verdict, reasons = _verdict(fit, rejected)
-    advice = ["Pass time= to test for state dependence too."] * ("time" not in options)
+    advice = [] if "time" in options else ["Pass time= to test for state dependence too."]
     if verdict == own and not options.get("means"):
         return conclude(fit, table, verdict, [*reasons, _STANDS, *advice])
-    reasons += ["This fit stays valid, but the suggested one is simpler or more precise."] * _stays_valid(fit, verdict)
+    if _stays_valid(fit, verdict):
+        reasons.append("This fit stays valid, but the suggested one is simpler or more precise.")
     known = [other for other in (general, dynamic) if other is not None and other.variant == verdict]
     better = known[0] if known else _attempt(fit, verdict)
     if better is not None and "fixed" in (own, verdict):  # effects on the latent outcome are not those on y

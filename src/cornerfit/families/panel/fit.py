@@ -100,7 +100,7 @@ class PanelFit(PanelState):
         """Refuse the effects that the model does not identify."""
 
     def _effect_notes(self) -> list[str]:
-        notes = ["Averaged over the entity effect."] * isinstance(self.model, RandomEffects)
+        notes = ["Averaged over the entity effect."] if isinstance(self.model, RandomEffects) else []
         held = self.record.constructed
         return [" ".join([*notes, f"Held fixed: {listing(held)}."])] if held else notes
 
@@ -178,7 +178,7 @@ class FixedEffectsFit(PanelFit):
 
     def _effect_notes(self) -> list[str]:
         lost = self.record.constructed
-        return [f"{listing(lost)}: no effect can be estimated, since only interactions are identified."] * bool(lost)
+        return [f"{listing(lost)}: no effect can be estimated, since only interactions are identified."] if lost else []
 
     def means(self, *arguments: Any, **options: Any) -> NoReturn:
         self._unidentified("Average predictions depend on")

@@ -115,7 +115,9 @@ def panel_tobit(
         sample, facts = _sample(inputs, estimator, request, model, time, means)
         if isinstance(estimator, Honore):
             return _fixed(inputs, estimator, sample, facts)
-        held = [MEAN + name for name in facts["means"]] + [INITIAL + inputs.formula.outcome.text] * (model == "dynamic")
+        held = [MEAN + name for name in facts["means"]]
+        if model == "dynamic":
+            held.append(INITIAL + inputs.formula.outcome.text)
         return _fit(inputs, estimator, sample, facts, PanelFit, tuple(held))
 
 

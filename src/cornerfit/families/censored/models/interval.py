@@ -33,7 +33,7 @@ class Interval(LocationScale):
 
     @property
     def title(self) -> str:
-        return "Interval regression" + f" with {self.errors}" * (self.dist != "normal")
+        return "Interval regression" if self.dist == "normal" else f"Interval regression with {self.errors}"
 
     def arrange(self, columns: Columns) -> Integers:
         """`y` becomes the one finite bound, or the middle of two."""

@@ -126,4 +126,4 @@ class Exponential(Likelihood):
             "too small; method='poisson' is then safer."
         )
         plain = "Coefficients are semi-elasticities of the mean. No law is assumed, so there is no log-likelihood."
-        return [plain, *[caution] * (self.method == "nls")]
+        return [plain, caution] if self.method == "nls" else [plain]

@@ -141,7 +141,7 @@ class RandomEffects(Likelihood):
         estimate = replace(self, nodes=nodes).estimate(layout, best._replace(theta=theta, information=information))
         statistics = {"nodes": nodes, "sigma_u_error": float(np.sqrt(estimate.bread[effect, effect]))}
         coarse = f"nodes={nodes} is too few: twice as many change the result noticeably. Leave nodes out."
-        return replace(estimate, statistics=statistics, warnings=(coarse,) * (movement > _NOTICEABLE))
+        return replace(estimate, statistics=statistics, warnings=(coarse,) if movement > _NOTICEABLE else ())
 
     def _refined(self, data: Dataset, layout: Layout, start: Start, rows: int) -> refinement.Refined:
         effect, scale = layout["effect"].start, layout["scale"].start
@@ -203,7 +203,7 @@ class RandomEffects(Likelihood):
         return entities.shape_facts(statistics)
 
     def notes(self, statistics: Mapping[str, Any]) -> list[str]:
-        settled = "; twice as many change nothing" * self.refines
+        settled = "; twice as many change nothing" if self.refines else ""
         return [
             f"Adaptive quadrature with {self.nodes} nodes ({CLIFF_FACTOR * self.nodes} for wholly censored "
             f"entities){settled}."

@@ -111,12 +111,12 @@ class CensoredQuantile(Powell):
             if self._fault(data, Plane(rows.coordinates, theta, _EXACT * rows.spread)) is None:
                 return (
                     f"The {'lowest' if upward else 'highest'} quantile that the data support, to within 0.05, is "
-                    f"{quantile:g}: pass quantile={quantile:g}{', or leave that term out' * bool(fault.columns)}."
+                    f"{quantile:g}: pass quantile={quantile:g}{', or leave that term out' if fault.columns else ''}."
                 )
         return "No quantile farther from the limit works either. Use fewer regressors or categories, or cf.tobit."
 
     def notes(self, statistics: Mapping[str, Any]) -> list[str]:
-        screened = f", after screening {statistics['screened']} on a subsample" * bool(statistics["screened"])
+        screened = f", after screening {statistics['screened']} on a subsample" if statistics["screened"] else ""
         return [
             f"The objective has local minima. {statistics['reached']} of {count(statistics['starts'], 'start')} "
             f"reached the lowest that was found{screened}."

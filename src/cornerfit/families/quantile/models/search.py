@@ -97,7 +97,7 @@ def _from_starts(loss: CheckLoss, rng: np.random.Generator, maxiter: int) -> tup
     for larger in later:
         distinct = {frozenset(end.basis.tolist()): end.theta for end in ends}
         ends = _descents(larger, sorted(distinct.values(), key=larger.value)[:_FINALISTS], maxiter)
-    return ends, len(starts) * bool(later)
+    return ends, len(starts) if later else 0
 
 
 def _subsamples(loss: CheckLoss, rng: np.random.Generator) -> list[CheckLoss]:

@@ -134,7 +134,8 @@ class DoubleHurdle(Correlated):
         first = {"location": location, "scale": log_sigma, "select": probit}
         second = both | {"select": constant_in(data, "select", 1.0)}
         starts: list[Start] = [both, first, second]
-        return starts + [{**start, "rho": angle} for angle in (-1.0, 1.0) * self.correlated for start in starts[1:]]
+        angles = (-1.0, 1.0) if self.correlated else ()
+        return starts + [{**start, "rho": angle} for angle in angles for start in starts[1:]]
 
     def climb(self, data: Dataset, layout: Layout, start: Array) -> Maximum:
         """A long step can land where a group passes for certain. The likelihood is level there, not at a maximum."""

@@ -205,7 +205,8 @@ class Hurdle(TwoPart, Fenced):
     def nested_designs(self, restricted: Model, roles: Sequence[str]) -> list[tuple[str, str]]:
         """A Tobit's index serves in both parts. With a varying σ it implies no probit, so nothing spans it."""
         if isinstance(restricted, Tobit):
-            return [("location", "location"), ("location", "select"), *[("scale", "")] * ("scale" in roles)]
+            scale = [("scale", "")] if "scale" in roles else []
+            return [("location", "location"), ("location", "select"), *scale]
         return super().nested_designs(restricted, roles)
 
 
