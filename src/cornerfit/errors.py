@@ -20,6 +20,10 @@ class CornerfitError(ValueError):
     """Bad input, or a fit that cannot be had. The message names the cause and the call that mends it."""
 
 
+class InapplicableError(CornerfitError):
+    """The test, plot or model asked for does not apply to this kind of fit. Nothing was tried, so nothing failed."""
+
+
 class CornerfitWarning(UserWarning):
     """Something about a result that its reader must know."""
 

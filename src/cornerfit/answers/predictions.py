@@ -18,7 +18,7 @@ from cornerfit.data.tables.frame import Frame
 from cornerfit.data.tables.table import Table
 from cornerfit.data.variables.catalogue import numbers
 from cornerfit.engine.blocks import Columns, rows_by_kind, take_columns
-from cornerfit.errors import CornerfitError, choose, warn
+from cornerfit.errors import CornerfitError, InapplicableError, choose, warn
 from cornerfit.estimation import targets
 from cornerfit.estimation.model import Target
 from cornerfit.estimation.standard_errors import whole_number
@@ -160,7 +160,7 @@ def residuals(fit: FittedState, kind: str, data: Any, seed: int | None) -> pd.Se
     choose("kind", kind, ("response", "generalized", "quantile"))
     model, fitted = fit.model, fit.model.observed_target()
     if kind == "response" and fitted is None:
-        raise CornerfitError(
+        raise InapplicableError(
             f"{model.title} has no single observed outcome to subtract from. Use residuals('generalized')."
         )
     if kind == "response":

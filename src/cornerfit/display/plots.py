@@ -18,7 +18,7 @@ from cornerfit.arguments import ArgumentError
 from cornerfit.data.tables.frame import Frame
 from cornerfit.data.tables.table import from_pandas
 from cornerfit.display.reportable import Reportable
-from cornerfit.errors import CornerfitError, choose, extra, listing
+from cornerfit.errors import CornerfitError, InapplicableError, choose, extra, listing
 from cornerfit.estimation import targets
 from cornerfit.estimation.standard_errors import column_names
 from cornerfit.numerics import Array
@@ -96,7 +96,7 @@ def strongest_variable(fit: Reportable) -> str:
     numeric = [name for name, found in fit.catalogue.variables.items() if found.kind == "number"]
     z = _thinned(fit, _CURVE_ROWS).effects()["z"].abs()
     if not z.index.isin(numeric).any():
-        raise CornerfitError("The model has no numeric variable to draw a curve along. Use plot('effects').")
+        raise InapplicableError("The model has no numeric variable to draw a curve along. Use plot('effects').")
     return str(z[z.index.isin(numeric)].idxmax())
 
 
@@ -175,7 +175,7 @@ def _curve(
 def _distribution(fit: Reportable, ax: Any, variable: str | None, target: str | None) -> None:
     small = _thinned(fit, _SHAPE_ROWS)
     if "y" not in fit.recipe.responses:
-        raise CornerfitError(f"{fit.title} has no observed outcome to draw. Use plot('residuals').")
+        raise InapplicableError(f"{fit.title} has no observed outcome to draw. Use plot('residuals').")
     seen = _observed(small)
     draws = np.array([small.simulate(seed).to_numpy() for seed in range(min(40, -(-_DRAWS // len(seen))))])
     left, right, weight = (seen[name].to_numpy() for name in ("left", "right", "weight"))

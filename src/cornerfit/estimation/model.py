@@ -14,7 +14,7 @@ from cornerfit.engine.blocks import Block, Columns
 from cornerfit.engine.conditioning import independent
 from cornerfit.engine.dataset import Dataset
 from cornerfit.engine.estimate import Estimate
-from cornerfit.errors import CornerfitError, listing
+from cornerfit.errors import CornerfitError, InapplicableError, listing
 from cornerfit.numerics import Array, Integers, Value, jet
 from cornerfit.numerics.jet import Jet
 
@@ -139,15 +139,15 @@ class Model(ABC):
 
     def simulate(self, index: Index, columns: Columns, rng: np.random.Generator, size: int) -> Array:
         """A draw of y for each row."""
-        raise CornerfitError(f"{self.title} leaves the outcome's distribution open, so there is none to draw from.")
+        raise InapplicableError(f"{self.title} leaves the outcome's distribution open, so there is none to draw from.")
 
     def distribution(self, y: Value, index: Index, columns: Columns) -> tuple[Value, Value]:
         """P(Y < y | x) and P(Y ≤ y | x), for quantile residuals and plots."""
-        raise CornerfitError(f"{self.title} leaves the outcome's distribution open. Use its response residuals.")
+        raise InapplicableError(f"{self.title} leaves the outcome's distribution open. Use its response residuals.")
 
     def generalized_residual(self, block: Block, index: Index) -> Array:
         """E[error | what was seen], from indices of order 1."""
-        raise CornerfitError(f"{self.title} has no generalized residual. Use residuals('response').")
+        raise InapplicableError(f"{self.title} has no generalized residual. Use residuals('response').")
 
     def restrictions(self, restricted: Model) -> str | None:
         """How `restricted` lies in this model: "inside", "boundary" (one parameter at its edge), "limit" (reached

@@ -11,7 +11,7 @@ import numpy as np
 from cornerfit.data.formula.expression import Expression
 from cornerfit.data.formula.parsing import logged
 from cornerfit.data.sample.recipe import Recipe
-from cornerfit.errors import CornerfitError, choose, count
+from cornerfit.errors import CornerfitError, InapplicableError, choose, count
 from cornerfit.estimation.estimates import Estimates
 from cornerfit.estimation.model import Model, Target
 
@@ -38,7 +38,7 @@ def resolve(
     else:
         target = Target("quantile" if choose("target", name, TARGETS) == "median" else name)
     if reason := model.refusal(target):
-        raise CornerfitError(f"There is no {short(target)!r} target: {reason}".replace("'quantile'", "'median'"))
+        raise InapplicableError(f"There is no {short(target)!r} target: {reason}".replace("'quantile'", "'median'"))
     if not target.about_latent:
         require_limits(
             recipe, f"The target {short(target)!r}", "Or ask for target='latent', which takes quantile= too."
@@ -63,7 +63,7 @@ def resolve(
 
 def require_limits(recipe: Recipe, what: str, otherwise: str = "") -> None:
     for side in recipe.partial_limits:
-        raise CornerfitError(
+        raise InapplicableError(
             f"{what} needs the {side} limit of every row, and these data give "
             "it "
             f"only for the censored ones. Pass it to the fit as {side}=, beside the flag. {otherwise}".strip()

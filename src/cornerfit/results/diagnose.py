@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from cornerfit.answers.tests.diagnosis import Diagnosis, available, tabulate
-from cornerfit.errors import CornerfitError, listing
+from cornerfit.errors import InapplicableError, listing
 from cornerfit.estimation.estimates import public
 from cornerfit.estimation.likelihood import Likelihood
 from cornerfit.estimation.location_scale import LocationScale
@@ -95,7 +95,7 @@ def assumptions(fit: Fit) -> dict[str, Callable[[], TestResult]]:
 def run_tests(fit: Fit, tests: Mapping[str, Callable[[], TestResult]]) -> dict[str, TestResult]:
     if results := available(tests):
         return results
-    raise CornerfitError(
+    raise InapplicableError(
         f"None of the specification tests applies to this fit of {fit.title}. Fit larger models and use cf.lr_test."
     )
 

@@ -21,7 +21,7 @@ from cornerfit.arguments import checked
 from cornerfit.display import plots, report
 from cornerfit.display.reportable import Reportable
 from cornerfit.display.summary import Summary, summarise
-from cornerfit.errors import CornerfitError, quietly
+from cornerfit.errors import CornerfitError, InapplicableError, quietly
 from cornerfit.estimation import standard_errors, targets
 from cornerfit.estimation.estimates import public
 from cornerfit.estimation.standard_errors import ERROR_OPTIONS
@@ -236,7 +236,9 @@ class Fit(Reportable):
 
         The result's `table` has the probit's γ beside the Tobit's β/σ.
         """
-        raise CornerfitError(f"The probit test is for a Tobit, not for {self.title}. Use cf.lr_test or cf.vuong_test.")
+        raise InapplicableError(
+            f"The probit test is for a Tobit, not for {self.title}. Use cf.lr_test or cf.vuong_test."
+        )
 
     @checked
     def hausman_test(self, against: str | None = None) -> TestResult:
@@ -245,7 +247,7 @@ class Fit(Reportable):
         By default SCLS, or CLAD where there are two limits. The result's `table` has both sets of slopes. The test
         allows for the fit's clusters, strata and weights.
         """
-        raise CornerfitError(
+        raise InapplicableError(
             f"The Hausman test is for a cf.tobit fit, not for {self.title}. Call it on the Tobit, which then fits "
             "cf.scls or cf.clad itself."
         )
@@ -253,7 +255,9 @@ class Fit(Reportable):
     @checked
     def exogeneity_test(self) -> TestResult:
         """After `ivtobit`: whether the instrumented regressors could be taken as exogenous."""
-        raise CornerfitError(f"{self.title} has no instruments to test with. Use cf.ivtobit('y ~ x + [y2 ~ z]', data).")
+        raise InapplicableError(
+            f"{self.title} has no instruments to test with. Use cf.ivtobit('y ~ x + [y2 ~ z]', data)."
+        )
 
     @checked
     def overidentification_test(self) -> TestResult:
@@ -263,7 +267,7 @@ class Fit(Reportable):
     @public
     def diagnose(self, alpha: float = 0.05) -> Diagnosis[Fit]:
         """Test the model's assumptions together at level `alpha`, and say which call to try next."""
-        raise CornerfitError(
+        raise InapplicableError(
             f"{self.title} maximises no likelihood, so there is nothing to diagnose. Call diagnose() on a fit that "
             "does, such as cf.tobit."
         )

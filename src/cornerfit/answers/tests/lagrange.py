@@ -19,7 +19,7 @@ from cornerfit.engine.dataset import Dataset
 from cornerfit.engine.estimate import Estimate, Scores
 from cornerfit.engine.indices import Indices
 from cornerfit.engine.layout import Group, Layout, scalar
-from cornerfit.errors import CornerfitError
+from cornerfit.errors import InapplicableError
 from cornerfit.estimation.likelihood import HERMITE_INDICES, Likelihood, by_index
 from cornerfit.inference.hypotheses import quadratic_form
 from cornerfit.inference.meat import ScoresOf, meat, outer_product
@@ -48,7 +48,7 @@ def with_new_columns(
     )
     new = factor.kept >= known
     if not new.any():
-        raise CornerfitError("There is nothing to test: the added terms are already in the model. Name others.")
+        raise InapplicableError("There is nothing to test: the added terms are already in the model. Name others.")
     rotation = np.zeros((int(new.sum()), factor.width))
     rotation[:, factor.kept] = linalg.solve_triangular(factor.triangle, np.eye(len(new)))[:, new].T * np.sqrt(
         data.weight()
@@ -112,7 +112,7 @@ def non_normal(model: Likelihood, estimate: Estimate) -> Larger:
         index = Indices(estimate.layout, estimate.params, block)
         moments = model.hermite(block, index, 4)
         if moments is None:
-            raise CornerfitError(
+            raise InapplicableError(
                 f"The normality test is for a Tobit or probit with normal errors, not for {model.title}."
             )
         first, second = by_index(moments, index)

@@ -16,7 +16,7 @@ from cornerfit.arguments import checked
 from cornerfit.data.formula.parsing import parse_terms
 from cornerfit.engine.dataset import Dataset
 from cornerfit.engine.estimate import Estimate
-from cornerfit.errors import CornerfitError, choose, listing
+from cornerfit.errors import CornerfitError, InapplicableError, choose, listing
 from cornerfit.estimation.inference_table import inference_table
 from cornerfit.estimation.likelihood import Likelihood
 from cornerfit.estimation.location_scale import NormalTailsError
@@ -57,11 +57,11 @@ def design_keys(fit: FittedState) -> Keys:
 
 def likelihood_of(fit: FittedState, test: str) -> Likelihood:
     if not isinstance(fit.model, Likelihood):
-        raise CornerfitError(
+        raise InapplicableError(
             f"The {test} needs a likelihood, which {fit.title} does not maximise. Add the terms and use wald_test."
         )
     if "absorb" in fit.specification.options:
-        raise CornerfitError(
+        raise InapplicableError(
             f"The {test} is not offered with absorb=. Fit the larger model, then use wald_test or cf.lr_test."
         )
     return fit.model
@@ -171,7 +171,7 @@ def heteroskedasticity_test(
     model, keys = likelihood_of(fit, "heteroskedasticity test"), design_keys(fit)
     choose("method", method, ("lm", "opg", "lr"))
     if not model.has_scale:
-        raise CornerfitError(f"{fit.title} has no scale that could vary by row, so there is nothing to test.")
+        raise InapplicableError(f"{fit.title} has no scale that could vary by row, so there is nothing to test.")
     data, words = _with_terms(fit, variables, "scale", "variables")
 
     def compute(data: Dataset, estimate: Estimate) -> Statistic:
@@ -204,7 +204,7 @@ def normality_test(fit: FittedState, method: str = "lm", reps: int | None = None
 
 def _against_t(fit: FittedState, reps: int | None) -> TestResult:
     if getattr(fit.model, "dist", None) != "normal" or design_keys(fit) is not None or reps is not None:
-        raise CornerfitError(
+        raise InapplicableError(
             "method='lr' needs a Tobit with normal errors, without clusters, weights or reps=. Use method='lm'."
         )
     try:

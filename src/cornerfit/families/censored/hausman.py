@@ -8,7 +8,7 @@ from typing import cast
 import pandas as pd
 
 from cornerfit.answers.tests.testing import likelihood_of
-from cornerfit.errors import CornerfitError, choose
+from cornerfit.errors import CornerfitError, InapplicableError, choose
 from cornerfit.estimation.standard_errors import ERROR_OPTIONS
 from cornerfit.estimation.targets import require_limits
 from cornerfit.families.censored.hurdles import TOBIT_ONLY
@@ -34,9 +34,9 @@ def hausman_test(fit: Fit, against: str | None = None) -> TestResult:
         if group.name == "location" and name != "Intercept"
     }
     if not slopes:
-        raise CornerfitError("The Hausman test compares slopes, and this fit has none. Use normality_test().")
+        raise InapplicableError("The Hausman test compares slopes, and this fit has none. Use normality_test().")
     if fit.censoring["uncensored"] == fit.nobs:
-        raise CornerfitError("No row is censored, so the slopes are those of least squares and need no error law.")
+        raise InapplicableError("No row is censored, so the slopes are those of least squares and need no error law.")
     try:
         other = fit.refit(against, None, (*TOBIT_ONLY, *ERROR_OPTIONS, "target", "maxiter"))
     except CornerfitError as error:

@@ -17,7 +17,7 @@ from cornerfit.engine.estimate import Estimate, Scores
 from cornerfit.engine.indices import Indices
 from cornerfit.engine.layout import Layout
 from cornerfit.engine.newton import NoMaximumError
-from cornerfit.errors import CornerfitError
+from cornerfit.errors import InapplicableError
 from cornerfit.estimation.location_scale import least_squares
 from cornerfit.estimation.state import FittedState
 from cornerfit.estimation.targets import require_limits
@@ -87,14 +87,14 @@ def probit_contrast(model: Tobit, data: Dataset, estimate: Estimate, side: str, 
 def probit_test(fit: FittedState, reps: int | None = None, seed: int = 0) -> TestResult:
     model, keys = cast("Tobit", likelihood_of(fit, "probit test")), design_keys(fit)
     if model.dist != "normal" or "scale" in fit.recipe.designs:
-        raise CornerfitError(
+        raise InapplicableError(
             "The probit test is for a Tobit with normal errors of constant scale. Use cf.lr_test or cf.vuong_test."
         )
     require_limits(fit.recipe, "The probit test")
     estimation = fit.rows_needed()
     data = estimation.dataset(model).kept()
     if not data.count([LEFT, RIGHT]):
-        raise CornerfitError("No row is censored, so there is no probit to compare with.")
+        raise InapplicableError("No row is censored, so there is no probit to compare with.")
     side = "left" if data.count([LEFT]) >= data.count([RIGHT]) else "right"
     found = probit_contrast(model, data, estimation.estimate, side, keys)
 

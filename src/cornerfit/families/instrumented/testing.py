@@ -18,7 +18,7 @@ from cornerfit.data.formula.parsing import parse_terms, variables_of
 from cornerfit.engine import layout as groups
 from cornerfit.engine.dataset import Dataset
 from cornerfit.engine.layout import Layout
-from cornerfit.errors import CornerfitError, listing, warn
+from cornerfit.errors import CornerfitError, InapplicableError, listing, warn
 from cornerfit.estimation.estimates import public
 from cornerfit.estimation.model import Target
 from cornerfit.estimation.standard_errors import ERROR_OPTIONS
@@ -133,7 +133,7 @@ class InstrumentTests(Fit):
         """Whether the instruments agree with each other. It needs more of them than endogenous regressors."""
         spare = self._strength()["df"][0] - len(self.model.endogenous)
         if not spare:
-            raise CornerfitError(
+            raise InapplicableError(
                 "The model is just identified, so no instrument is left over to test the others with. Add one."
             )
         null = "the instruments affect the outcome only through the endogenous regressors"
@@ -156,7 +156,7 @@ class InstrumentTests(Fit):
 
     def _reduced_form(self) -> Plain:
         if reason := self._without_set():
-            raise CornerfitError(f"The Anderson–Rubin set needs {reason}. Judge the instruments by first_stages().")
+            raise InapplicableError(f"The Anderson–Rubin set needs {reason}. Judge the instruments by first_stages().")
         return self._found("reduced form", instruments.reduced_form)
 
     @public

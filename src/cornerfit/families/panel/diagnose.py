@@ -13,7 +13,7 @@ import pandas as pd
 
 from cornerfit.answers.tests.diagnosis import Diagnosis, available, tabulate
 from cornerfit.data.formula.design import Design
-from cornerfit.errors import CornerfitError
+from cornerfit.errors import CornerfitError, InapplicableError
 from cornerfit.families.panel.state import PanelState
 from cornerfit.families.panel.testing import (
     completeness_test,
@@ -61,7 +61,7 @@ def _tabulated(
     fit: PanelState, tests: dict[str, Callable[[], TestResult]], alpha: float
 ) -> tuple[pd.DataFrame, set[str]]:
     if not (results := available(tests)):
-        raise CornerfitError(f"None of the panel tests applies to this fit of {fit.title}. Call one to see why.")
+        raise InapplicableError(f"None of the panel tests applies to this fit of {fit.title}. Call one to see why.")
     table = tabulate(results, alpha)
     return table, set(table.index[table["rejected"]])
 

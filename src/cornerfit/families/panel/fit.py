@@ -15,7 +15,7 @@ from cornerfit.answers.effects.effects import Averaged
 from cornerfit.answers.tests.diagnosis import Diagnosis
 from cornerfit.answers.tests.testing import heteroskedasticity_test, normality_test
 from cornerfit.arguments import checked
-from cornerfit.errors import CornerfitError, listing
+from cornerfit.errors import CornerfitError, InapplicableError, listing
 from cornerfit.estimation import standard_errors, targets
 from cornerfit.estimation.estimates import public
 from cornerfit.estimation.model import Model
@@ -164,7 +164,7 @@ class FixedEffectsFit(PanelFit):
     """Refuses whatever needs the level of the index."""
 
     def _unidentified(self, what: str) -> NoReturn:
-        raise CornerfitError(
+        raise InapplicableError(
             f"{what} the entity effects, which Honoré's estimator does not identify. Use effects() for the slopes, "
             "or refit with model='correlated'."
         )

@@ -16,7 +16,7 @@ from cornerfit.data.tables.frame import Frame
 from cornerfit.data.tables.table import View
 from cornerfit.engine.blocks import LEFT, RIGHT, Block
 from cornerfit.engine.estimate import Scores
-from cornerfit.errors import CornerfitError
+from cornerfit.errors import CornerfitError, InapplicableError
 from cornerfit.estimation import targets
 from cornerfit.estimation.model import Target
 from cornerfit.estimation.standard_errors import ERROR_OPTIONS
@@ -48,7 +48,7 @@ def sibling(fit: PanelState, model: str, means: bool = False, formula: str | Non
 
 def _require_likelihood(fit: PanelState, test: str) -> None:
     if fit.variant == "fixed":
-        raise CornerfitError(
+        raise InapplicableError(
             f"The {test} is about an assumption that fixed effects do not make. Run it on a fit with "
             "model='correlated'."
         )
@@ -65,7 +65,7 @@ def on_pooled(fit: PanelState, test: Callable[..., TestResult], *arguments: Any,
     _require_likelihood(fit, words)
     if not pooling_applies(fit):
         cause = "the dynamic model" if fit.variant == "dynamic" else "freq_weights="
-        raise CornerfitError(f"The {words} uses a pooled fit, which is not valid for {cause}. Use reset_test().")
+        raise InapplicableError(f"The {words} uses a pooled fit, which is not valid for {cause}. Use reset_test().")
     pooled = sibling(fit, "pooled", bool(fit.unit_means))
     result = test(replace(pooled, model=Tobit()), *arguments, **options)
     return result if pooled is fit else replace(result, note=f"On the pooled fit. {result.note}".strip())
@@ -93,7 +93,7 @@ def _residual_correlation(fit: FittedState, keys: frozenset[str]) -> float:
 
     (total, squares, cubes), variance = data.sum(powers), meat(data, scores, keys).matrix.item()
     if not variance > 0:
-        raise CornerfitError("No entity has two rows, so there is no entity effect to test.")
+        raise InapplicableError("No entity has two rows, so there is no entity effect to test.")
     # Products are skewed, which would halve the test's size. Hall's (1992) transformation takes that out.
     z, skew = total / np.sqrt(variance), cubes / squares**1.5
     return float(z + skew * (z**2 / 3 + 1 / 6) + skew**2 * z**3 / 27)
@@ -109,12 +109,12 @@ def pooling_test(fit: PanelState) -> TestResult:
     null, keys = "there is no entity effect (sigma_u = 0)", testing.design_keys(fit)
     if fit.variant == "pooled":
         if fit.lagged_outcomes:
-            raise CornerfitError("With a lagged outcome, an entity effect shows in completeness_test(). Use that.")
+            raise InapplicableError("With a lagged outcome, an entity effect shows in completeness_test(). Use that.")
         sample = fit.rows_needed().sample
         try:
             constructed.shape(sample, fit.entity, by_entity=True)
         except CornerfitError:
-            raise CornerfitError(
+            raise InapplicableError(
                 f"The pooling test weighs whole entities, but {fit.recipe.weights} varies within them. Use "
                 "completeness_test(), or one weight for each entity."
             ) from None
@@ -141,7 +141,9 @@ def mundlak_test(fit: PanelState) -> TestResult:
     if not fit.unit_means and fit.variant in ("pooled", "random"):
         fit = sibling(fit, "pooled", means=True) if fit.variant == "pooled" else sibling(fit, "correlated")
     if not fit.unit_means:
-        raise CornerfitError("No regressor varies both within and between entities, so there is no unit mean to test.")
+        raise InapplicableError(
+            "No regressor varies both within and between entities, so there is no unit mean to test."
+        )
     return _wald(fit, fit.unit_means, "Mundlak test", "the entity effect is unrelated to the regressors' unit means")
 
 
@@ -168,7 +170,7 @@ def completeness_test(fit: PanelState) -> TestResult:
     """
     time, entity = fit.specification.options.get("time"), fit.entity
     if fit.variant != "pooled" or time is None:
-        raise CornerfitError("The test of dynamic completeness needs a fit with model='pooled' and time=.")
+        raise InapplicableError("The test of dynamic completeness needs a fit with model='pooled' and time=.")
     sample, predictor = fit.rows_needed().sample, Predictor.of(fit, Target("latent"))
     calendar = Calendar.of(constructed.plain_table(sample.source), time)
     sides = {f"previous period {s}": k for s, k in zip(LIMITS, (LEFT, RIGHT), strict=True) if s in fit.recipe.values}
@@ -189,7 +191,7 @@ def completeness_test(fit: PanelState) -> TestResult:
     estimate, basis = fit.model.fit(data), data.bases["location"]
     tested = basis.kept[basis.kept >= basis.width - len(names)]
     if not len(tested):
-        raise CornerfitError("The formula already has all that the test of dynamic completeness would add.")
+        raise InapplicableError("The formula already has all that the test of dynamic completeness would add.")
     # Under the null an entity's rows are uncorrelated, so only weights and wider clusters call for a sandwich.
     plain = "weights" not in fit.specification.options and set(fit.errors.keys.values()) <= {entity}
     errors = Errors(MODEL_BASED[0]) if plain else replace(fit.errors, kind="robust")

@@ -11,7 +11,7 @@ from cornerfit.engine.dataset import Dataset
 from cornerfit.engine.estimate import Estimate, Scores
 from cornerfit.engine.indices import Indices
 from cornerfit.engine.layout import Layout, scalar
-from cornerfit.errors import CornerfitError
+from cornerfit.errors import InapplicableError
 from cornerfit.families.censored.models.amounts import Lognormal
 from cornerfit.families.two_part.models.hurdle import Hurdle, TwoPart
 from cornerfit.inference.meat import meat, outer_product
@@ -41,7 +41,7 @@ def mean_statistic(model: TwoPart, data: Dataset, estimate: Estimate, keys: Keys
 
     variance = meat(data, influence, keys or frozenset()).matrix.item()
     if variance < _NOTHING_LEFT * outer_product(data, lambda block: Scores(gaps(block).value[None]))[0].item():
-        raise CornerfitError("This model's predicted amounts add up to those observed by construction.")
+        raise InapplicableError("This model's predicted amounts add up to those observed by construction.")
     if not (isinstance(model, Hurdle) and not model.capped and isinstance(law := model.law, Lognormal)):
         return total**2 / variance, 1
 
