@@ -64,3 +64,38 @@ REFUSED = {
         f"{NO_IV} {NOT_TOBIT} {NO_LAW} {NO_LIKELIHOOD}"
     ),
 }
+
+_NO_LAW = "leaves the outcome's distribution open"
+_NO_LEVELS = "depend on the entity effects"
+_NO_TEST = "test (needs a likelihood|is not offered with absorb=)"
+_NO_POOLED_TEST = "test (uses a pooled fit|is about an assumption that fixed effects do not make)"
+
+# What a cell's refusal must say. Any other error there is a fault.
+REASONS = {
+    **{kind: f"vcov='{kind}' (has no meaning|is not offered with absorb=)" for kind in ("oim", "opg")},
+    "eim": "vcov='eim' (has no meaning|is not offered with absorb=)|no closed form for the expected information",
+    "start": "start= has no meaning|without start=",
+    "absorb": "absorb= is (for the models with one index|not offered with method='nls')",
+    "freq_weights": "counts copies of whole entities",
+    **{name: f"There is no '{name}' target" for name in ("mean", "conditional", "probability", "left", "median")},
+    "quantile": "There is no 'quantile 0.8' target",
+    "decompose": "no participation and amount to split|There is no 'mean' target",
+    "means": _NO_LEVELS,
+    "response": f"no single observed outcome|{_NO_LEVELS}",
+    "generalized": f"has no generalized residual|{_NO_LEVELS}",
+    "quantile-residuals": f"{_NO_LAW}|{_NO_LEVELS}",
+    "simulate": _NO_LAW,
+    "score": f"score {_NO_TEST}|would have to enter the first stage too",
+    "reset": f"RESET {_NO_TEST}",
+    "heteroskedasticity": f"heteroskedasticity ({_NO_TEST}|{_NO_POOLED_TEST})|no scale that could vary",
+    "normality": f"normality ({_NO_TEST}|{_NO_POOLED_TEST}|test is for a Tobit or probit with normal errors)",
+    "probit": f"probit ({_NO_TEST}|{_NO_POOLED_TEST}|test is for a Tobit)",
+    "hausman": f"Hausman ({_NO_TEST}|test is for a cf.tobit fit)",
+    "exogeneity": "has no instruments",
+    "overidentification": "has no instruments|is just identified",
+    "diagnose": "maximises no likelihood|None of the specification tests applies",
+    "plot-curve": _NO_LEVELS,
+    "plot-distribution": f"{_NO_LAW}|no observed outcome to draw",
+    "plot-calibration": "There is no 'probability' target",
+    "plot-residuals": f"{_NO_LAW}|{_NO_LEVELS}",
+}

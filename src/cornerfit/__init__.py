@@ -12,14 +12,28 @@ from cornerfit import estimators
 from cornerfit._version import __version__ as __version__
 from cornerfit.errors import CornerfitError, CornerfitWarning
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # for editors, which do not follow __getattr__
     from cornerfit import datasets as datasets
+    from cornerfit.data.files.opening import read as read
     from cornerfit.families.binary.probit import probit as probit
     from cornerfit.families.censored.interval import interval as interval
     from cornerfit.families.censored.tobit import tobit as tobit
+    from cornerfit.families.censored.truncated import truncated as truncated
+    from cornerfit.families.instrumented.ivtobit import ivtobit as ivtobit
+    from cornerfit.families.mean.exponential import exponential as exponential
     from cornerfit.families.mean.ols import ols as ols
+    from cornerfit.families.panel.panel_tobit import panel_tobit as panel_tobit
+    from cornerfit.families.quantile.clad import clad as clad
+    from cornerfit.families.quantile.scls import scls as scls
+    from cornerfit.families.two_part.compare import compare as compare
+    from cornerfit.families.two_part.double_hurdle import double_hurdle as double_hurdle
+    from cornerfit.families.two_part.heckman import heckman as heckman
+    from cornerfit.families.two_part.hurdle import hurdle as hurdle
     from cornerfit.results.fit import Fit as Fit
+    from cornerfit.results.load import load as load
     from cornerfit.results.nesting import lr_test as lr_test
+    from cornerfit.results.tables import table as table
+    from cornerfit.results.vuong import vuong_test as vuong_test
 
 _HOMES = {
     "Fit": "results.fit",

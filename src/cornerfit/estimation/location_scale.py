@@ -21,7 +21,7 @@ from cornerfit.numerics import Array, Integers, Value, jet
 from cornerfit.numerics.clipped import Clipped
 from cornerfit.numerics.jet import Jet
 from cornerfit.numerics.laws import LOGISTIC, NORMAL, Law, Logistic, StudentT
-from cornerfit.numerics.scaling import pseudo_invert
+from cornerfit.numerics.scaling import pseudo_invert, pseudo_solve
 
 CENSORED_TARGETS = ("mean", "conditional", "probability", "left", "right", "latent", "quantile")
 CENSORED_KINDS = {LEFT: "left", INSIDE: "uncensored", RIGHT: "right"}
@@ -109,21 +109,12 @@ def censored_distribution(law: Law, y: Value, location: Jet, log_scale: Jet, col
 def constant_in(data: Dataset, equation: str, value: float) -> Array:
     """The coefficients that bring an equation's index nearest to `value` in every row."""
     sums = data.sum(lambda block: block.designs[equation] @ block.weighted(np.ones(block.size)))
-    return np.linalg.lstsq(*_equilibrated(data.gram(equation), sums * value))[0] / _units(data.gram(equation))
-
-
-def _units(gram: Array) -> Array:
-    return np.sqrt(np.where(np.diag(gram) > 0, np.diag(gram), 1.0))
-
-
-def _equilibrated(gram: Array, sums: Array) -> tuple[Array, Array]:
-    units = _units(gram)
-    return gram / np.outer(units, units), sums / units
+    return pseudo_solve(data.gram(equation), sums * value)
 
 
 def least_squares(gram: Array) -> tuple[Array, float]:
     """Coefficients and the sum of squared residuals, from the Gram matrix of (X, y)."""
-    coefficients = np.linalg.lstsq(*_equilibrated(gram[:-1, :-1], gram[:-1, -1]))[0] / _units(gram[:-1, :-1])
+    coefficients = pseudo_solve(gram[:-1, :-1], gram[:-1, -1])
     return coefficients, float(gram[-1, -1] - coefficients @ gram[:-1, -1])
 
 

@@ -30,3 +30,9 @@ def pseudo_invert(matrix: Array) -> Array:
     """As `invert`, passing over the directions in which the matrix is 0."""
     scaled, units = equilibrated(matrix)
     return np.linalg.pinv(scaled, rcond=1e-14, hermitian=True) / np.outer(units, units)
+
+
+def pseudo_solve(matrix: Array, vector: Array) -> Array:
+    """A solution of matrix · x = vector, also where the matrix is singular."""
+    scaled, units = equilibrated(matrix)
+    return np.linalg.lstsq(scaled, vector / units)[0] / units
