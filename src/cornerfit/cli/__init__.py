@@ -15,6 +15,7 @@ from typing import Any, NoReturn, TextIO
 
 import cornerfit
 from cornerfit import estimators
+from cornerfit.cli.parser import Parser
 from cornerfit.errors import CornerfitError, suggestion
 
 _EXAMPLE = """example:
@@ -22,17 +23,6 @@ _EXAMPLE = """example:
 
 Run `cornerfit COMMAND --help` for a command's options."""
 _FAILED, _BAD_INPUT, _INTERRUPTED = 1, 2, 130
-
-
-class Parser(argparse.ArgumentParser):
-    def __init__(self, **settings: Any) -> None:
-        super().__init__(formatter_class=argparse.RawDescriptionHelpFormatter, allow_abbrev=False, **settings)
-
-    def print_help(self, file: Any = None) -> None:
-        print(self.format_help(), end="", file=file)  # argparse would hide a failure to write
-
-    def error(self, message: str) -> NoReturn:
-        raise CornerfitError(f"{message}. See `{self.prog} --help`.")
 
 
 def _commands() -> dict[str, str]:

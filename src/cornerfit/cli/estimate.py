@@ -8,8 +8,9 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from cornerfit.cli import Parser, formats, options
+from cornerfit.cli import formats, options
 from cornerfit.cli.destinations import require_apart
+from cornerfit.cli.parser import Parser
 from cornerfit.data.files.opening import FileOptions
 from cornerfit.errors import CornerfitError
 from cornerfit.estimation.options import Options

@@ -17,8 +17,9 @@ import pyarrow as pa
 
 from cornerfit.answers import predictions
 from cornerfit.answers.rows import Predictor
-from cornerfit.cli import Parser, options
+from cornerfit.cli import options
 from cornerfit.cli.destinations import require_apart
+from cornerfit.cli.parser import Parser
 from cornerfit.data.files.cells import Use
 from cornerfit.data.files.opening import FileOptions, FileTable, StreamedTable
 from cornerfit.data.files.parquet import SUFFIXES

@@ -1,0 +1,19 @@
+"""An argument parser whose errors are ours."""
+
+from __future__ import annotations
+
+import argparse
+from typing import Any, NoReturn
+
+from cornerfit.errors import CornerfitError
+
+
+class Parser(argparse.ArgumentParser):
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(formatter_class=argparse.RawDescriptionHelpFormatter, allow_abbrev=False, **settings)
+
+    def print_help(self, file: Any = None) -> None:
+        print(self.format_help(), end="", file=file)  # argparse would hide a failure to write
+
+    def error(self, message: str) -> NoReturn:
+        raise CornerfitError(f"{message}. See `{self.prog} --help`.")
