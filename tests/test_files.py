@@ -48,6 +48,11 @@ SAVED = {
     "Stata's dots": lambda t: text_of(t, na_rep="."),
     "quoted thousands": lambda t: text_of(t.assign(hours=t.hours.map("{:,.0f}".format))),
     "trailing separators": lambda t: text_of(t).replace("\n", ",\n").replace(",\n", "\n", 1),
+    "aligned with spaces": lambda t: t.to_string(index=False),
+    "a line break in a heading": lambda t: text_of(t.assign(**{"Years at\r\nwork": 1, "last": 2})),
+    "R's row names before an id": lambda t: (
+        t.assign(id=t.index + 7)[["id", *t]].rename(index=str).to_csv(sep=" ", index_label=False, quoting=2)
+    ),
     "header repeated": lambda t: text_of(t.head(50)) + text_of(t.iloc[50:]),
 }
 
@@ -132,7 +137,7 @@ def test_the_sheet_with_the_columns_is_found(table, tmp_path):
     sheet = book.create_sheet("data")
     for row in [list(table), *table.astype(object).fillna("NA").to_numpy().tolist()]:
         sheet.append(row)
-    sheet["C3"] = str(sheet["C3"].value)
+    sheet["C3"] = f"{sheet['C3'].value:.4f}"
     book.save(path := tmp_path / "data.xlsx")
     assert_same_fit(cf.tobit(FORMULA, path), cf.tobit(FORMULA, table))
     with refuses("no sheet 'dta'"):
@@ -252,8 +257,9 @@ def test_levels_match_between_files_and_memory(tmp_path):
     assert list(fit.params.index[2:4]) == ["C(state)[T.02]", "C(state)[T.10]"]
     assert_allclose(fit.predict(pd.read_csv(path)), fit.predict(data))
     fit = cf.tobit("y ~ x + C(state)", data.assign(state=np.resize(["1.1", "1.10", "1.2"], 200)))
-    with refuses("state has 1.1"):
-        fit.predict(saved(data.assign(state="1.10"), tmp_path))
+    for codes in (["1.10"], ["1.1", "1.2"]):
+        new = data.assign(state=np.resize(codes, 200))
+        assert_allclose(fit.predict(saved(new, tmp_path)), fit.predict(new))
 
 
 def test_predict_copies_columns_as_written(tmp_path):
@@ -424,3 +430,94 @@ def test_a_streamed_file_is_checked_on_every_call(table, tmp_path, monkeypatch):
     table.head(100).to_parquet(path)
     with refuses("has changed"):
         fit.effects()
+
+
+@pytest.mark.parametrize(("separator", "mark"), [(",", "."), (";", ","), ("\t", "."), (";", "."), ("\t", ",")])
+def test_codes_in_another_column_prove_no_decimal_mark(tmp_path, separator, mark):
+    data = draw(np.random.default_rng(6), 90)[["y", "size"]].round(3)
+    data["y"], data["codes"] = (10 * data.y).astype(int), np.resize(["1.1", "2.3"] if mark == "," else ["1,2", "3"], 90)
+    path = saved(data, tmp_path, sep=separator, decimal=mark, float_format="%.3f")
+    for call in (lambda: cf.tobit("y ~ size", path), lambda: cf.read(path)):
+        with refuses("'size'.* could have a decimal mark"):
+            call()
+    assert_allclose(cf.read(path, ["size"], decimal=mark)["size"], data["size"])
+
+
+def test_a_measurement_proves_the_decimal_mark_for_other_columns(tmp_path):
+    (path := tmp_path / "data.csv").write_text("pay;rate\n" + "".join(f"1.{200 + i};3,{10 + i}\n" for i in range(30)))
+    assert cf.read(path).pay.tolist() == list(range(1200, 1230))
+
+
+@pytest.mark.parametrize("cell", [">1.500", "1.500"])
+def test_a_workbooks_numbers_prove_nothing_of_its_text(tmp_path, cell):
+    path = saved(pd.DataFrame({"c": [310.5, cell, 1220.25], "x": [3, 1, 9]}), tmp_path, "xlsx")
+    with refuses("could have a decimal mark"):
+        cf.read(path)
+    assert str(cf.read(path, decimal=",").c[1]).removesuffix(".0") == cell.replace(".", "")
+
+
+def test_a_row_that_is_left_out_shifts_no_prediction(tmp_path):
+    fit = cf.tobit("y ~ x + z", draw(np.random.default_rng(7)))
+    (path := tmp_path / "new.csv").write_text("x,z\n1,2\n,\n0,5\n,\n")
+    for rows in (pd.read_csv(path), cf.read(path)):
+        assert_allclose(rows.assign(p=fit.predict(path)).p, fit.predict(rows))
+    fit.save(tmp_path / "fit.json")
+    with warns("2 rows left out: empty.*--keep"):
+        predict.run([str(tmp_path / "fit.json"), str(path), "--output", str(tmp_path / "out.csv")])
+
+
+def test_a_file_that_holds_only_the_level_na(tmp_path):
+    data = draw(np.random.default_rng(8), 90).assign(market=np.resize(["NA", "SA", "EMEA"], 90))
+    fit, new = cf.tobit("y ~ x + market", data), pd.DataFrame({"x": [1, 2], "market": "NA"})
+    with refuses("'market' has NA among codes"):
+        fit.predict(path := saved(new, tmp_path))
+    assert_allclose(fit.predict(cf.read(path, na="")), fit.predict(new))
+    assert_allclose(fit.predict(saved(new, tmp_path, quoting=2)), fit.predict(new))
+
+
+def test_read_loses_no_column_for_want_of_a_heading(tmp_path):
+    (path := tmp_path / "data.csv").write_text("id,pay,\n,gross,net\n1,9,7\n2,8,5\n")
+    with refuses("Column 3 .* no heading"):
+        cf.read(path)
+    with warns("1 row above the header"):
+        assert cf.read(path, ["gross", "net"]).net.tolist() == [7, 5]
+
+
+def test_bytes_are_levels_in_any_encoding(tmp_path):
+    data = draw(np.random.default_rng(9), 200)
+    names = data.village.map("Mühle {:02}".format)
+    fit = cf.tobit("y ~ x + region", data.assign(region=data.region.str.encode("ascii")))
+    assert_same_fit(fit, cf.tobit("y ~ x + region", data))
+    data.assign(village=names.str.encode("latin-1")).to_parquet(path := tmp_path / "data.parquet")
+    assert_same_fit(cf.tobit("y ~ x", path, cluster="village"), cf.tobit("y ~ x", data, cluster="village"))
+
+
+def test_an_absorbed_id_matches_as_a_number_or_as_text(tmp_path):
+    numbers = draw(np.random.default_rng(10), 200).assign(firm=np.arange(200) % 5 + 70)
+    texts = numbers.astype({"firm": str})
+    for fitted, new in ((numbers, texts), (texts, numbers), (texts, saved(texts, tmp_path))):
+        fit = cf.tobit("y ~ x", fitted, absorb="firm")
+        assert_allclose(fit.predict(new), fit.predict())
+    with refuses("'070', which the fit did not absorb"):
+        cf.tobit("y ~ x", numbers, absorb="firm").predict(texts.assign(firm="070"))
+
+
+def test_a_column_compared_with_text_stays_as_written(tmp_path):
+    data = draw(np.random.default_rng(11), 200).assign(state=np.resize(["06", "08", "12"], 200))
+    path = saved(data, tmp_path)
+    assert_same_fit(cf.tobit("y ~ x", path, subset="state in ['06']"), cf.tobit("y ~ x", data[data.state == "06"]))
+    fit = cf.tobit("y ~ x + I(state == '08')", path)
+    assert_allclose(fit.predict(path), cf.tobit("y ~ x + west", data.assign(west=data.state == "08")).predict())
+
+
+def test_a_note_may_take_two_cells(table, tmp_path):
+    noted = pd.concat([table, pd.DataFrame([{}, {"hours": "Notes:", "educ": "school is in years"}])])
+    for suffix in ("csv", "xlsx"):
+        assert_same_fit(cf.tobit(FORMULA, saved(noted, tmp_path, suffix)), cf.tobit(FORMULA, table))
+
+
+def test_two_spaces_are_an_empty_cell_only_between_single_spaces(table, tmp_path):
+    assert_same_fit(cf.tobit(FORMULA, saved(table, tmp_path, sep=" ")), cf.tobit(FORMULA, table))
+    (path := tmp_path / "data.txt").write_text(table.to_string(index=False, na_rep=""), "utf-8")
+    with refuses("3 cells where the header has 4"):
+        cf.read(path)

@@ -60,6 +60,9 @@ LAYOUTS = {
     "subtotals below": lambda t: by_town(t, "{} Ergebnis"),
     "subtotals above": lambda t: pd.concat([by_town(t, "Total {}", step=-1), summary(t, town="Total")]),
     "subtotals at the foot": lambda t: by_town(t, "{} total").sort_values("year", kind="stable"),
+    "subtotals called all": lambda t: by_town(t, "All {}"),
+    "all, with sums and means": lambda t: pd.concat([t, summary(t, town="All towns").assign(gap=t.gap.mean())]),
+    "overall mean": lambda t: pd.concat([t, summary(t, "mean", town="Overall mean")]),
     "means of groups": lambda t: by_town(t, "{} Average", "mean"),
     "nested in one column": lambda t: nested(t, "town"),
     "nested in two columns": lambda t: nested(t, "sex"),
@@ -83,6 +86,16 @@ def test_labelled_totals_are_left_out_and_counted(table, tmp_path, layout, suffi
     assert fit.record.notes[0].startswith(f"{added} row{'s' if added > 1 else ''} left out: totals")
     with warns("of totals"):
         assert len(cf.read(path, ["gap"])) == len(table)
+    assert len(cf.read(path, totals="keep")) == len(sheet)
+
+
+@pytest.mark.parametrize("suffix", ["stata", "parquet", "feather"])
+def test_a_typed_file_loses_its_totals_too(table, tmp_path, suffix):
+    sheet = by_town(table, "{} total").reset_index(drop=True).astype({"town": "category" if suffix != "stata" else str})
+    path = tmp_path / f"data.{'dta' if suffix == 'stata' else suffix}"
+    getattr(sheet.fillna({"sex": ""}), f"to_{suffix}")(path)
+    with warns("4 rows of totals"):
+        assert_same_fit(cf.tobit("y ~ staff", path), cf.tobit("y ~ staff", table))
     assert len(cf.read(path, totals="keep")) == len(sheet)
 
 
@@ -115,6 +128,9 @@ def test_subtotals_go_but_a_firm_called_total_stays(table, tmp_path):
         (lambda t: pd.concat([summary(t, town="World"), t]), "row 1 below the header equals the sum"),
         (lambda t: pd.concat([t, summary(t[9:], town="Total")]), r"row 81 .*\('Total'\) ends the table"),
         (lambda t: by_town(t, "{} total").drop(index=[3, 4], errors="ignore"), r"row 19 .*\('Alba total'\)"),
+        (lambda t: by_town(t, "{} total").query("year != 2012"), r"row 19 .*\('Alba total'\)"),
+        (lambda t: by_town(t, "Subtotal").query("year != 2012"), r"row 19 .*\('Subtotal'\)"),
+        (lambda t: pd.concat([t, summary(t), summary(t, "mean")]), "row 81 below the header equals the sum"),
         (lambda t: pd.concat([foot(t, "town"), summary(t, "skew", town="Skew")]), "row 87 .* among statistics"),
     ],
 )

@@ -24,7 +24,7 @@ from cornerfit.data.files.parquet import SUFFIXES
 from cornerfit.data.sources import open_table
 from cornerfit.data.table import Table
 from cornerfit.engine import workers
-from cornerfit.errors import CornerfitError
+from cornerfit.errors import CornerfitError, warn
 from cornerfit.numerics import Array
 from cornerfit.results import predictions, targets
 from cornerfit.results.output import as_text_cell, atomically
@@ -95,6 +95,8 @@ def run(arguments: Sequence[str]) -> None:
         target = fit.resolve(parsed.target, parsed.quantile, parsed.levels)
         data = open_table(source, fit.predictor(target).variables, fit.recipe.labels)
         table, pieces, names = predictions.predictions(fit, data, target, parsed.interval)
+        if data.left_out and not parsed.keep:
+            warn(f"{'; '.join(data.left_out)}. To match the predictions with the file's rows, copy an id with --keep.")
         if table.reorders:
             pieces = iter([predictions.aligned(table, pieces, names).to_numpy()])
         tables = _tables(pieces, names, _kept(data, parsed.keep.split(","), suffix != ".csv") if parsed.keep else None)

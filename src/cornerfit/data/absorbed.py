@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -10,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from cornerfit.data.design import Design
-from cornerfit.data.frame import Frame, Text
+from cornerfit.data.frame import Frame, Labels, Text
 from cornerfit.engine.dummies import Dummies
 from cornerfit.engine.groups import GroupSums
 from cornerfit.engine.parts import Parts
@@ -50,10 +51,20 @@ class Absorbed(Design):
         nearest = np.minimum(np.searchsorted(self.keys, distinct), len(self.keys) - 1)
         return np.where(self.keys[nearest] == distinct, nearest, -1)[codes]
 
+    def _respelt(self, ids: Text) -> Integers:
+        """The positions of whole numbers that the fit had as text, or the reverse: 100 and "100" are one id."""
+        spelt = [str(label) for label in ids.labels.values]
+        whole = np.array([bool(re.fullmatch(r"0|-?[1-9]\d{0,99}", text)) for text in spelt])
+        numbers = [int(text) if is_whole else 0 for text, is_whole in zip(spelt, whole, strict=True)]
+        found = [self._positions(Labels(pd.Index(labels, dtype=object)).keys) for labels in (spelt, numbers)]
+        return np.where(whole, np.maximum(*found), -1)[ids.codes]
+
     def matrix(self, frame: Frame) -> Any:
         if (shares := frame.averaged.get(f"absorb={self.column}")) is not None:
             return shares[:, None]
         codes = self._positions(frame.keys(self.column))
+        if codes.min(initial=0) < 0:
+            codes = np.where(codes < 0, self._respelt(Text.of(frame.columns[self.column])), codes)
         if codes.min(initial=0) < 0:
             unseen = Text.of(frame.columns[self.column])[codes < 0].present()
             raise CornerfitError(

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -9,7 +11,7 @@ import numpy as np
 
 from cornerfit.data.expression import Expression
 from cornerfit.data.frame import Frame
-from cornerfit.data.syntax import Apply
+from cornerfit.data.syntax import COMPARISONS, Apply, Constant, Variable, walk
 from cornerfit.errors import CornerfitError
 from cornerfit.numerics import Array
 
@@ -21,6 +23,21 @@ def parse_condition(option: str, text: Any) -> Expression:
             f"{type(text).__name__}."
         )
     return Expression.parse(text.strip())
+
+
+def only_spelt(expressions: Iterable[Expression]) -> list[str]:
+    """The columns that are only compared with text, as in code == '01'. A file must give them as they are written."""
+    other_uses: Counter[str] = Counter()
+    for node in (node for expression in expressions for node in walk(expression.tree)):
+        if isinstance(node, Variable):
+            other_uses[node.name] += 1
+        elif isinstance(node, Apply) and node.function in COMPARISONS:
+            typed = [side.value for side in node.arguments if isinstance(side, Constant)]
+            if any(
+                isinstance(item, str) for value in typed for item in (value if isinstance(value, tuple) else [value])
+            ):
+                other_uses.subtract(side.name for side in node.arguments if isinstance(side, Variable))
+    return [name for name, uses in other_uses.items() if not uses]
 
 
 def truth(condition: Expression, frame: Frame, option: str) -> Array:

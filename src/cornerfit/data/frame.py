@@ -172,6 +172,9 @@ def _beyond_floats(whole: Any) -> bool:
 def _from_objects(text: Text) -> Column:
     """Python objects as the numbers, dates or durations that they all are; otherwise as labels."""
     distinct = text.labels.index
+    if any(isinstance(label, bytes) for label in distinct):  # escapes keep bytes of any other encoding distinct
+        decoded = [x.decode("utf-8", "backslashreplace") if isinstance(x, bytes) else x for x in distinct]
+        return from_series(pd.Series(np.array([*decoded, None], object)[text.codes]))
     if all(isinstance(x, numbers.Real | decimal.Decimal | np.bool_) for x in distinct):
         return _from_numbers(distinct.to_numpy(object), text.codes)
     if distinct.inferred_type in ("date", "datetime", "datetime64", "timedelta", "timedelta64"):

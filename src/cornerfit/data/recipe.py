@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
 from cornerfit.data.censoring import Limit, observe
+from cornerfit.data.conditions import only_spelt
 from cornerfit.data.design import Design
 from cornerfit.data.expression import Expression
 from cornerfit.data.frame import Frame
@@ -64,11 +66,12 @@ class Recipe:
         return list(dict.fromkeys(names))
 
     @property
-    def labels(self) -> list[str]:
-        """The columns whose values are levels of a category, listed or absorbed."""
+    def labels(self) -> dict[str, tuple[Any, ...]]:
+        """The columns whose values are levels of a category, with those levels where they are listed."""
         factors = [factor for design in self.designs.values() for factor in design.factors]
         absorbed = [name for design in self.designs.values() if not design.factors for name in design.variables]
-        return [*absorbed, *(name for factor in factors if factor.levels and (name := factor.expression.bare))]
+        listed = {name: factor.levels for factor in factors if factor.levels and (name := factor.expression.bare)}
+        return dict.fromkeys([*absorbed, *only_spelt([factor.expression for factor in factors])], ()) | listed
 
     @property
     def frame_rows(self) -> int:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from cornerfit.data.censoring import Limit
+from cornerfit.data.conditions import only_spelt
 from cornerfit.data.expression import Expression
 from cornerfit.data.formula import Term, variables_of
 from cornerfit.data.frame import Frame
@@ -66,9 +67,11 @@ class Request:
         """The columns that only name groups or levels."""
         factors = [factor for terms in self.equations.values() for term in terms for factor in term]
         declared = [factor for factor in factors if factor.declared_category and factor.bare]
-        measured = {*variables_of([(factor,) for factor in factors if factor not in declared]), self.weights}
+        computed = [factor for factor in factors if factor not in declared]
+        spelt = only_spelt([*computed, *filter(None, [self.subset])])
+        measured = {*variables_of([tuple(computed)]), self.weights}.difference(spelt)
         measured |= set(self.variables([*self.responses, *self.values, *self.limits]))
-        named = [*self.keys.values(), *self.absorb, *variables_of([tuple(declared)])]
+        named = [*self.keys.values(), *self.absorb, *variables_of([tuple(declared)]), *spelt]
         return [name for name in dict.fromkeys(named) if name not in measured]
 
     def checked(self, table: Table) -> Request:

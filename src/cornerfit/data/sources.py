@@ -10,12 +10,12 @@ import pandas as pd
 
 from cornerfit.data import large
 from cornerfit.data import table as tables
-from cornerfit.data.files import FileOptions, open_file
+from cornerfit.data.files import FileOptions, LabelColumns, open_file
 from cornerfit.data.table import Table
 from cornerfit.errors import CornerfitError
 
 
-def open_table(data: Any, expected: Sequence[str] = (), labels: Sequence[str] = ()) -> Table:
+def open_table(data: Any, expected: Sequence[str] = (), labels: LabelColumns = ()) -> Table:
     """`expected` are columns that the model needs; in a file, they mark the header.
 
     `labels` are those of them that only name groups or levels, and so must stay as they were written.

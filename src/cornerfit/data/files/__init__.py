@@ -4,26 +4,33 @@ from __future__ import annotations
 
 import numbers
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from cornerfit.arguments import checked
 from cornerfit.data import large
+from cornerfit.data.files import cells
 from cornerfit.data.files.cells import Use
 from cornerfit.data.files.headers import find
 from cornerfit.data.files.reader import Reader, reading
-from cornerfit.data.files.sheet import Sheet
+from cornerfit.data.files.sheet import Sheet, Wanted
+from cornerfit.data.files.totals import leave_out
 from cornerfit.data.frame import Column, Frame, plain
 from cornerfit.data.table import FRAME_ROWS, UNNAMED_INDEXES, MemoryTable, Table, arrow_columns
 from cornerfit.engine.parts import LocalParts, Parts
 from cornerfit.errors import CornerfitError, choose, count, suggestion
 
 Location = str | os.PathLike[str]
+# Columns that name groups or levels, perhaps with the levels that a fit knows for each.
+LabelColumns = Sequence[str] | Mapping[str, Sequence[Any]]
+_SEARCHED_CELLS = 1_000_000  # totals come from spreadsheets, so a larger typed file is not read whole to find them
 _CODECS = (".gzip", ".gz", ".snappy", ".zstd", ".zst", ".brotli", ".lz4")  # as in table.parquet.gzip
 
 
@@ -69,8 +76,8 @@ def _missing_codes(na: Any) -> tuple[str, ...]:
     return tuple(str(plain(code)).strip() for code in codes)
 
 
-def _reader(file: FileOptions, expected: Sequence[str]) -> Reader:
-    from cornerfit.data.files import cells, delimited, parquet, typed, workbook
+def _reader(file: FileOptions, wanted: Wanted) -> Reader:
+    from cornerfit.data.files import delimited, parquet, typed, workbook
 
     path = existing(file.path)
     suffix = path.suffix.lower()
@@ -84,13 +91,32 @@ def _reader(file: FileOptions, expected: Sequence[str]) -> Reader:
     keep_totals = file.totals is not None and choose("totals", file.totals, ("auto", "keep")) == "keep"
     notation = cells.Notation(decimal, decimal is not None, na=None if file.na is None else _missing_codes(file.na))
     with reading(path):
-        if is_parquet:
-            return parquet.Parquet(path)
-        if suffix in typed.READERS:
-            return typed.READERS[suffix](path)
-        if suffix in workbook.SUFFIXES:
-            return workbook.Workbook(path, expected, file.sheet, notation, keep_totals)
-        return delimited.Delimited(path, expected, notation, keep_totals)
+        if is_parquet or suffix in typed.READERS:
+            reader = parquet.Parquet(path) if is_parquet else typed.READERS[suffix](path)
+        elif suffix in workbook.SUFFIXES:
+            reader = workbook.Workbook(path, wanted, file.sheet, notation)
+        else:
+            reader = delimited.Delimited(path, wanted, notation)
+    reader.keep_totals = keep_totals
+    return reader
+
+
+def _typed_observations(reader: Reader, table: Any) -> Any:
+    """Columns of a file that has types, without its totals."""
+    if reader.keep is None and not reader.keep_totals and table.num_rows * len(reader.names) <= _SEARCHED_CELLS:
+        whole, keep, columns = table, np.ones(table.num_rows, bool), []
+        with suppress(CornerfitError), reading(reader.path):  # a fault in an unused column stops no fit
+            whole = reader.read(range(len(reader.names)))
+        for column in whole.columns:
+            with suppress(pa.ArrowException):  # lists are neither figures nor labels
+                columns.append(
+                    column.cast(
+                        pa.float64() if cells.is_number(column) else pa.string(), safe=not cells.is_number(column)
+                    )
+                )
+        reader.left_out.update(leave_out(columns, keep, cells.Notation(point=True), reader.path.name))
+        reader.keep = keep
+    return table if reader.keep is None or reader.keep.all() else table.filter(reader.keep)
 
 
 class FileTable(MemoryTable):
@@ -99,11 +125,12 @@ class FileTable(MemoryTable):
     The model computes with the columns in `expected`, except those in `labels`, which name groups or levels.
     """
 
-    def __init__(self, reader: Reader, expected: Sequence[str] = (), labels: Sequence[str] = ()) -> None:
+    def __init__(self, reader: Reader, expected: Sequence[str] = (), labels: LabelColumns = ()) -> None:
         super().__init__(reader.names, self._read)
         self.reader, self._stamp = reader, reader.stamp()
         self.index_names = reader.index_names
         self._uses = dict.fromkeys(expected, Use.MEASURE) | dict.fromkeys(labels, Use.LABEL)
+        self._levels = labels if isinstance(labels, Mapping) else {}
 
     def require_same_file(self) -> None:
         if not os.path.exists(self.reader.path):
@@ -121,8 +148,12 @@ class FileTable(MemoryTable):
 
     @property
     def left_out(self) -> Sequence[str]:
-        reasons = self.reader.left_out if isinstance(self.reader, Sheet) else {}
-        return [f"{count(rows, 'row')} left out: {reason}" for reason, rows in reasons.items() if rows]
+        return [f"{count(rows, 'row')} left out: {reason}" for reason, rows in self.reader.left_out.items() if rows]
+
+    def align(self, values: pd.DataFrame) -> pd.DataFrame:
+        """Each row has its place in the file as its index, so one that is left out shifts no other."""
+        keep = self.reader.keep
+        return values if keep is None or keep[: len(values)].all() else values.set_axis(np.flatnonzero(keep))
 
     def arrow(self, names: Sequence[str], use: Use | None = None, strict: bool = True) -> Any:
         """These columns as a PyArrow table. Unless `strict`, an NA that could be a code is missing, with a warning."""
@@ -132,8 +163,12 @@ class FileTable(MemoryTable):
         uses = {at: use or self._uses.get(name, Use.UNKNOWN) for at, name in zip(positions, names, strict=True)}
         distinct = list(uses)
         with reading(self.reader.path):
-            reader = self.reader
-            table = reader.read(distinct, uses, strict) if isinstance(reader, Sheet) else reader.read(distinct)
+            if isinstance(self.reader, Sheet):
+                known = zip(positions, (self._levels.get(name, ()) for name in names), strict=True)
+                spelt = {at: [level for level in levels if isinstance(level, str)] for at, levels in known}
+                table = self.reader.read(distinct, uses, strict, spelt)
+            else:
+                table = _typed_observations(self.reader, self.reader.read(distinct))
         self.require_same_file()
         return table.select([distinct.index(position) for position in positions]).rename_columns(list(names))
 
@@ -202,8 +237,9 @@ class StreamedTable(Table):
         return self.whole
 
 
-def open_file(file: FileOptions, expected: Sequence[str] = (), labels: Sequence[str] = ()) -> Table:
-    table = FileTable(_reader(file, expected), expected, labels)
+def open_file(file: FileOptions, expected: Sequence[str] = (), labels: LabelColumns = ()) -> Table:
+    wanted = Wanted(expected, [name for name in expected if name not in labels])
+    table = FileTable(_reader(file, wanted), expected, labels)
     size = 8 * len(expected or table.names) * getattr(table.reader, "rows", 0)
     return StreamedTable(table, table.reader) if size > large.STREAMED_BYTES else table
 
@@ -216,6 +252,16 @@ def _to_pandas(table: Any) -> pd.DataFrame:
             exact = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}
             frame.isetitem(position, column.to_pandas(types_mapper=exact.get))
     return frame
+
+
+def _require_headings(sheet: Sheet) -> None:
+    """Only row names, which come first, and remarks in the margin may go without a heading."""
+    for at in (at for at, name in enumerate(sheet.names) if not name and any(sheet.names[:at])):
+        if 2 * (column := sheet.read([at], {at: Use.COPY}).column(0)).null_count < len(column):
+            raise CornerfitError(
+                f"Column {at + 1} of {sheet.path.name} has values but no heading. Give it one; or, if the header has "
+                "two rows, list the names in the lower one, as in cf.read(path, columns=[...])."
+            )
 
 
 @checked
@@ -232,7 +278,8 @@ def read(
 
     Missing codes become NaN, and a labelled number stays a number. Variable labels are in `attrs["labels"]`, where
     `cf.table` finds them, and value labels in `attrs["value_labels"]`. `attrs["left_out"]` counts the rows of the file
-    that are not observations. A column of codes that numbers would spoil, such as 01 or 1.10 beside 1.1, stays text.
+    that are not observations, and the index skips them. A column of codes that numbers would spoil, such as 01 or
+    1.10 beside 1.1, stays text.
 
     Parameters
     ----------
@@ -258,9 +305,12 @@ def read(
     if columns is not None and not (isinstance(columns, Iterable) and all(isinstance(name, str) for name in columns)):
         raise CornerfitError(f"columns={columns!r} must list names, as in columns=['hours', 'educ'].")
     chosen = [] if columns is None else list(columns)
-    table = FileTable(_reader(FileOptions(path, sheet, decimal, na, totals), chosen))
+    table = FileTable(_reader(FileOptions(path, sheet, decimal, na, totals), Wanted(chosen, [])))
     names = chosen or [name for name in table.names if name and not name.startswith(UNNAMED_INDEXES)]
-    frame = _to_pandas(table.arrow(names, strict=False))
+    frame = table.align(_to_pandas(table.arrow(names, strict=False)))
+    if not chosen and isinstance(table.reader, Sheet):
+        with reading(table.reader.path):
+            _require_headings(table.reader)
     for name in frame.select_dtypes("category"):
         if table.own(str(name)) not in table.reader.declared and not frame[name].cat.ordered:
             frame[name] = frame[name].cat.reorder_categories(frame[name].cat.categories.sort_values())

@@ -6,8 +6,8 @@ import contextlib
 import re
 import string
 import unicodedata
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 from typing import Any
 
@@ -24,6 +24,7 @@ MISSING = (
 )
 EXACT = "\0"  # stands before a workbook's true number in a column of text, whose point is a decimal point
 MEASURED = r"^-\d*[.,]\d|[.,]\d{6,}$"  # no code is a negative fraction, or has so many decimals
+_CODE_ENDINGS = 20  # sections such as 2.1 and lists of answers such as 1,3 end in no more ways
 _SPACERS = " '’\u00a0\u202f\u2009"
 _LIMIT = r"^(?:[<>]=?|[≤≥])[\s\pZ]*"
 
@@ -46,6 +47,7 @@ class Notation:
     point: bool = False  # without any proof, 1.234 is a fraction
     na: tuple[str, ...] | None = None  # the user's missing codes
     strict: bool = True  # an NA that could be a code is an error, and not a warning
+    levels: Collection[str] = ()  # those that a fit knows for the column
 
 
 def is_text(column: Any) -> bool:
@@ -60,7 +62,7 @@ def flags(values: Any) -> Mask:
     return np.asarray(values.fill_null(False).to_numpy(zero_copy_only=False), bool)
 
 
-def _has(cells: Any, pattern: str) -> Mask:
+def has(cells: Any, pattern: str) -> Mask:
     return flags(pc.match_substring_regex(cells, pattern))
 
 
@@ -85,14 +87,15 @@ class _Cells:
     def __init__(self, column: Any) -> None:
         encoded = (column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column).dictionary_encode()
         self.rows, self.exact = encoded.indices, flags(pc.starts_with(encoded.dictionary, EXACT))
+        self.written = encoded.dictionary
         self.counts = np.bincount(self.rows.drop_null().to_numpy(), minlength=len(self.exact))
         self.text = pc.utf8_trim_whitespace(pc.utf8_ltrim(encoded.dictionary, EXACT))
         if not flags(pc.string_is_ascii(self.text)).all():
             self.text = pa.array([unicodedata.normalize("NFC", cell) for cell in self.text.to_pylist()], pa.string())
-        self.bounded = _has(self.text, _LIMIT)
+        self.bounded = has(self.text, _LIMIT)
         body = pc.replace_substring_regex(self.text, _LIMIT, "") if self.bounded.any() else self.text
         self.body = pc.replace_substring(body, "−", "-")
-        self.valid = {mark: self.exact | _has(self.body, _pattern(mark)) for mark in ".,"}
+        self.valid = {mark: self.exact | has(self.body, _pattern(mark)) for mark in ".,"}
         self.proof = {mark: self.valid[mark] & ~self.valid[other] for mark, other in (".,", ",.")}
 
     def mark(self, notation: Notation) -> str | None:
@@ -109,10 +112,24 @@ class _Cells:
         return str(self.text[int(np.argmax(among))].as_py())
 
 
-def decimal_mark(cells: Iterable[str]) -> str | None:
-    """The mark that some cells prove, if they prove one only."""
-    proved = [mark for mark, proof in _Cells(pa.array(list(cells), pa.string())).proof.items() if proof.any()]
-    return proved[0] if len(proved) == 1 else None
+def with_proof(notation: Notation, columns: Sequence[Iterable[str]], used: Collection[int], point: bool) -> Notation:
+    """What the first cells of each column show of a file's decimal mark. `used` are the model's columns of numbers.
+
+    Any other column may hold codes, such as 1.1 or the answers 1,2. Unless it cannot, it only raises a doubt.
+    """
+    hinted, proved = set(), set()
+    marked = [{cell for cell in column if "." in cell or "," in cell} for column in columns]
+    cells = _Cells(pa.array(list(set().union(*marked)), pa.string()))
+    for mark, proof in cells.proof.items():
+        proofs = set(cells.written.filter(proof).to_pylist())
+        sure = set(cells.written.filter(proof & (cells.bounded | has(cells.body, MEASURED))).to_pylist())
+        for position, column in enumerate(marked):
+            if endings := {cell.rpartition(mark)[2] for cell in column & proofs}:
+                hinted.add(mark)
+                if position in used or column & sure or len(endings) > _CODE_ENDINGS:
+                    proved.add(mark)
+    decimal = notation.decimal or (proved.pop() if len(proved) == 1 else None)
+    return replace(notation, decimal=decimal, point=point and "," not in hinted)
 
 
 def figures(column: Any, notation: Notation) -> Array | None:
@@ -154,13 +171,12 @@ def _numbers(cells: _Cells, name: str, use: Use, notation: Notation) -> Any:
     """The distinct cells as numbers, or as text in one spelling if some are <0.5 or stray words. None for codes."""
     missing = _among(cells.text, (*MISSING, *(notation.na or ())))
     either = (cells.valid["."] | cells.valid[","]) & ~missing
-    if not either.any():
+    if not either.any() or (notation.levels and (missing | _among(cells.text, notation.levels)).all()):
         return None
     as_written, all_numbers = use in (Use.LABEL, Use.COPY), bool((either | missing).all())
-    mark, doubtful = cells.mark(notation), either & ~cells.exact & _has(cells.text, "[.,]")
+    mark, doubtful = cells.mark(notation), either & ~cells.exact & has(cells.text, "[.,]")
     mixed = not notation.forced and all(proof.any() for proof in cells.proof.values())
-    point = notation.point or _has(cells.text, r"\.")[cells.exact].any()
-    if mark is None and (not doubtful.any() or (point and not _has(cells.text, ",")[doubtful].any())):
+    if mark is None and (not doubtful.any() or (notation.point and not has(cells.text, ",")[doubtful].any())):
         mark = "."
     if as_written and (mark is None or not all_numbers or mixed or cells.bounded.any()):
         return None
@@ -178,33 +194,33 @@ def _numbers(cells: _Cells, name: str, use: Use, notation: Notation) -> Any:
         )
     valid, plain = cells.valid[mark] & ~missing, _without(cells.plain(mark), missing)
     if (valid | missing).all() and not cells.bounded[valid].any():
-        whole = _has(plain, r"^-?\d{1,18}$")[valid].all()
+        whole = has(plain, r"^-?\d{1,18}$")[valid].all()
         values = plain.cast(pa.int64() if whole else pa.float64())
         return None if _are_codes(cells.text.filter(valid), values.filter(valid), use, mark) else values
     # A stray word keeps the column text. Its numbers are still rewritten, so that a later error quotes the word.
     mostly = 2 * cells.counts[valid].sum() > cells.counts[~missing].sum()
     if as_written or not (mostly and (use is Use.MEASURE or cells.bounded[valid].any() or notation.decimal == ",")):
         return None
-    signs = np.where(cells.bounded, np.where(_has(cells.text, "^[<≤]"), "<", ">"), "")
+    signs = np.where(cells.bounded, np.where(has(cells.text, "^[<≤]"), "<", ">"), "")
     signed = pc.binary_join_element_wise(pa.array(signs, pa.string()), plain, "")
     return _without(pc.if_else(valid, signed, cells.text), missing)
 
 
 def _are_codes(cells: Any, values: Any, use: Use, mark: str) -> bool:
     """Whether making numbers of these cells would lose something of an id or a level."""
-    if use is Use.MEASURE or (use is Use.UNKNOWN and _has(cells, MEASURED).any()):
+    if use is Use.MEASURE or (use is Use.UNKNOWN and has(cells, MEASURED).any()):
         return False
     # 0 beside 0.0 is how a censored outcome is often written.
     compared = flags(pc.not_equal(values, 0)) | (use is not Use.UNKNOWN)
     merged = len(values.filter(compared).unique()) < len(cells.filter(compared).unique())
-    if merged or _has(cells, r"^-?(0\d+|\d{19,})$|^0\d+[.,]").any():
+    if merged or has(cells, r"^-?(0\d+|\d{19,})$|^0\d+[.,]").any():
         return True
     if use is Use.UNKNOWN:
         return False
     point = re.escape(mark)
-    if not _has(cells, rf"^-?\d+({point}\d+)?(e[-+]\d+)?$").all():
+    if not has(cells, rf"^-?\d+({point}\d+)?(e[-+]\d+)?$").all():
         return True
-    padded = _has(cells, rf"{point}\d+0$").any()
+    padded = has(cells, rf"{point}\d+0$").any()
     decimals = pc.utf8_length(pc.replace_substring_regex(cells, r"^-?\d+", ""))
     return bool(padded and (use is Use.COPY or len(decimals.unique()) > 1))  # 1.10 beside 1.2 is no rounded number
 
@@ -218,21 +234,22 @@ def _words(cells: _Cells, name: str, use: Use, notation: Notation, quoted: Calla
     filled = text.drop_null()
     if len(filled) and _among(pc.utf8_lower(filled), ["true", "false"]).all():
         return pc.equal(pc.utf8_lower(text), "true").take(cells.rows)
-    if len(filled) and _has(filled, r"^\d{4}-\d\d-\d\d").all():
+    if len(filled) and has(filled, r"^\d{4}-\d\d-\d\d").all():
         for kind in (pa.date32(), pa.timestamp("us"), pa.timestamp("ns"), pa.timestamp("us", "UTC")):
             with contextlib.suppress(pa.ArrowInvalid):
                 return text.cast(kind).take(cells.rows)
     if notation.na is not None:
         return _without(cells.text, _among(cells.text, given)).take(cells.rows)
     column, is_na = text.take(cells.rows), _among(cells.text, ["NA"])
-    if not is_na.any() or not _has(filled, r"\pL").any():
+    if not is_na.any() or not ("NA" in notation.levels or has(filled, r"\pL").any()):
         return column
     in_quotes = quoted()
     if in_quotes is not None and in_quotes.any():  # a file that quotes its text writes a missing value bare
         return pc.if_else(in_quotes & flags(pa.array(is_na).take(cells.rows)), "NA", column)
-    if 2 * _has(filled, "^[A-Z][A-Z0-9]{1,4}$").sum() > len(filled):
+    if "NA" in notation.levels or 2 * has(filled, "^[A-Z][A-Z0-9]{1,4}$").sum() > len(filled):
+        codes = sorted(notation.levels or filled[:3].to_pylist())[:3]
         doubt = (
-            f"Column {name!r} has NA among codes such as {listing(map(repr, sorted(filled[:3].to_pylist())))}, so it "
+            f"Column {name!r} has NA among codes such as {listing(map(repr, codes))}, so it "
             "could be a code or a missing value. Say which: cf.read(path, na='') keeps it as a code, and na='NA' "
             "makes it missing (--na on the command line)."
         )

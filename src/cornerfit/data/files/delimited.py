@@ -6,12 +6,12 @@ import bz2
 import contextlib
 import csv
 import gzip
+import itertools
 import lzma
 import mmap
 import re
 import zipfile
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +23,7 @@ from pyarrow import csv as arrow_csv
 
 from cornerfit.data.files import cells, headers
 from cornerfit.data.files.cells import Notation, Use
-from cornerfit.data.files.sheet import Sheet, is_prose
+from cornerfit.data.files.sheet import Sheet, Wanted, is_prose
 from cornerfit.errors import CornerfitError, listing
 from cornerfit.machine import memory_bytes
 from cornerfit.numerics import Mask
@@ -38,6 +38,8 @@ _OPENERS: dict[str, Any] = {
 _HEAD_BYTES = 1 << 18
 _ENCODINGS = ["utf_16", "utf_32", "cp1252", "latin_1"]
 _SEPARATORS = "\t;|, "  # a name holds the later ones more often than the earlier
+# A line break inside a quoted cell ends no line, whichever the separator is. A byte-order mark ends in BF.
+_LINE = re.compile(rb'(?:(?<![^\t;|, \r\n\xbf])(?:"[^"]{0,9999}")+(?![^\t;|, \r\n])|[^\r\n"]+|")*(?:\r\n?|\n|\Z)')
 
 
 def _opened(path: Path) -> Any:
@@ -101,35 +103,50 @@ def _split(line: str, separator: str) -> list[str]:
     return next(csv.reader([line], delimiter=separator, skipinitialspace=separator != " "), [])
 
 
-def _has_row_names(names: Sequence[str], body: Sequence[Sequence[str]]) -> bool:
-    """R's write.table gives its row names no heading. A first heading such as id shows that a later one was lost."""
+def _squeezed(text: bytes) -> bytes:
+    """Columns that are aligned with spaces, with one space between them."""
+    return re.sub(rb'(?m)("[^"\n]*")|^ +| +(?=\r?$)|( ) +', rb"\1\2", text)
+
+
+def _is_aligned(names: Sequence[str], body: Sequence[Sequence[str]]) -> bool:
+    """Between single spaces, two in a row are an empty cell. Then each row is as wide as the header."""
+    return "" in names[1:-1] or any("" in row[:-1] and len(row) - len(names) not in (0, 1) for row in body)
+
+
+def _has_row_names(names: Sequence[str], body: Sequence[Sequence[str]], first_line: str) -> bool:
+    """R's write.table gives its row names no heading, and puts the rows' numbers in quotes.
+
+    Without those quotes, a first heading such as id shows that a later one was lost.
+    """
     firsts = [row[0] for row in body]
     wider = sum(len(row) == len(names) + 1 for row in body) > 0.9 * len(body)
     named = len(set(firsts)) == len(firsts) and not any(re.fullmatch(r"-?\d*[.,]\d+", cell) for cell in firsts)
-    return wider and named and not re.fullmatch(r"(?i)(.*[\W_])?(id|no|nr|obs|row|index|name)", names[0])
+    lost = re.fullmatch(r"(?i)(.*[\W_])?(id|no|nr|obs|row|index|name)", names[0])
+    return wider and named and bool(not lost or re.match(r'"\d+"', first_line))
 
 
 class Delimited(Sheet):
-    def __init__(self, path: Path, expected: Sequence[str], notation: Notation, keep_totals: bool) -> None:
-        super().__init__(path, notation, keep_totals)
+    def __init__(self, path: Path, wanted: Wanted, notation: Notation) -> None:
+        self.path, self._has_quotes = path, False
         self._text: Any = _utf8(path)
-        self._has_quotes = False
-        raw_lines = self._text[:_HEAD_BYTES].splitlines(keepends=True)
-        raw_lines = raw_lines[
-            : min(5 * headers.SEARCHED_ROWS, max(1, len(raw_lines) - (len(self._text) > _HEAD_BYTES)))
-        ]
-        lines = [line.decode("utf-8", "replace").rstrip("\r\n").removeprefix("\ufeff") for line in raw_lines]
+        found = itertools.islice(_LINE.finditer(self._text[:_HEAD_BYTES]), 5 * headers.SEARCHED_ROWS)
+        raw_lines = [line[0] for line in found if line[0] and (line.end() < _HEAD_BYTES or not line.start())]
+        lines = [" ".join(re.split("[\r\n]+", line.decode("utf-8", "replace").rstrip("\r\n"))) for line in raw_lines]
+        lines = [line.removeprefix("\ufeff") for line in lines]
         separators = [_separator(line, lines[i + 1 : i + 12]) for i, line in enumerate(lines[: headers.SEARCHED_ROWS])]
         rows = [_split(line, separator) for line, separator in zip(lines, separators, strict=False)]
         at = headers.header_row(
-            rows, expected, lambda i: [_split(line, separators[i]) for line in lines[i + 1 : i + 12]]
+            rows, wanted.names, lambda i: [_split(line, separators[i]) for line in lines[i + 1 : i + 12]]
         )
         if at is None:
             raise CornerfitError(f"{path.name} is empty.")
         self.separator, self._start = separators[at], sum(map(len, raw_lines[: at + 1]))
         self.pass_over([_split(line, self.separator) for line in lines[:at]], rows[at])
-        body = [row for line in lines[at + 1 :] if any(row := _split(line, self.separator))]
-        self.names = [headers.tidy(name) for name in rows[at]]
+        names, *body = [row for line in lines[at:] if any(row := _split(line, self.separator))]
+        self._aligned = self.separator == " " and _is_aligned(names, body)
+        if self._aligned:
+            names, *body = [list(filter(None, row)) for row in (names, *body)]
+        self.names = [headers.tidy(name) for name in names]
         # A separator may close every row but the header, or the header alone.
         while body and len(self.names) > len(body[0]) and not self.names[-1]:
             self.names.pop()
@@ -137,12 +154,12 @@ class Delimited(Sheet):
         if body and not any(cell.strip() for row in body for cell in row[len(self.names) :]):
             self._spare = range(len(self.names), len(body[0]))
             self.names += [""] * len(self._spare)
-        elif body and _has_row_names(self.names, body):
+        elif body and not self._aligned and _has_row_names(self.names, body, lines[at + 1]):
             self.names.insert(0, "")
-        decimal = notation.decimal or cells.decimal_mark({cell for row in body for cell in row[:200]})
-        # With no proof either way, 1.234 is in doubt only beside semicolons, which come with decimal commas.
-        self.notation = replace(notation, decimal=decimal, point=self.separator != ";")
         self._head = [set(column) for column in zip(*(row for row in body if len(row) == len(self.names)), strict=True)]
+        # With no proof either way, 1.234 is in doubt only beside semicolons, which come with decimal commas.
+        used = headers.positions(self.names, wanted.measured)
+        self.notation = cells.with_proof(notation, self._head, used, point=self.separator != ";")
 
     def _type(self, position: int, use: Use) -> Any:
         """The type that a column's first cells promise. Text is taken apart later, at more cost."""
@@ -159,6 +176,8 @@ class Delimited(Sheet):
     def _body(self) -> Any:
         if self._text is None:
             self._text = _utf8(self.path)
+        if self._aligned:
+            return _copied(_squeezed(self._text[self._start :]))
         # Arrow's threads must hold nothing of Python's: freeing it while Python exits would abort the process.
         mapped = isinstance(self._text, mmap.mmap)
         return (pa.memory_map(str(self.path)).read_buffer() if mapped else _copied(self._text))[self._start :]
@@ -222,7 +241,7 @@ class Delimited(Sheet):
             body = _copied(re.sub(rb"\r(?!\n)", b" ", body))
         table = parse({position: kind for position, kind in types.items() if kind == pa.string()}, set_aside)
         notes = self._notes(uneven, table.num_rows + len(uneven))
-        if self._keep is None:
+        if self.keep is None:
             self.left_out["notes"] = notes
         return table
 

@@ -38,6 +38,11 @@ def matches(row: Sequence[str], expected: Sequence[str]) -> int:
     return len(set(map(_folded, row)) & set(map(_folded, expected)))
 
 
+def positions(names: Sequence[str], wanted: Sequence[str]) -> set[int]:
+    folded = set(map(_folded, wanted))
+    return {position for position, name in enumerate(names) if _folded(name) in folded}
+
+
 def _filled(row: Sequence[str]) -> int:
     return sum(bool(cell.strip()) for cell in row)
 

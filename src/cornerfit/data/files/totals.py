@@ -13,9 +13,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from cornerfit.data.files import cells
+from cornerfit.errors import CornerfitError, count, listing, warn
 from cornerfit.numerics import Array, Integers, Mask
 
 _SUM = (
@@ -34,10 +36,12 @@ _STATISTICS: dict[str, list[Callable[[Array], Any]]] = {
     "max|maximum": [np.max],
     "n|count|obs|observations|anzahl": [len],
 }
-_WORD = rf"(?i)(?:^|[\W_])({_SUM}|{_MEAN}|^all$|^overall$)(?:$|[\W_])"
-_LABEL = rf"{_WORD}|^\W*(?:{'|'.join(_STATISTICS)})\W*$"
+_ALL = "all|overall"
+_WORDS = [rf"(?:^|[\W_])({words})(?:$|[\W_])" for words in (f"{_SUM}|{_MEAN}", _ALL)]  # "Overall mean" is a mean
+_LABEL = rf"(?i){'|'.join(_WORDS)}|^\W*(?:{'|'.join(_STATISTICS)})\W*$"
 _LONGEST_LABEL = 80
 _FOOT_ROWS = 15
+_EDGE_ROWS = 6  # a sum without a label may have a mean and the like below it
 _MOST_KEYS = 6
 _NESTING = 4
 _EVIDENCE = 3  # terms beyond the first of each sum: fewer add up by chance
@@ -52,7 +56,7 @@ class Label(NamedTuple):
     @staticmethod
     def of(text: str) -> Label:
         text = text.strip()
-        found = re.search(_WORD, text)
+        found = next(filter(None, (re.search(words, text, re.IGNORECASE) for words in _WORDS)), None)
         if found is None:
             return Label(text, re.sub(r"^\W+|[^\w%]+$", "", text).lower(), "", "")
         before, after = (part.strip(" _-:.,*()") for part in (text[: found.start(1)], text[found.end(1) :]))
@@ -60,7 +64,7 @@ class Label(NamedTuple):
 
     @property
     def is_sum(self) -> bool:
-        return bool(re.fullmatch(f"{_SUM}|all|overall", self.word))
+        return bool(re.fullmatch(f"{_SUM}|{_ALL}", self.word))
 
     @property
     def is_mean(self) -> bool:
@@ -74,12 +78,6 @@ class Labelled(NamedTuple):
     rows: Integers
     codes: Integers  # for each of those rows, a position in `labels`
     labels: list[Label]
-
-
-class Verdict(NamedTuple):
-    totals: Mask
-    labels: list[str]
-    doubt: tuple[int, str] | None  # a row that may be a total or not, and why
 
 
 class Agreement(NamedTuple):
@@ -232,10 +230,24 @@ class _Search:
                 best = agrees
                 if best.all():
                     break
-        if best is not None:
+        why = "is labelled like a total, yet its figures are not those of the rows that it would sum up"
+        if best is None:
+            self.doubts |= dict.fromkeys(filter(self.has_figures, self.claims(column, members)), why)
+        else:
             self.found[rows[best]] = True
-            why = "is labelled like the file's totals, yet its figures are not those of the rows that it would sum up"
             self.doubts |= dict.fromkeys(rows[~best].tolist(), why)
+
+    def claims(self, column: Labelled, members: Mask) -> list[int]:
+        """The rows whose label is no level: Subtotal, or North Total on one row where North is on several."""
+        single = np.bincount(column.codes) == 1
+        names = np.array([label.before or label.after for label in column.labels], object)
+        named = np.zeros(len(names), bool)
+        if asked := set(names[column.codes[members & single[column.codes]]]) - {""}:
+            for other in filter(cells.is_text, self.columns):
+                met = pd.Series(other.filter(pc.is_in(other, pa.array(list(asked)))).to_numpy())
+                named |= pd.Index(names).isin(met[met.duplicated()])
+        certain = [bool(re.match("sub|zwischen|teil", label.word)) for label in column.labels]
+        return list(column.rows[members & ((single & named) | certain)[column.codes]])
 
     def families(self) -> None:
         for column in self.labelled:
@@ -300,30 +312,36 @@ class _Search:
                 self.doubts[row] = "ends the table like a total, yet its figures are not those of the rows above"
 
     def unlabelled(self, step: int) -> None:
-        """The last row (`step` 1) or the first (−1) is in doubt if it is the sum of the others in every column."""
+        """A row at the foot (`step` 1) or the head (−1) is in doubt if it is the sum of all that come before it."""
         rows = ~self.found if self.found.any() else slice(None)
-        hits = misses = evidence = 0
+        size = self.size - int(self.found.sum())
+        if (width := min(_EDGE_ROWS, size - 2)) < 1:
+            return
+        hits, misses, evidence = np.zeros((3, width))
         for column in self.figures():
             ordered = column[rows][::step]
-            value, others = ordered[-1], ordered[:-1]
-            if value and _is_sum(value, np.nansum(others), len(others)):
-                hits += 1
-                if abs(value) > np.nanmax(np.abs(others)):  # terms of both signs can cancel to an ordinary value
-                    evidence += int(np.count_nonzero(np.abs(others) > 0)) - 1
-            elif not np.isnan(value) and np.any(others != value):
-                misses += 1
-            if misses > 1:
+            edge, inner = ordered[-width:], ordered[:-width]
+            sums = np.nancumsum([np.nansum(inner), *edge[:-1]])
+            hit = (edge != 0) & _is_sum(edge, sums, size - 1)
+            for at in np.flatnonzero(hit):
+                others = np.abs(ordered[: size - width + at])
+                if abs(edge[at]) > np.nanmax(others, initial=0):  # terms of both signs can cancel to an ordinary value
+                    evidence[at] += np.count_nonzero(others > 0) - 1
+            hits += hit
+            misses += ~hit & ~np.isnan(edge) & ((edge != inner[0]) | np.any(inner != inner[0]))
+            if misses.min() > 1:
                 return
-        if evidence > _EVIDENCE and hits >= 2 * misses:  # one column may be an id
-            row = int(np.arange(self.size)[rows][::step][-1])
+        least = [2] * (width - 1) + [1]  # inside the table, one column may add up by chance
+        for at in np.flatnonzero((evidence > _EVIDENCE) & (hits >= np.maximum(2 * misses, least))):  # one may be an id
+            row = int(np.arange(self.size)[rows][::step][at - width])
             self.doubts[row] = "equals the sum of the other rows, yet no label says that it is a total"
 
 
-def search(columns: Sequence[Any], notation: cells.Notation) -> Verdict:
-    """The totals among all the columns of a table. The time is linear in the number of rows."""
-    if len(columns[0]) < 3:
-        return Verdict(np.zeros(len(columns[0]), bool), [], None)
-    table = _Search(columns, notation)
+def leave_out(columns: Sequence[Any], keep: Mask, notation: cells.Notation, file: str) -> dict[str, int]:
+    """Take the totals out of `keep`, and count them. The time is linear in the number of rows."""
+    if not columns or len(rows := np.flatnonzero(keep)) < 3:
+        return {}
+    table = _Search([column if keep.all() else column.filter(keep) for column in columns], notation)
     with np.errstate(all="ignore"):
         table.families()
         for step in (1, -1):
@@ -331,11 +349,20 @@ def search(columns: Sequence[Any], notation: cells.Notation) -> Verdict:
         table.last_labels()
         for step in (1, -1):
             table.unlabelled(step)
+    for row, why in sorted(table.doubts.items()):
+        if not table.found[row]:
+            label = f" ({found[0].text!r})" if (found := table.label(row)) else ""
+            raise CornerfitError(
+                f"In {file}, row {rows[row] + 1:,} below the header{label} {why}. If it sums up other rows, delete it. "
+                "If it is an observation, cf.read(path, totals='keep') keeps every row (--totals keep on the command "
+                "line)."
+            )
+    if not (number := int(table.found.sum())):
+        return {}
     labels = [
         each.labels[code].text for each in table.labelled for code in pd.unique(each.codes[table.found[each.rows]])
     ]
-    for row, why in sorted(table.doubts.items()):
-        if not table.found[row]:
-            label = table.label(row)
-            return Verdict(table.found, labels, (row, f"({label[0].text!r}) {why}" if label else why))
-    return Verdict(table.found, labels, None)
+    named = f"totals or statistics ({listing(map(repr, dict.fromkeys(labels)), most=4)})"
+    warn(f"Left out of {file}: {count(number, 'row')} of {named}.")
+    keep[rows[table.found]] = False
+    return {named: number}

@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import datetime
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
 from cornerfit.data.files import headers
-from cornerfit.data.files.cells import EXACT, Notation, Use, decimal_mark
-from cornerfit.data.files.sheet import Sheet
+from cornerfit.data.files.cells import EXACT, Notation, Use, with_proof
+from cornerfit.data.files.sheet import Sheet, Wanted
 from cornerfit.data.frame import plain
 from cornerfit.errors import CornerfitError, extra, listing, suggestion, warn
 
@@ -48,10 +47,8 @@ def _column(values: list[Any]) -> Any:
 
 
 class Workbook(Sheet):
-    def __init__(
-        self, path: Path, expected: Sequence[str], sheet: str | int | None, notation: Notation, keep_totals: bool
-    ) -> None:
-        super().__init__(path, notation, keep_totals)
+    def __init__(self, path: Path, wanted: Wanted, sheet: str | int | None, notation: Notation) -> None:
+        self.path, expected = path, wanted.names
         calamine = extra("python_calamine", "excel", "Reading a workbook")
         with path.open("rb") as stream:
             book = calamine.CalamineWorkbook.from_filelike(stream)
@@ -84,8 +81,8 @@ class Workbook(Sheet):
             self.left_out[f"on other sheets than {chosen!r}"] = sum(len(tables[title][1]) for title in others)
         (*above, self.names), self._rows = tables[chosen]
         self.pass_over(above, self.names)
-        texts = {cell for row in self._rows[:300] for cell in row if isinstance(cell, str)}
-        self.notation = replace(notation, decimal=notation.decimal or decimal_mark(texts))
+        texts = [[cell for cell in column if isinstance(cell, str)] for column in zip(*self._rows[:300], strict=True)]
+        self.notation = with_proof(notation, texts, headers.positions(self.names, wanted.measured), point=False)
 
     def cells(self, uses: Mapping[int, Use]) -> dict[int, Any]:
         return {position: pa.chunked_array([_column([row[position] for row in self._rows])]) for position in uses}
