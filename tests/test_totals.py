@@ -99,6 +99,11 @@ def test_a_typed_file_loses_its_totals_too(table, tmp_path, suffix):
     assert len(cf.read(path, totals="keep")) == len(sheet)
 
 
+def test_a_name_that_holds_all_or_total_is_an_observation(table, tmp_path):
+    table.loc[30:33, "town"] = ["Saints", "Saints", "All Saints", "Total Oil"]
+    assert len(cf.read(saved(table, tmp_path))) == len(table)
+
+
 def test_rates_beside_a_sum_do_not_hide_it(table, tmp_path):
     sheet = margin(table, "town")
     sheet = sheet.assign(**{f"rate{k}": (sheet.y + k) / sheet.staff for k in range(3)})

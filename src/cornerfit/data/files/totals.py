@@ -232,22 +232,21 @@ class _Search:
                     break
         why = "is labelled like a total, yet its figures are not those of the rows that it would sum up"
         if best is None:
-            self.doubts |= dict.fromkeys(filter(self.has_figures, self.claims(column, members)), why)
+            self.doubts |= dict.fromkeys(filter(self.has_figures, self.claims(column, members).tolist()), why)
         else:
             self.found[rows[best]] = True
             self.doubts |= dict.fromkeys(rows[~best].tolist(), why)
 
-    def claims(self, column: Labelled, members: Mask) -> list[int]:
-        """The rows whose label is no level: Subtotal, or North Total on one row where North is on several."""
-        single = np.bincount(column.codes) == 1
-        names = np.array([label.before or label.after for label in column.labels], object)
-        named = np.zeros(len(names), bool)
-        if asked := set(names[column.codes[members & single[column.codes]]]) - {""}:
-            for other in filter(cells.is_text, self.columns):
-                met = pd.Series(other.filter(pc.is_in(other, pa.array(list(asked)))).to_numpy())
-                named |= pd.Index(names).isin(met[met.duplicated()])
-        certain = [bool(re.match("sub|zwischen|teil", label.word)) for label in column.labels]
-        return list(column.rows[members & ((single & named) | certain)[column.codes]])
+    def claims(self, column: Labelled, members: Mask) -> Integers:
+        """The rows whose label is no level: Subtotal, or a single North Total where such names cover many rows."""
+        names = np.array([" ".join((label.before, label.after)).strip() for label in column.labels])[column.codes]
+        single = members & (np.bincount(column.codes) == 1)[column.codes] & (names != "")
+        claimed = np.array([bool(re.match("sub|zwischen|teil", label.word)) for label in column.labels])[column.codes]
+        for other in filter(cells.is_text, self.columns) if single.any() else ():
+            met = other.filter(pc.is_in(other, pa.array(names[single])))
+            if len(met) > max(self.size / 10, 2):
+                claimed |= single & pd.Index(names).isin(met.unique().to_pylist())
+        return column.rows[members & claimed]
 
     def families(self) -> None:
         for column in self.labelled:
