@@ -19,6 +19,7 @@ CODES = {
     "quarters after a point": lambda t: (1999 + t // 4 + (t % 4 + 1) / 10).astype("float32"),
     "days": lambda t: (pd.Timestamp("1999-12-20") + pd.to_timedelta(t, "D")).dt.strftime("%Y%m%d").astype(int),
     "ends of months": lambda t: pd.date_range("1999-01-31", periods=30, freq="ME").strftime("%Y%m%d").astype(int)[t],
+    "fiscal years": lambda t: (1985 + t) * 100 + (1986 + t) % 100,
     "durations": lambda t: pd.to_timedelta(6 * t, "h"),
     "fractions of a year": lambda t: 1999 + t / 4,
     "a count that looks coded": lambda t: 200_090 + t,
@@ -55,6 +56,9 @@ def test_coded_times_give_the_lags_of_counted_ones(panel, coding, tmp_path):
         lambda t: (1999 + t // 3) * 100 + np.array([1, 2, 4])[t % 3],
         lambda t: (1999 + t // 2) * 10 + t % 2 + 1,  # halves, or the first two quarters
         lambda t: (1999 + (t + 35) // 52) * 100 + (t + 35) % 52 + 1,  # weeks, of which a year may have 53
+        lambda t: (97 + t // 12) * 100 + t % 12 + 1,
+        lambda t: (90 + t // 4) * 10 + t % 4 + 1,
+        lambda t: (85 + t) % 100 * 100 + (86 + t) % 100,
         lambda t: [int(f"{1999 + k // 12}{k % 12 + 1}") for k in t],
     ],
 )

@@ -80,6 +80,9 @@ def test_a_family_of_functions_in_any_unit_moves_with_one_variable(rng, unit):
         ("age + I(age**2) + d", "I(age**2):d", lambda d: d.age**2 * d.d / 100),
         ("log(pay) + x", "log(pay):x", lambda d: (np.log(d.pay) * d.x).round(6)),
         ("x * d + e", "x:d:e", lambda d: d.x * d.d * d.e),
+        ("age + d", "I(age**2):d", lambda d: d.age**2 * d.d),
+        ("pay + x", "log(pay):x", lambda d: (np.log(d.pay) * d.x).round(5)),
+        ("age + x + d", "age:x:d", lambda d: d.age * d.x * d.d / 10),
         ("x + g", "x:I(1 * (g == 'c'))", lambda d: d.x * (d.g == "c")),
         ("x + C(k)", "x:I(1 * (k == 98))", lambda d: d.x * (d.k == 98)),
     ],
@@ -241,3 +244,127 @@ def test_links_and_dummies_survive_saving(rng, tmp_path):
     assert loaded.effects(data=table).equals(fit.effects())
     assert "lpay = log(pay), so" in repr(fit.effects())
     assert loaded.predict(table).equals(fit.predict())
+
+
+@pytest.mark.parametrize("years", [20, 42, 150])
+def test_a_trend_is_no_curve_of_a_smooth_series(years):
+    rng, t = np.random.default_rng(years), np.arange(years)
+    for growth in np.geomspace(0.2, 4, 10) / years:
+        series = 100 * np.exp(growth * (t + 0.3 * np.sin(t / rng.uniform(2, 6)) + rng.normal(0, 0.05, years)))
+        table = pd.DataFrame({"year": 1950 + t, "people": series, "y": rng.normal(size=years)})
+        fit = cf.ols("y ~ people + year", table)
+        assert_allclose(fit.effects()["estimate"], fit.params[["people", "year"]])
+
+
+def test_the_year_of_birth_is_no_root_of_age_squared(rng):
+    table = people(rng, 2000).assign(agesq=lambda d: d.age**2, born=lambda d: 88 - d.age - d.e)
+    got, want = (cf.tobit(f"y ~ age + {term} + born", table).effects() for term in ("agesq", "I(age**2)"))
+    assert_same_effects(got, want)
+
+
+def test_a_log_that_is_stored_as_0_at_0(rng):
+    table = people(rng).assign(pay=lambda d: d.pay * d.e, stored=lambda d: np.log(d.pay.where(d.pay > 0, 1)))
+    got, want = (cf.tobit(f"y ~ pay + {term}", table).effects() for term in ("stored", "where(pay > 0, log(pay), 0)"))
+    assert_same_effects(got, want)
+
+
+@pytest.mark.parametrize("asked", [{}, {"at": "mean"}, {"at": {"d": 1}, "variables": "e"}])
+def test_a_stored_product_may_be_typed_as_a_category(rng, asked):
+    table = people(rng).assign(both=lambda d: d.d * d.e)
+    got, want = (cf.tobit(f"y ~ x + {terms}", table) for terms in ("C(d) + C(e) + C(both)", "d + e + both"))
+    assert_same_effects(got.effects(**asked), want.effects(**asked))
+
+
+@pytest.mark.parametrize("kind", ["category", "text"])
+def test_the_factors_of_a_stored_product_may_be_categories(rng, kind):
+    table = people(rng).assign(both=lambda d: d.d * d.e)
+    held = (
+        table[["d", "e"]].astype("category") if kind == "category" else table[["d", "e"]].map(["no", "yes"].__getitem__)
+    )
+    got, want = (cf.tobit("y ~ x + d + e + both", rows).effects() for rows in (table.assign(**held), table))
+    assert_allclose(got, want, rtol=1e-6)
+
+
+@pytest.mark.parametrize("asked", [{}, {"at": "mean"}, {"at": {"d": 1}}])
+def test_a_stored_product_may_have_an_absorbed_factor(rng, asked, tmp_path):
+    table = people(rng).assign(dx=lambda d: d.d * d.x)
+    got, want = (cf.tobit(f"y ~ age + x + {term}", table, absorb="d") for term in ("dx", "x:d"))
+    assert_same_effects(got.effects(**asked), want.effects(**asked).drop("d", errors="ignore"))
+    got.save(tmp_path / "fit.json")
+    assert_allclose(cf.load(tmp_path / "fit.json").predict(table), got.predict())
+
+
+@pytest.mark.filterwarnings("ignore:Left out as collinear")
+def test_an_empty_cell_of_stored_dummies_has_no_effect(rng):
+    table = people(rng).query("g != 'c' or d == 0")
+    for level in "bcd":
+        table = table.assign(**{f"g{level}": 1 * (table.g == level), f"p{level}": table.d * (table.g == level)})
+    for category in ("gb + gc + gd", "g"):
+        got, want = (cf.tobit(f"y ~ x + {terms}", table) for terms in (f"{category} + d + pb + pc + pd", "g * d"))
+        found = got.effects(variables="d", by="g")
+        assert found["estimate"].isna().tolist() == [False, False, True, False]
+        assert_allclose(found, want.effects(variables="d", by="g"), rtol=1e-6)
+        assert "d" not in got.effects().index
+
+
+def test_new_rows_must_keep_the_links(rng):
+    table = people(rng).assign(agesq=lambda d: (d.age**2 / 100).round(1))
+    got, want = (cf.tobit(f"y ~ age + {term}", table) for term in ("agesq", "I(age**2)"))
+    older = table.assign(age=table.age + 1)
+    with refuses("Recompute it"):
+        got.effects(data=older)
+    assert_same_effects(got.effects(data=older.assign(agesq=older.age**2 / 100)), want.effects(data=older), 0.1)
+    assert_allclose(got.means(data=older, at={"age": 30}), got.means(at={"age": 30}))
+
+
+def instrumented(rng, n=800):
+    x, z, v, e = rng.normal(size=(4, n))
+    return pd.DataFrame({"x": x, "z": z, "w": 7 + z + v, "y": np.maximum(0.5 * z + x + 1.5 * v + e, 0)})
+
+
+@pytest.mark.parametrize(
+    "made",
+    [
+        lambda w: np.maximum(w - 8, 0),
+        lambda w: np.minimum(w, 9).astype("float32"),
+        lambda w: 1 * (w > 8),
+        lambda w: w.between(6, 8),
+        lambda w: pd.cut(w, [-9, 6, 8, 99], labels=["low", "middle", "high"]),
+        lambda w: w**2 + (w.index == 3),
+        lambda w: np.tanh(w - 7),
+    ],
+)
+def test_any_other_function_of_an_endogenous_regressor_is_refused(rng, made):
+    table = instrumented(rng).assign(s=lambda d: made(d.w))
+    with refuses("s is a function of the endogenous w"):
+        cf.ivtobit("y ~ x + s + [w ~ z]", table, method="control")
+
+
+@pytest.mark.filterwarnings("ignore:.*weak")
+def test_a_regressor_that_only_goes_with_the_endogenous_one_is_exogenous(rng):
+    table, t = instrumented(rng), np.arange(800)
+    state, high = t % 40, 1 * (table.x > 0)
+    for rows in (
+        table.assign(s=1 * (table.w + 0.1 * rng.normal(size=800) > 7)),
+        table.assign(s=table.w + 0.1 * rng.normal(size=800)),
+        table.assign(s=high, w=table.w + 12 * high),
+        table.assign(s=t, w=t + table.w / 20),
+        table.assign(s=1 * (t > 300), x=t, w=t + table.w / 20),
+        table.assign(s=table.x[state].to_numpy(), w=table.w[state].to_numpy()),
+    ):
+        got, want = (cf.ivtobit(f"y ~ x + {term} + [w ~ z]", rows, method="control") for term in ("s", "I(s)"))
+        assert_allclose(got.params, want.params)
+
+
+@pytest.mark.filterwarnings("ignore:Left out")
+def test_age_has_no_effect_beside_fixed_effects_and_years(rng):
+    table = people(rng).assign(id=np.arange(500) // 5, year=np.arange(500) % 5, age=lambda d: d.id % 30 + d.year)
+    fit = cf.panel_tobit("y ~ x + age + C(year)", table, entity="id", time="year", model="fixed")
+    assert list(fit.effects().index) == ["x"]
+
+
+@pytest.mark.parametrize("label", ["Unnamed: 0", "rownames"])
+def test_the_dot_leaves_out_row_labels_that_became_a_column(rng, label):
+    table = people(rng)[["y", "x"]].reset_index(names=label)
+    assert list(cf.tobit("y ~ .", table).effects().index) == ["x"]
+    assert label in cf.tobit(f"y ~ . + `{label}`", table).effects().index

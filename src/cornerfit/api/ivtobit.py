@@ -124,8 +124,9 @@ def _sample(call: Call, model: Model) -> tuple[Sample, Roles]:
     # Only the rows can show that a column is a stored square or product, and then the terms are sorted again.
     typed = instruments.assign(call.formula.outcome, regressors, bracketed, excluded, {})
     sample = settled(typed)
-    links = catalogue(sample, ["location", "first"]).links
-    roles = instruments.assign(call.formula.outcome, regressors, bracketed, excluded, links)
+    found = catalogue(sample, ["location", "first"])
+    roles = instruments.assign(call.formula.outcome, regressors, bracketed, excluded, found.links)
+    instruments.refuse_hidden_functions(sample, roles, found)
     return limits.settle_limits(sample if roles == typed else settled(roles), call.stated), roles
 
 

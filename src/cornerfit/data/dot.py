@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import re
 from collections.abc import Sequence
 
 from cornerfit.data.expression import Expression
@@ -11,11 +12,14 @@ from cornerfit.data.table import Table
 from cornerfit.data.terms import Columns
 from cornerfit.errors import CornerfitError
 
+_ROW_LABELS = re.compile(r"Unnamed: 0(\.\d+)*|rownames")  # what pandas and R call an index that was written to a file
+
 
 def parse_with_dot(text: str, table: Table, taken: Sequence[str]) -> Formula:
     """`taken` are the columns and expressions that the call's options use. Their columns are no regressors."""
     used = {table.own(name) for option in taken for name in _columns_of(option, table)}
-    return parse_formula(text, Columns([name for name in table.columns if name not in used], table.own))
+    free = [name for name in table.columns if name not in used and not _ROW_LABELS.fullmatch(name)]
+    return parse_formula(text, Columns(free, table.own))
 
 
 def _columns_of(option: str, table: Table) -> Sequence[str]:

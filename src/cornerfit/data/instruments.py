@@ -2,19 +2,26 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
+
+from cornerfit.data.dependence import is_function
 from cornerfit.data.expression import Expression
 from cornerfit.data.formula import Term, has_dot, parse_formula, variables_of
 from cornerfit.data.frame import Frame
 from cornerfit.data.limits import Extreme
 from cornerfit.data.links import Link
+from cornerfit.data.probe import Probe
 from cornerfit.data.sample import Sample
+from cornerfit.data.variables import Catalogue, positions_among
 from cornerfit.errors import CornerfitError, listing
 
 _EXAMPLE = "'y ~ x + [y2 ~ z1 + z2]'"
+_PROBED_ROWS = 2_000
 _TOKENS = re.compile(r"""`[^`]*`|"[^"]*"|'[^']*'|[][(){}~]""")
 
 
@@ -138,6 +145,43 @@ def assign(
     }
     in_order = tuple(term for term in bracketed if _key(term) in staged)
     return Roles(regressors, in_order, derived, exogenous, (*instruments, *lone.values()))
+
+
+def refuse_hidden_functions(sample: Sample, roles: Roles, catalogue: Catalogue) -> None:
+    """A stored kink or threshold of an endogenous regressor has no link, but it is not exogenous either."""
+    variables, first = catalogue.variables, variables_of(roles.equations["first"])
+    sources = [x for x in variables_of(roles.endogenous) if x not in first and variables[x].kind == "number"]
+    stored = list(dict.fromkeys(factor.bare for term in roles.exogenous for factor in term if factor.bare))
+    if not (sources and stored):
+        return
+    instruments = [name for name in variables_of(roles.instruments) if variables[name].kind != "step"]
+    names = list(dict.fromkeys([*sources, *stored, *instruments]))
+
+    def look(frame: Frame) -> Probe:
+        columns = [
+            positions_among(frame.columns[x], variables[x].levels)
+            if variables[x].kind == "category"
+            else frame.numbers(x)
+            for x in names
+        ]
+        return Probe.of(names, columns, _PROBED_ROWS)
+
+    values = dict(zip(names, sample.frames(names).sum(look).values, strict=True))
+    units = np.unique(np.array([values[name] for name in (*sources, *instruments)]), axis=1, return_inverse=True)[1]
+
+    def follows(name: str, source: str) -> bool:
+        return source != name and is_function(values[name], values[source], units.ravel())
+
+    for name, source in itertools.product(stored, sources):
+        # A dummy for the later years is a step of any rising series, and of the trend too.
+        if follows(name, source) and not any(
+            follows(name, other) and not follows(other, source) for other in names if other not in sources
+        ):
+            raise CornerfitError(
+                f"In these rows {name} is a function of the endogenous {source}, so it cannot be exogenous. Type that "
+                f"function in its place, as in I({source} > 50), maximum({source} - 50, 0) or I({source}**2), and it "
+                f"shares the first stage. If {name} was not computed from {source}, write I({name})."
+            )
 
 
 def _key(term: Term) -> frozenset[str]:

@@ -11,7 +11,7 @@ from cornerfit.data.probe import NONZERO_ROWS
 from cornerfit.numerics import Array, Integers, Mask
 
 _MOST_SOURCES = 8  # tried for one column
-_FEW_COLUMNS = 60  # up to here, every triple is screened
+FEW_COLUMNS = 60  # up to here, every triple is screened
 _RELATED = 0.35  # a factor's correlation with its product, or that of their distances from the median
 _PRODUCT_ROWS = 64
 
@@ -35,7 +35,8 @@ def curves(values: Array, own: Array, passed_on: Array) -> Iterator[tuple[int, i
     unranked = 1 - (ranks @ ranks.T) ** 2
     misfit = np.empty_like(unranked)
     for source, (raw, x) in enumerate(zip(values, standard, strict=True)):
-        shapes = np.array([x, x**2, x**3, x**4, 1 / raw, 1 / raw**2, np.log(raw), np.log(raw) ** 2, raw**6])
+        log = np.log(np.where(raw == 0, 1.0, raw))
+        shapes = np.array([x, x**2, x**3, x**4, 1 / raw, 1 / raw**2, log, log**2, raw**6])
         axes = np.linalg.qr(_standard(shapes[np.isfinite(shapes).all(axis=1)]).T)[0]
         misfit[:, source] = 1 - np.square(standard @ axes).sum(axis=1)
     in_step = unranked <= np.minimum(2 * (ties[:, None] + ties), 0.1) + 1e-12
@@ -49,7 +50,7 @@ def curves(values: Array, own: Array, passed_on: Array) -> Iterator[tuple[int, i
 def products(values: Array, targets: Mask, own: Array, passed_on: Array) -> set[tuple[int, int, int]]:
     """Triples (column, a, b) in which a, b and a·b explain the column, and a and b alone do not."""
     standard, found = _standard(values), set()
-    few = len(values) <= _FEW_COLUMNS
+    few = len(values) <= FEW_COLUMNS
     related = (np.ones((len(values),) * 2, bool) if few else _related(values, standard)) & targets[:, None]
     np.fill_diagonal(related, False)
     for a in np.flatnonzero(related.any(axis=0)):
@@ -68,6 +69,23 @@ def products(values: Array, targets: Mask, own: Array, passed_on: Array) -> set[
             best = np.argsort(np.where(fits[i], misfit[i], np.inf), kind="stable")[:3]
             found |= {(int(columns[i]), int(min(a, b)), int(max(a, b))) for b in best if fits[i, b]}
     return found
+
+
+def multiples(values: Array, inner: Array, targets: Mask, allowed: Array) -> Iterator[tuple[int, int, int]]:
+    """Triples (column, a, b) in which the column is a multiple of column a times row b of `inner`."""
+    if not targets.any():
+        return
+    telling = _telling_rows(values[targets])
+    values, inner = (np.nan_to_num(rows / np.abs(rows).max(axis=1, keepdims=True)) for rows in (values, inner))
+    variances, values, inner = values.var(axis=1), values[:, telling], inner[:, telling]
+    squares = np.maximum(values**2 @ (inner**2).T, 1e-300)
+    for column in np.flatnonzero(targets):
+        own = values[column]
+        misfit = own @ own - ((values * own) @ inner.T) ** 2 / squares
+        misfit[column] = np.inf
+        close = np.flatnonzero(misfit <= allowed[column] * variances[column] * len(own) + 1e-12 * (own @ own))
+        for best in close[np.argsort(misfit.flat[close], kind="stable")[:_MOST_SOURCES]]:
+            yield int(column), *divmod(int(best), len(inner))
 
 
 def _unit(rows: Array) -> Array:

@@ -17,6 +17,8 @@ from cornerfit.numerics import Array, Mask
 _POWERS = (2.0, 3.0, 4.0, 5.0, 6.0, 0.5, 1.5, 0.25, -1.0, -2.0, -0.5)
 _DOUBLE = 1e-11
 _OWN_STEP, _SOURCE_STEP = 1.0, 0.03  # the coarsest steps, in spreads, that are taken for a rounding
+_HALF = 0.505  # of a step: what a rounding leaves
+_TIGHTER = 4.0  # how many times closer than a line a rounded link must be, for each constant that was fitted
 _PROOF = 20.0  # the log of the odds against an agreement by chance
 
 
@@ -55,12 +57,12 @@ class Candidate:
         column, own = np.asarray(values(self.name)), self.precisions[self.name]
         tolerance = (FLOAT32 if agreement else _DOUBLE) * (np.abs(column) + own.spread)
         if agreement >= Agreement.ROUNDED and not _straight(self.link):
-            tolerance = tolerance + own.rounding(column, _OWN_STEP)
+            tolerance = tolerance + _HALF * own.rounding(column, _OWN_STEP)
         if agreement == Agreement.SOURCES_ROUNDED:
             fitted = self.link.at(values).value
             for source in self.link.sources:
                 x = np.asarray(values(source))
-                step = 0.0 if _straight(self.link) else self.precisions[source].rounding(x, _SOURCE_STEP)
+                step = 0.0 if _straight(self.link) else _HALF * self.precisions[source].rounding(x, _SOURCE_STEP)
                 moved = {name: values(name) for name in self.link.sources} | {source: x + step + FLOAT32 * np.abs(x)}
                 tolerance = tolerance + np.nan_to_num(np.abs(self.link.at(moved.__getitem__).value - fitted), posinf=0)
         return np.asarray(tolerance)
@@ -71,7 +73,7 @@ class Candidate:
         complete = ~np.any([np.isnan(np.asarray(values(name))) for name in (self.name, *self.link.sources)], axis=0)
         with np.errstate(all="ignore"):
             gap = np.abs(column - self.link.at(values).value)
-            # Beyond the rows that gave the multiples, their error grows with the column.
+            # The multiples are only known to within the tolerance, and beyond their rows the error grows.
             room = self.tolerance(values, max(self.agreement, Agreement.SINGLE))
             room *= 2 * np.maximum(1.0, np.abs(column) / self.largest)
         return float(np.max(np.where(gap <= room, gap, np.inf)[complete], initial=0.0))
@@ -99,11 +101,30 @@ class _Search:
         )
         return np.nan_to_num(np.fromiter(errors, float), posinf=0.0) + 1e-12
 
+    def _terms(self, products: Sequence[Product]) -> Array:
+        return np.array([np.broadcast_to(product_at(product, self.values).value, self.size) for product in products])
+
+    def _within(self, name: str, products: Sequence[Product], tolerance: Array) -> Array | None:
+        """Multiples that bring every row within its tolerance, if there are any."""
+        multiples, residuals = self.regress(name, products, tolerance)
+        gaps = residuals / tolerance
+        if not (np.abs(gaps).max() <= 3 and np.mean(gaps**2) <= 1):
+            return None
+        if np.abs(gaps).max() <= 1:
+            return multiples
+        # Roundings fill their band, so least squares leaves a few outside. Make the largest gap smallest.
+        from scipy.optimize import linprog
+
+        axes, triangle = np.linalg.qr((self._terms(products) / tolerance).T)
+        sides = np.column_stack([np.vstack([axes, -axes]), np.full(2 * self.size, -1.0)])
+        found = linprog(np.eye(len(products) + 1)[-1], sides, np.concatenate([gaps, -gaps]), bounds=(None, None))
+        if not (found.success and found.fun <= 1 and np.diag(triangle).all()):
+            return None
+        return np.asarray(multiples + np.linalg.solve(triangle, found.x[:-1]))
+
     def regress(self, name: str, products: Sequence[Product], tolerance: Array | float = 1.0) -> tuple[Array, Array]:
         """Least squares, with each row weighed by its tolerance: the multiples and the residuals."""
-        terms = np.empty((len(products), self.size))
-        for out, product in zip(terms, products, strict=True):
-            out[:] = product_at(product, self.values).value
+        terms = self._terms(products)
         weighted = terms / tolerance
         sizes = np.abs(weighted).max(axis=1)
         if not (np.isfinite(sizes).all() and sizes.all()):
@@ -138,35 +159,42 @@ class _Search:
             if agreement == Agreement.SINGLE and not self.precisions[name].single:
                 continue
             tolerance = rough.tolerance(self.values, agreement)
-            multiples, residuals = self.regress(name, form.products, tolerance)
-            if not np.all(np.abs(residuals) <= tolerance):
+            if (within := self._within(name, form.products, tolerance)) is None:
                 break
-            closest = multiples, residuals, tolerance, agreement
+            closest = within, tolerance, agreement
         if closest is None:
             return None
-        multiples, residuals, tolerance, agreement = closest
-        if not self._proved(name, form, rough.link.sources, tolerance):
-            return None
+        multiples, tolerance, agreement = closest
+        found = candidate(multiples, agreement)
         for digits in (1, 2, 4, 8):  # people scale by short numbers, which the rounding blurs
             short = candidate(np.array([_short(multiple, digits) for multiple in multiples]), agreement)
-            if np.all(np.abs(column - short.link.at(self.values).value) <= 0.51 * tolerance):
-                return short, float(np.std(residuals))
-        return candidate(multiples, agreement), float(np.std(residuals))
+            if np.all(np.abs(column - short.link.at(self.values).value) <= tolerance):
+                found = short
+                break
+        return (found, float(np.std(residuals))) if self._proved(found, form, tolerance) else None
 
     def _points(self, names: Sequence[str], rows: Any = slice(None)) -> int:
         return len(set(zip(*(self.columns[name][rows].tolist() for name in names), strict=True)))
 
-    def _proved(self, name: str, form: Form, sources: Sequence[str], tolerance: Array) -> bool:
+    def _proved(self, candidate: Candidate, form: Form, tolerance: Array) -> bool:
         """Whether so many distinct points could not have come this close to the form by chance."""
+        name, sources, rivals, tighter = candidate.name, candidate.link.sources, form.rivals, _TIGHTER
         column = self.columns[name]
+        # Two smooth series lie near some curve, but hardly near one that has nothing fitted to it.
+        unfitted = form.constants == 1 and f"{abs(candidate.link.multiples[0]):.8e}".startswith("1.00000000")
+        if candidate.agreement >= Agreement.ROUNDED and not unfitted and not _straight(candidate.link):
+            rounded = (name, *sources) if candidate.agreement == Agreement.SOURCES_ROUNDED else (name,)
+            if any(counts_points(self.columns[each], self._points([name, *sources])) for each in rounded):
+                return False
+            rivals, tighter = (*rivals, ((), *((Curve(source),) for source in sources))), _TIGHTER * form.constants
         distinct, counts = np.unique(column, return_counts=True)
         # The rows in which a factor is 0 all say the same thing.
         points = self._points(sources, column != distinct[np.argmax(counts)]) + 1
         if points < max(3, 2 * form.constants):
             return False
-        spread = min(np.sqrt(np.mean(self.regress(name, rival)[1] ** 2)) for rival in (((),), *form.rivals))
+        spread = min(np.sqrt(np.mean(self.regress(name, rival)[1] ** 2)) for rival in (((),), *rivals))
         odds = np.mean(np.log(np.sqrt(3) * spread / tolerance))  # an even spread's width beside the band's
-        return bool(odds > np.log(2) and (points - form.constants) * odds >= _PROOF)
+        return bool(odds > np.log(tighter) and (points - form.constants) * odds >= _PROOF)
 
     def _doubted(self, candidate: Candidate) -> Candidate:
         """x and its root are also a square and its root. What was computed has more digits, to its last bit."""
@@ -213,6 +241,7 @@ class _Search:
         shapes = [Curve(x, power) for power in _POWERS] + [Curve(x, function="cbrt"), Curve(x, function="arcsinh")]
         shapes += [Curve(x, power, shift, "log") for power in (1.0, 2.0) for shift in (0.0, 1.0)]
         shapes += [Curve(x, power, 1.0) for power in (0.5, -1.0)]
+        shapes += [Curve(x, function="log or 0")] if self.columns[x].min() == 0 else []
         yield Form((plain,), 1, ())
         yield from (Form(((shape,),), 1, ((plain,),)) for shape in shapes)
         yield Form((plain, ()), 2, ())
@@ -261,6 +290,12 @@ class _Search:
                 yield Form((product,), constants, (plane,))
                 yield Form((product, ()), constants + 1, (plane,))
         yield Form((*plane, (one, other)), 4, (plane,))
+
+
+def counts_points(column: Array, points: int) -> bool:
+    """Whether a column goes up in even steps, about one to a point, as a trend does and a rounded curve does not."""
+    steps = np.diff(np.unique(column))
+    return bool(len(steps) > max(2, points / 2 - 2) and np.mean(steps < 1.01 * steps.min()) > 0.8)
 
 
 def _ratio_forms(above: str, below: str) -> Iterator[Form]:
@@ -318,6 +353,8 @@ def candidates(
             for ratio, below in ((a, b), (b, a)):
                 found.append(None if ratio in two_valued else search.best(ratio, _ratio_forms(name, below)))
         found += _with_typed_factor(search, targets, own, passed_on, typed)
+        explained = {candidate.name for candidate in found if candidate and candidate.agreement <= Agreement.SINGLE}
+        found += _with_unseen_factor(search, targets & [name not in explained for name in names], dummy, own, passed_on)
     return [candidate for candidate in found if candidate and candidate.name in linkable]
 
 
@@ -338,6 +375,32 @@ def _with_typed_factor(
         sources = [curve.variable for curve in product]
         if b >= len(names) and len({names[column], *sources}) == len(sources) + 1:
             yield search.best(names[column], iter([Form((product,), 1, ((factors[a],), (factors[b],)))]))
+
+
+def _with_unseen_factor(
+    search: _Search, targets: Mask, dummy: Mask, own: Array, passed_on: Array
+) -> Iterator[Candidate]:
+    """A column times a power, a log or a product that is itself neither stored nor typed."""
+    names, values = list(search.columns), np.array(list(search.columns.values()))
+    if len(names) > link_screen.FEW_COLUMNS:
+        return
+    curves = [curve for i in np.flatnonzero(~dummy) for curve in usual_curves(names[i])]
+    first, second = np.triu_indices(len(names), 1)
+    inner = np.vstack([*(curve.at(search.values).value for curve in curves), values[first] * values[second]])
+    for column, a, b in link_screen.multiples(values, inner, targets, own + np.median(passed_on)):
+        pair = b - len(curves)
+        factor = (curves[b],) if pair < 0 else (Curve(names[first[pair]]), Curve(names[second[pair]]))
+        product = (Curve(names[a]), *factor)
+        if len({names[column], *(curve.variable for curve in product)}) == len(product) + 1:
+            rivals = tuple((product[:i] + product[i + 1 :],) for i in range(len(product)))
+            found = search.best(names[column], iter([Form((tuple(sorted(product)),), 1, rivals)]))
+            # Earnings are wage·hours·weeks also where it is the wage that was computed.
+            if found and not found.doubts[1 if found.agreement else 2]:
+                yield found
+
+
+def usual_curves(x: str) -> list[Curve]:
+    return [*(Curve(x, power) for power in (2.0, 3.0, 0.5, -1.0)), *(Curve(x, 1.0, c, "log") for c in (0.0, 1.0))]
 
 
 def choose(ranked: Sequence[tuple[str, Link]]) -> dict[str, Link]:

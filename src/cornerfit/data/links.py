@@ -22,7 +22,7 @@ class Curve(NamedTuple):
     variable: str
     power: float = 1.0
     shift: float = 0.0
-    function: Literal["", "log", "arcsinh", "cbrt"] = ""
+    function: Literal["", "log", "log or 0", "arcsinh", "cbrt"] = ""
     level: Any = None
 
     @property
@@ -36,12 +36,16 @@ class Curve(NamedTuple):
         if self.function == "cbrt":
             root = np.cbrt(x.value)
             x = x.chain(root, 1 / (3 * root**2), -2 / (9 * root**5))
+        elif self.function == "log or 0":
+            x = jet.log(jet.where(x.value == 0, 1.0, x))
         elif self.function:
             x = jet.log(x) if self.function == "log" else jet.arcsinh(x)
         return x if self.power == 1 else x**self.power
 
     def __str__(self) -> str:
         inner = f"{self.key} {_sign(self.shift)} {abs(self.shift):.6g}" if self.shift else self.key
+        if self.function == "log or 0":
+            return f"where({inner} > 0, log({inner}), 0)"
         base = f"{self.function}({inner})" if self.function or self.shift else inner
         return base + _RAISED.get(self.power, f"^{self.power:.4g}")  # type: ignore[call-overload]
 
@@ -75,6 +79,12 @@ class Link(NamedTuple):
     def holds(self, column: Array, values: Lookup) -> bool:
         """Whether other rows than the fit's follow it too."""
         return bool(np.allclose(self.at(values).value, column, rtol=1e-4, atol=self.slack))
+
+    def excess(self, column: Array, values: Lookup) -> float:
+        """The sum of some rows' distances from it, less what a rounding explains. They break it if this is positive."""
+        with np.errstate(all="ignore"):
+            gaps = np.nan_to_num(np.abs(self.at(values).value - column), nan=np.inf, posinf=np.inf)
+        return float(np.sum(gaps - self.slack - 1e-4 * np.abs(column)))
 
     def __str__(self) -> str:
         terms = zip(self.multiples, self.products, strict=True)

@@ -49,11 +49,27 @@ def _year_and_rest(codes: Array, coding: str) -> tuple[Integers, Integers] | Non
     return year, rest
 
 
+def _fiscal(year: Array | Integers, rest: Array | Integers) -> bool:
+    return bool(np.all((year + 1) % 100 == rest))
+
+
+def _short_years(values: Array) -> bool:
+    """Whether numbers look like 9812, 9901 or 984, 991 or 9899, 9900, in which the century is not given."""
+    if not (_whole(values, 0) and values[0] > 0 and values[-1] < 1e4 and len(values) > 2):
+        return False
+    (year, month), (decade, quarter) = np.divmod(values, 100), np.divmod(values, 10)
+    months = year[0] < year[-1] and np.all((month >= 1) & (month <= 12)) and np.diff(values).min() == 1
+    quarters = 10 <= decade[0] < decade[-1] < 100 and set(quarter) == {1, 2, 3, 4}
+    return bool(months or quarters or (_fiscal(year, month) and np.any(np.diff(values) % 101)))
+
+
 def _decoded(codes: Array, coding: str) -> Any:
     """The dates that numbers stand for; None unless all are valid in that coding."""
     if (digits := _year_and_rest(codes, coding)) is None:
         return None
     year, rest = digits
+    if coding == "YYYYyy":  # a fiscal year, such as 199900
+        return (year - 1970).astype("datetime64[Y]").astype("datetime64[us]") if _fiscal(year, rest) else None
     month, day = np.divmod(rest, 100) if coding == "YYYYMMDD" else (3 * rest - 2 if coding.endswith("Q") else rest, 1)
     months = (12 * (year - 1970) + month - 1).astype("datetime64[M]")
     days = months + np.asarray(day - 1).astype("timedelta64[D]")
@@ -68,6 +84,10 @@ def _coding(time: str, values: Array) -> str:
     distances = np.diff(values)
     if len(values) > 2 and distances.min() > 1 and np.ptp(distances) == 0:  # even steps need no decoding
         return ""
+    if _decoded(values, "YYYYyy") is not None:
+        return "YYYYyy"
+    if _short_years(values):
+        raise _coded(time, values)
     for coding, per_year in _CODINGS.items():
         if (digits := _year_and_rest(values, coding)) is None:
             continue

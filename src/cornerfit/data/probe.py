@@ -24,9 +24,10 @@ class Probe:
 
     hashes: Any
     values: Array  # columns × rows
+    size: int
 
     @staticmethod
-    def of(names: Sequence[str], columns: Sequence[Array]) -> Probe:
+    def of(names: Sequence[str], columns: Sequence[Array], size: int = ROWS) -> Probe:
         hashes = np.zeros(len(columns[0]), np.uint64)
         for name, column in zip(names, columns, strict=True):
             bits = np.ascontiguousarray(column).view(np.uint64)
@@ -34,21 +35,21 @@ class Probe:
         hashes = (hashes ^ (hashes >> np.uint64(29))) * np.uint64(_MIXER)
         gaps = [np.isnan(column) for column in columns if np.isnan(column.sum())]
         rows = np.flatnonzero(~np.logical_or.reduce(gaps)) if gaps else np.arange(len(hashes))
-        return _smallest(hashes, columns, rows)
+        return _smallest(hashes, columns, rows, size)
 
     def __add__(self, other: Probe) -> Probe:
         hashes = np.concatenate([self.hashes, other.hashes])
-        return _smallest(hashes, list(np.hstack([self.values, other.values])), np.arange(len(hashes)))
+        return _smallest(hashes, list(np.hstack([self.values, other.values])), np.arange(len(hashes)), self.size)
 
 
-def _smallest(hashes: Any, columns: Sequence[Array], rows: Integers) -> Probe:
+def _smallest(hashes: Any, columns: Sequence[Array], rows: Integers, size: int) -> Probe:
     def first(among: Integers, count: int) -> Integers:
         # Hashes are even over their range, so a cut nearly always leaves enough, and spares sorting the rest.
         low = among[hashes[among] < np.uint64(2**64 // max(2, len(among) // (4 * count)))]
         chosen = low[np.unique(hashes[low], return_index=True)[1]]
         return (chosen if len(chosen) >= count else among[np.unique(hashes[among], return_index=True)[1]])[:count]
 
-    chosen = [first(rows, ROWS)]
+    chosen = [first(rows, size)]
     for column in columns:
         if np.count_nonzero(column[chosen[0]]) < NONZERO_ROWS:
             nonzero = rows[column[rows] != 0]
@@ -56,7 +57,7 @@ def _smallest(hashes: Any, columns: Sequence[Array], rows: Integers) -> Probe:
                 chosen.append(first(nonzero, NONZERO_ROWS))
     joined = np.concatenate(chosen)
     kept = joined[np.unique(hashes[joined], return_index=True)[1]]
-    return Probe(hashes[kept], np.array([column[kept] for column in columns]))
+    return Probe(hashes[kept], np.array([column[kept] for column in columns]), size)
 
 
 @dataclass(frozen=True)

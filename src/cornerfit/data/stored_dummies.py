@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -73,11 +73,35 @@ class Meetings:
                     found.append((not with_b[b], names[c], sorted([(names[a], True), (names[b], bool(with_b[b]))])))
         return ((name, self._link(name, factors)) for _, name, factors in sorted(found))
 
-    def sets(self, free: Sequence[str]) -> tuple[DummySet, ...]:
+    def empty_cells(self, crossed: Sequence[Sequence[str]], linked: Collection[str]) -> list[tuple[str, str]]:
+        """The pairs that never meet, although one is `crossed` with another level of the other's category."""
+        names = list(self.values)
+        free = [i for i, name in enumerate(names) if name not in linked and self.values[name] == (0, 1)]
+        pairs = [[names.index(name) for name in pair] for pair in crossed if set(pair) <= self.values.keys()]
+
+        def kinship(level: int, other: int) -> tuple[float, ...]:
+            """A dummy that meets neither factor is a level beside the one that `sets` would be surer of."""
+            fellows = np.count_nonzero(
+                (self.both[level] == 0) & (self.both[other] == 0) & np.isin(range(len(names)), free)
+            )
+            return int(fellows), len(_stem([names[level], names[other]])), self.both[other, other]
+
+        found = {
+            (min(level, b), max(level, b))
+            for pair in pairs
+            for a, b in (pair, pair[::-1])
+            for level in free
+            if b in free and self.both[level, a] == self.both[level, b] == 0 and kinship(level, a) > kinship(level, b)
+        }
+        return [(names[a], names[b]) for a, b in sorted(found)]
+
+    def sets(self, free: Sequence[str], empty_cells: Sequence[tuple[str, str]]) -> tuple[DummySet, ...]:
         """The sets of mutually exclusive 0/1 columns among `free`. A dummy that suits two goes to the surer one."""
         names, ones = list(self.values), np.diag(self.both)
         left = np.array([name in free and self.values[name] == (0, 1) for name in names]) & (ones > 0)
         apart = (self.both == 0) & left & left[:, None]
+        for a, b in (map(names.index, cell) for cell in empty_cells):
+            apart[a, b] = apart[b, a] = False
         order = sorted(np.flatnonzero(apart.any(axis=1)).tolist(), key=lambda i: (-apart[i].sum(), -ones[i], names[i]))
         pairs = np.log(max(left.sum() * (left.sum() - 1) / 2, 1))
         grown, covered = [], np.zeros(len(names), bool)

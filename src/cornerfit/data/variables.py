@@ -11,6 +11,7 @@ from typing import Any, Literal
 import numpy as np
 
 from cornerfit.data import link_search, syntax
+from cornerfit.data.absorbed import Absorbed
 from cornerfit.data.design import Design
 from cornerfit.data.frame import Column, Frame, Text, plain
 from cornerfit.data.levels import Seen
@@ -55,7 +56,8 @@ class Catalogue:
         variables = {name: variable for name, variable in self.variables.items() if name in names}
         if not linked:
             return Catalogue(variables)
-        links = {name: link for name, link in self.links.items() if {name, *link.sources} <= variables.keys()}
+        absent = self.variables.keys() - variables.keys()  # an absorbed source is no variable, and is always there
+        links = {name: link for name, link in self.links.items() if absent.isdisjoint([name, *link.sources])}
         kept = (
             (tuple(name for name in members if name in variables), members, full) for members, full in self.dummy_sets
         )
@@ -148,10 +150,10 @@ def numbers(frame: Frame, level_dummies: Mapping[str, Curve], key: str) -> Array
     """A column, or the dummy of a category's level."""
     if (curve := level_dummies.get(key)) is None:
         return frame.numbers(key)
-    return _positions(frame.columns[curve.variable], [curve.level])
+    return positions_among(frame.columns[curve.variable], [curve.level])
 
 
-def _positions(column: Column, levels: Sequence[Any]) -> Array:
+def positions_among(column: Column, levels: Sequence[Any]) -> Array:
     """Each row's place among these levels, from 1; 0 for any other level, and NaN where it is missing."""
     text, known = Text.of(column), {str(level): i for i, level in enumerate(levels, 1)}
     return np.array([*(known.get(str(label), 0) for label in text.labels.values), np.nan])[text.codes]
@@ -192,10 +194,12 @@ def catalogue(sample: Sample, designs: Sequence[str], fixed: Collection[str] = (
         name: f.levels for name, f in declared.items() if name in names and f.levels and len(f.levels) <= _MOST_LEVELS
     }
 
+    narrow |= _absorbed_levels(sample, names)
+
     def look(frame: Frame) -> tuple[Any, ...]:
         undated = (name for name in numeric if getattr(frame.columns[name], "dtype", np.dtype(float)).kind != "M")
         columns = {name: frame.numbers(name) for name in undated}
-        probed = [*columns.values(), *(_positions(frame.columns[name], levels) for name, levels in narrow.items())]
+        probed = [*columns.values(), *(positions_among(frame.columns[name], levels) for name, levels in narrow.items())]
         return (
             {name: _FewValues.of(column) for name, column in columns.items()},
             {name: Seen.of(Text.of(frame.columns[name])) for name in worded},
@@ -204,7 +208,7 @@ def catalogue(sample: Sample, designs: Sequence[str], fixed: Collection[str] = (
 
     if not names:
         return Catalogue({})
-    frames = sample.frames(names)
+    frames = sample.frames([*names, *narrow])
     few, seen, probe = frames.sum(look)
     two_valued = {name: tuple(sorted(found.values)) for name, found in few.items() if len(found.values) == 2}
     variables = {}
@@ -220,10 +224,12 @@ def catalogue(sample: Sample, designs: Sequence[str], fixed: Collection[str] = (
             variables[name] = Variable("number" if name in smooth else "step")
     if probe is None:
         return Catalogue(variables)
-    linkable = {name for name in few if name in smooth and variables[name].kind != "category"}
+    linkable = {name for name in few if (name in smooth or name in declared) and variables[name].kind != "category"}
     level_dummies, values = {}, list(probe.values[: len(few)])
     for (name, levels), positions in zip(narrow.items(), probe.values[len(few) :], strict=True):
-        for position, level in enumerate(levels if variables[name].kind == "category" else (), 1):
+        for position, level in enumerate(
+            levels if name not in variables or variables[name].kind == "category" else (), 1
+        ):
             if (curve := Curve(name, level=level)).key not in variables:
                 level_dummies[curve.key] = curve
                 values.append(1.0 * (positions == position))
@@ -231,7 +237,17 @@ def catalogue(sample: Sample, designs: Sequence[str], fixed: Collection[str] = (
     candidates = link_search.candidates(
         [*few, *level_dummies], np.array(values), linkable, {*two_valued, *level_dummies}, typed
     )
-    return _connected(variables, frames, candidates, two_valued, level_dummies, linkable)
+    empty = [name for name in few if name in linkable and few[name].values == {0}]
+    return _connected(variables, frames, candidates, two_valued, level_dummies, linkable, empty)
+
+
+def _absorbed_levels(sample: Sample, names: Collection[str]) -> dict[str, tuple[Any, ...]]:
+    designs = (design for design in sample.recipe.designs.values() if isinstance(design, Absorbed))
+    columns = [design.column for design in designs if design.width <= _MOST_LEVELS and design.column not in names]
+    if not columns:
+        return {}
+    seen = sample.frames(columns).sum(lambda frame: {name: Seen.of(Text.of(frame.columns[name])) for name in columns})
+    return {name: tuple(found.levels) for name, found in seen.items()}
 
 
 def _typed(designs: Sequence[Design]) -> list[Product]:
@@ -243,8 +259,7 @@ def _typed(designs: Sequence[Design]) -> list[Product]:
             if len(term) > 1 and all(expression.bare for expression in expressions):
                 found.append(tuple(Curve(str(expression.bare)) for expression in expressions))
             for x in (name for expression in expressions if not expression.bare for name in expression.variables):
-                found += [(Curve(x, power),) for power in (2.0, 3.0, 0.5, -1.0)]
-                found += [(Curve(x, 1.0, shift, "log"),) for shift in (0.0, 1.0)]
+                found += [(curve,) for curve in link_search.usual_curves(x)]
     return list(dict.fromkeys(found))[:_MOST_TYPED]
 
 
@@ -255,10 +270,13 @@ def _connected(
     two_valued: Mapping[str, Any],
     level_dummies: Mapping[str, Curve],
     linkable: Collection[str],
+    empty: Sequence[str],
 ) -> Catalogue:
     """One pass tries the candidates on all rows, and counts how the dummies meet."""
     if two_valued.keys() & linkable:  # the levels come first, so that a dummy that repeats one is the copy
-        two_valued = {**dict.fromkeys(level_dummies, (0, 1)), **two_valued}
+        two_valued = {key: (0, 1) for key, curve in level_dummies.items() if curve.variable in variables} | dict(
+            two_valued
+        )
     if not candidates and len(two_valued) < 2:
         return Catalogue(variables)
 
@@ -299,9 +317,15 @@ def _connected(
         if not any(c.shift and c.level is not None for c in link.curves) or name not in two_valued
     ]
     links = link_search.choose(ranked)
+    crossed = [[curve.key for curve in link.curves] for name, link in links.items() if name in two_valued]
+    cells = dummies.empty_cells([pair for pair in crossed if len(pair) == 2], links)
+    cells = cells if len(cells) == len(empty) else []
+    links |= {
+        name: with_levels(Link((1.0,), (tuple(map(Curve, cell)),))) for name, cell in zip(empty, cells, strict=False)
+    }
     free = [
         name
         for name, variable in variables.items()
         if name in two_valued and name not in links and variable.kind == "binary"
     ]
-    return Catalogue(variables, links, dummies.sets(free) if len(free) > 1 else ())
+    return Catalogue(variables, links, dummies.sets(free, cells) if len(free) > 1 else ())

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypedDict
 
 import numpy as np
@@ -15,6 +16,7 @@ from cornerfit.data.frame import Frame, plain
 from cornerfit.data.request import Request
 from cornerfit.data.sample import Sample, settle
 from cornerfit.data.sources import open_table
+from cornerfit.data.variables import numbers
 from cornerfit.engine import indices, workers
 from cornerfit.engine.levels import dense_part
 from cornerfit.errors import CornerfitError, choose, count, listing, suggestion
@@ -123,6 +125,28 @@ class _Asked:
         )
         return replace(settle(fit.prepared(table), request), recipe=fit.recipe)
 
+    def require_fresh_links(self) -> None:
+        """In other rows than the fit's, a stored column may be stale, and its slope would be taken at another place."""
+        catalogue = self.catalogue
+        links = {
+            name: link
+            for name, link in catalogue.links.items()
+            if not catalogue.cell(name) and self.at.keys().isdisjoint(catalogue.roots(name))
+        }
+        if self.question.data is None or not links:
+            return
+
+        def excess(frame: Frame) -> dict[str, float]:
+            values = partial(numbers, frame.where(frame.complete(self.predictor.variables)), catalogue.level_dummies)
+            return {name: link.excess(values(name), values) for name, link in links.items()}
+
+        for name, total in self.sample.frames(self.predictor.variables).sum(excess).items():
+            if total > 0:
+                raise CornerfitError(
+                    f"{name} was {links[name]} in the fit's rows, but is not in those of data=. Recompute it there, "
+                    "or pass linked=False to move every column alone."
+                )
+
     def _values_of(self, expression: Expression) -> Array:
         frames, names = self.sample.frames(expression.variables), expression.variables
         return np.concatenate(frames.gather(lambda frame: expression.numbers(frame.where(frame.complete(names)))))
@@ -137,6 +161,8 @@ class _Asked:
         return int(rows)
 
     def effect_rows(self, variables: Any, kind: str) -> EffectRows:
+        self.require_fresh_links()
+
         def average(asked: Quantities) -> Array:
             averaging = replace(self._averaging(asked), by=(), at_mean=False)
             return np.asarray(averaging.over(self.sample).estimates.reshape(len(self.settings), -1).mean(axis=0))
@@ -272,7 +298,9 @@ def effects(fit: Fit, target: Target, question: Question, variables: Any, kind: 
 
 def means(fit: Fit, target: Target, question: Question) -> Answer:
     asked = _Asked(fit, target, question)
-    if not (asked.at or asked.at_mean):
+    if asked.at or asked.at_mean:
+        asked.require_fresh_links()
+    else:
         asked.notes.clear()
     return asked.answer(quantities.prediction(target, targets.short(target)), asked.title("prediction of"))
 

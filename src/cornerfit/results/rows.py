@@ -141,6 +141,17 @@ def _any(masks: Sequence[Any]) -> Any:
     return functools.reduce(np.logical_or, masks, np.False_)
 
 
+def _with_shares(predictor: Predictor, frame: Frame) -> Frame:
+    """A linked dummy inside C( ) may stand between its two levels, as it does at the mean."""
+    shares = {}
+    for factor in (factor for role in predictor.designs for factor in predictor.recipe.designs[role].factors):
+        column = frame.columns.get(factor.expression.bare or "") if factor.levels else None
+        if factor.levels and isinstance(column, Jet) and np.size(column.value) == 1:
+            share = np.asarray(column.value).item()
+            shares[factor.expression.text] = np.array([share if float(level) else 1 - share for level in factor.levels])
+    return Frame(frame.size, frame.columns, {**frame.averaged, **shares}) if shares else frame
+
+
 class Rows:
     """A row that is predicted perfectly has its index far out, for as long as the variables that make it so stay.
 
@@ -148,6 +159,7 @@ class Rows:
     """
 
     def __init__(self, predictor: Predictor, frame: Frame, pinned: bool = True, recorded: Frame | None = None) -> None:
+        frame = _with_shares(predictor, frame)
         self.predictor, self.frame, self.pinned = predictor, frame, pinned
         recipe, layout, spaces = predictor.recipe, predictor.layout, predictor.spaces
         built = {design: design.matrix(frame) for design in {recipe.designs[role] for role in predictor.designs}}
@@ -266,6 +278,7 @@ class Rows:
             if frame.averaged
             else {}
         )
+        frame = _with_shares(self.predictor, frame)
         for role in self.block.designs:
             if touched := designs[role].touched(changes):
                 replaced[role] = (touched, designs[role].columns(frame, touched))

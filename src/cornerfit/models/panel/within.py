@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from cornerfit.engine import rank, separation
-from cornerfit.engine.basis import NOISE, Basis, Separation
+from cornerfit.engine.basis import NOISE, Basis, Relations, Separation
 from cornerfit.engine.blocks import INSIDE, Block
 from cornerfit.engine.dataset import Dataset
 from cornerfit.errors import CornerfitError
@@ -76,7 +76,9 @@ def _independent(data: Dataset, rows: WithinBasis) -> WithinBasis | None:
     certain = rows.separation.columns if rows.separation else ()
     constant = tuple(i for i in np.flatnonzero(~varies).tolist() if i not in certain)
     basis = rank.factor(within, "location").basis()
-    return replace(rows, kept=basis.kept, matrix=basis.matrix, constant=constant)
+    # Differences that are 0 leave the combination only constant within entities.
+    relations = basis.relations and Relations(basis.relations.constant, basis.relations.zero)
+    return replace(rows, kept=basis.kept, matrix=basis.matrix, constant=constant, relations=relations)
 
 
 def _unbounded(data: Dataset, basis: Basis) -> Separation | None:
