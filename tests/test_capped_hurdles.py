@@ -84,3 +84,15 @@ def test_a_level_whose_amounts_are_all_at_the_cap_says_nothing_of_the_slopes(cap
 def test_smearing_needs_every_amount(capped):
     with refuses("censored ones have none"):
         cf.hurdle("y ~ x", capped, smearing=True, right=CAP)
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_marks_leave_the_answers_about_the_outcome(capped, model):
+    want = MODELS[model](capped, right=CAP)
+    fit = MODELS[model](capped.assign(y=capped.y.astype(object).mask(capped.y == CAP, f">{CAP}")))
+    assert_allclose(fit.predict(), want.predict(), rtol=1e-6)
+    assert_allclose(fit.predict(quantile=0.8), want.predict(quantile=0.8), rtol=1e-6)
+    uneven = MODELS[model](capped, right_censored=f"y == {CAP} | (y > 2 & z > 0)")
+    assert "Right-censored" in str(uneven.summary())
+    with refuses("needs the right limit of every row"):
+        uneven.means()

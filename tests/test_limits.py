@@ -288,3 +288,139 @@ def test_rows_outside_a_subset_still_supply_lags(lab):
     same_numbers(got, cf.panel_tobit("conc ~ before", lagged[lab.visit >= 2], **options))
     with refuses("No rows are left.*not in the subset"):
         cf.tobit("conc ~ x", lab, left="lod", subset="visit > 9")
+
+
+def censored_normal(y, x, below=False, above=False):
+    def loglik(p):
+        z = (y - p["Intercept"] - p["x"] * x) / p["sigma"]
+        exact = stats.norm.logpdf(z) - np.log(p["sigma"])
+        return np.where(below, stats.norm.logcdf(z), np.where(above, stats.norm.logsf(z), exact))
+
+    return loglik
+
+
+@pytest.fixture
+def spells(rng):
+    x, e = rng.standard_normal((2, 400))
+    weeks, end = np.ceil(np.exp(2.5 + 0.6 * x + e)), rng.integers(20, 60, 400)
+    table = pd.DataFrame({"x": x, "weeks": np.minimum(weeks, end), "open": weeks > end})
+    return table.assign(stored=np.log(table.weeks), status=2 - table.open)
+
+
+@pytest.mark.parametrize("outcome", ["log(weeks)", "stored"])
+def test_a_duration_of_one_is_no_corner(spells, outcome):
+    assert (spells.weeks == 1).sum() >= 2
+    fit = cf.tobit(f"{outcome} ~ x", spells, right_censored="open")
+    assert_maximises(fit, censored_normal(spells.stored, spells.x, above=spells.open))
+
+
+def test_a_log_is_censored_at_zero_only_where_zeros_are_or_rows_pile_up(spells):
+    assert cf.tobit("log(weeks) ~ x", spells, right="log(20)").censoring["left"] == 0
+    with refuses("default limit left=0 needs rows to pile up"):
+        cf.tobit("log(weeks) ~ x", spells)
+    few = spells.assign(weeks=np.maximum(spells.weeks - 8, 1), gap=np.maximum(spells.weeks - 2, 0))
+    assert cf.tobit("log(weeks) ~ x", few).censoring["left"] == (few.weeks == 1).sum()
+    for outcome in ("gap", "log(gap + 1)"):
+        assert cf.tobit(f"{outcome} ~ x", few, right_censored="open").censoring["left"] == (few.gap == 0).sum()
+
+
+def test_a_status_that_is_misread_is_refused(spells):
+    for options, message in [
+        ({"right_censored": "status == 0"}, "true in no row"),
+        ({"right_censored": "status"}, "'status == 1' or right_censored='status == 2'"),
+        ({"right": "status"}, "only ever 1 or 2.*right_censored='status == 1'"),
+    ]:
+        with refuses(message):
+            cf.tobit("log(weeks) ~ x", spells, **options)
+    with refuses("Pass it as right_censored="):
+        cf.tobit("log(weeks) ~ x", spells.assign(weeks=spells.weeks.clip(upper=20)), left_censored="weeks == 20")
+
+
+@pytest.mark.parametrize("limits", [[1.5], [1.0, 2.0]])
+@pytest.mark.parametrize("share", [0.5, 0.5**0.5, 1.0])
+def test_a_limit_on_another_scale_is_refused_whatever_lies_beyond_it(rng, limits, share):
+    lab = assays(rng, limits)
+    lab["y"], left = lab.conc.mask(lab.nd, share * lab.lod), "lod" if len(limits) > 1 else limits[0]
+    lab.loc[lab.nd.idxmax(), "y"] *= 0.9
+    for flag in ({}, {"left_censored": "nd"}):
+        with refuses("in the units of y"):
+            cf.tobit("log(y) ~ x", lab, left=left, **flag)
+        with refuses("Take the same log of both"):
+            cf.tobit("log10(y) ~ x", lab, left=f"log({left})", **flag)
+        fit = cf.tobit("log(y) ~ x", lab, left=f"log({left})", **flag)
+        assert_maximises(fit, censored_normal(np.log(lab.conc), lab.x, below=lab.nd))
+
+
+def test_a_raw_limit_that_would_censor_nearly_every_row_is_refused(rng):
+    x, e = rng.standard_normal((2, 300))
+    pay = {"x": x, "pay": np.exp(2 + 0.3 * x + 0.4 * e)}
+    with refuses(r"left='log\(4\)'"):
+        cf.tobit("log(pay) ~ x", pay, left=4)
+    assert cf.tobit("log(pay) ~ x", pay, left=2).censoring["left"] == (pay["pay"] < np.exp(2)).sum()
+
+
+@pytest.mark.parametrize(("side", "limit"), [("right", 12.1), ("right", 5), ("left", 1.5), ("left", 3)])
+def test_a_truncated_sample_takes_its_limit_on_the_outcomes_scale_alone(rng, side, limit):
+    x, e = rng.standard_normal((2, 800))
+    table = pd.DataFrame({"x": x, "y": np.exp(1.4 + 0.4 * x + 0.5 * e)})
+    table = table[table.y < limit if side == "right" else table.y > limit]
+
+    def loglik(p):
+        law = stats.norm(p["Intercept"] + p["x"] * table.x, p["sigma"])
+        return law.logpdf(np.log(table.y)) - (law.logcdf if side == "right" else law.logsf)(np.log(limit))
+
+    assert_maximises(cf.truncated("log(y) ~ x", table, **{"left": None, side: f"log({limit})"}), loglik)
+    with refuses("in the units of y"):
+        cf.truncated("log(y) ~ x", table, **{"left": None, side: limit})
+
+
+@pytest.mark.parametrize("left", [0, 0.5, 0.999])
+def test_ties_just_inside_a_truncation_limit_are_kept(rng, left):
+    x, e = rng.standard_normal((2, 900))
+    table = pd.DataFrame({"x": x, "y": np.ceil(0.5 + 0.5 * x + 0.8 * e)}).query("y > 0")
+    assert cf.truncated("y ~ x", table, left=left).nobs == len(table)
+
+
+def test_an_estimated_value_under_the_limit_leaves_stand_ins_at_it(lab):
+    row = lab.nd.idxmax()
+    lab.loc[row, ["nd", "conc"]] = False, 0.9 * lab.lod[row]
+    half = lab.assign(conc=lab.conc.mask(lab.nd, lab.lod / 2))
+    fit = cf.tobit("log(conc) ~ x", half, left="log(lod)", left_censored="nd")
+    assert_maximises(fit, censored_normal(np.log(lab.conc), lab.x, below=lab.nd))
+    with refuses("could be limits or stand-ins"):
+        cf.tobit("log(conc) ~ x", lab, left="log(1.5)", left_censored="nd")
+
+
+@pytest.mark.parametrize("collapsed", [False, True])
+@pytest.mark.parametrize("strays", [1, 4])
+def test_stray_rows_hide_no_pile_up(rng, strays, collapsed):
+    x, e = rng.standard_normal((2, 400))
+    x, y = np.sign(x), np.round(np.clip(0.5 + x + e, 0, 1.5), 2)
+
+    def fit(value, **options):
+        table = pd.DataFrame({"x": x, "y": np.r_[value * np.arange(1, strays + 1), y[strays:]]})
+        if collapsed:
+            return cf.tobit("y ~ x", table.value_counts().reset_index(), freq_weights="count", **options)
+        return cf.tobit("y ~ x", table, **options)
+
+    for options in ({}, {"right": 1.5}):
+        with refuses(f"pile up at 0, with only {strays} rows? below.*Pass left=0"):
+            fit(-9, **options)
+    with refuses(f"pile up at 1.5, with only {strays} rows? above.*Pass right=1.5"):
+        fit(9)
+    assert fit(9, right=1.5).censoring["right"] == strays + (y[strays:] == 1.5).sum()
+
+
+def test_an_unreached_limit_beside_a_tenth_of_the_rows_at_the_maximum_is_refused(rng):
+    x, e = rng.standard_normal((2, 400))
+    with refuses("No row of y is at right=30000.*Pass right=1,"):
+        cf.tobit("y ~ x", {"x": x, "y": np.minimum(np.floor(x + e), 1)}, right=30000)
+
+
+def test_advice_on_cells_keeps_their_side_and_their_rows(lab):
+    with pytest.raises(cf.CornerfitError, match="right_censored") as caught:
+        cf.tobit("y ~ x", lab.assign(y=lab.conc.astype(object).mask(lab.conc > 9, ">1,200")))
+    assert "left" not in str(caught.value)
+    for estimator in (cf.ols, cf.exponential, cf.heckman, cf.compare):
+        with refuses("censored cells, such as '<.*Use cf.tobit"):
+            estimator("cells ~ x", lab)

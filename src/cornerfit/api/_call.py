@@ -218,7 +218,8 @@ class Call:
         finish: Callable[[Dataset, Estimate], tuple[Model, Estimate]] | None = None,
     ) -> F:
         """Estimate, and wrap up the result. `finish` lets a model keep what it learnt from the data."""
-        targets.resolve(model, sample.recipe, targets.own(model, sample.recipe, self.options))
+        if "target" in self.options:
+            targets.resolve(model, sample.recipe, self.options["target"])
         maxiter = whole_number("maxiter", self.options.get("maxiter", MAX_ITERATIONS), 1)
         data, absorbed = replace(sample.dataset(model.arrange), maxiter=maxiter).kept(), sample.request.absorb
         outcome = "y" if model.outcome_in_index_units else None

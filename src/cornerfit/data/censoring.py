@@ -7,7 +7,7 @@ or beyond one of them.
 from __future__ import annotations
 
 import weakref
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -19,11 +19,12 @@ from cornerfit.data.expression import Expression
 from cornerfit.data.frame import Frame, Labels, Text
 from cornerfit.data.syntax import smooth_variables
 from cornerfit.engine.blocks import LEFT, PARTIAL_LIMITS, RIGHT, Columns
-from cornerfit.errors import CornerfitError
+from cornerfit.errors import CornerfitError, listing
 from cornerfit.numerics import Array, Integers, Mask, Value
 from cornerfit.numerics.jet import Jet
 
 SIDES = {"left": LEFT, "right": RIGHT}  # the sign says on which side of a censored y the latent outcome lies
+SIGNS = {"left": "<≤", "right": ">≥"}
 _BOUNDED_CELL = r"^\s*(?P<sign>[<≤>≥])=?\s*(?P<number>.*?)\s*$"
 _NAMED_LIMIT = r"(?i)[a-z. ]*"  # as in <LOD
 _parsed: weakref.WeakKeyDictionary[Labels, tuple[Array, Integers]] = weakref.WeakKeyDictionary()
@@ -71,7 +72,28 @@ class Limit:
     def marks(self, side: str, frame: Frame, cells: Value) -> Mask:
         """The rows that the flag or a cell marks."""
         marked = np.broadcast_to(cells == SIDES[side], frame.size)
-        return marked if self.flag is None else marked | (truth(self.flag, frame, f"{side}_censored") == 1)
+        return marked if self.flag is None else marked | (flag_truth(self.flag, side, frame) == 1)
+
+
+def flag_truth(flag: Expression, side: str, frame: Frame) -> Array:
+    """1, 0 or NaN for each row. The data cannot say which of a column's other codes marks the censored rows."""
+    column = frame.columns[flag.bare] if flag.bare else None
+    if (
+        isinstance(column, np.ndarray)
+        and column.dtype.kind in "iuf"
+        and np.any((column != 0) & (np.abs(column - 1) > 0))
+    ):
+        codes = np.unique(column[~np.isnan(column)])[:4].tolist()
+        raise CornerfitError(
+            f"{side}_censored={flag.text!r} must be true or false (1 or 0) in each row, but it holds other codes. "
+            + which_code(side, flag.typed, codes)
+        )
+    return truth(flag, frame, f"{side}_censored")
+
+
+def which_code(side: str, column: str | None, codes: Sequence[float]) -> str:
+    options = listing((f"{side}_censored='{column} == {code:g}'" for code in codes), last="or")
+    return f"Name the code of the censored rows, not that of the events, as in {options}."
 
 
 class Recorded(NamedTuple):
@@ -89,9 +111,20 @@ def _cells(labels: Labels) -> tuple[Array, Integers]:
         parts = pd.Series(labels.index[words].astype(str), dtype=object).str.extract(_BOUNDED_CELL).fillna("")
         numbers[words] = pd.to_numeric(parts["number"], errors="coerce")
         bounded = (parts["sign"] != "") & (parts["number"].str.fullmatch(_NAMED_LIMIT) | ~np.isnan(numbers[words]))
-        sides[words] = np.where(bounded, np.where(parts["sign"].isin(["<", "≤"]), LEFT, RIGHT), 0)
+        sides[words] = np.where(bounded, np.where(parts["sign"].isin(list(SIGNS["left"])), LEFT, RIGHT), 0)
         _parsed[labels] = numbers, sides
     return _parsed[labels]
+
+
+def refuse_cells(response: Expression, frame: Frame) -> None:
+    """For a model that takes no censored outcome."""
+    for name in smooth_variables(response.tree):
+        if isinstance(text := frame.columns[name], Text) and (bounded := _cells(text.labels)[1][text.codes]).any():
+            cell = text.labels.index[text.codes[np.flatnonzero(bounded)[0]]]
+            raise CornerfitError(
+                f"Column {name!r} has censored cells, such as {cell!r}, which this model does not take. Use cf.tobit, "
+                "which reads them as they are. Replacing them by numbers or leaving them out would bias the fit."
+            )
 
 
 def recorded(response: Expression, frame: Frame) -> Recorded:

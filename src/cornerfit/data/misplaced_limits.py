@@ -2,23 +2,22 @@
 
 from __future__ import annotations
 
-import re
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from cornerfit.data.censoring import SIDES, Limit, recorded
+from cornerfit.data.censoring import SIDES, Limit, which_code
 from cornerfit.data.expression import Expression
-from cornerfit.data.formula import logged
 from cornerfit.data.frame import Frame
 from cornerfit.data.outcome_rows import OutcomeRows, Pile, number
 from cornerfit.data.pileups import Distances, Extreme, tally
-from cornerfit.errors import CornerfitError, count
+from cornerfit.errors import CornerfitError, count, listing
 from cornerfit.numerics import Array
 
 _MOST_GROUPS = 200  # distinct limits that are each checked for a pile-up of their own
-_SAME = 1e-6  # relative
+_CODES = {-1, 0, 1, 2, 3}
+MASS = 20  # times the rows at the next value: more than ties among rounded values can explain
 
 
 def typed(side: str, limit: Limit) -> str:
@@ -41,38 +40,23 @@ def refuse_flag(rows: OutcomeRows, side: str, limit: Limit) -> None:
         )
 
 
-def refuse_raw_units(rows: OutcomeRows, side: str, limit: Limit, distances: Distances, rounding: float) -> None:
-    """A limit is on the scale of the formula's outcome. Beside log(y), one in the units of y censors other rows."""
-    response = rows.response
-    if response.bare or len(response.variables) != 1:
-        return
-    name, outward = response.variables[0], SIDES[side]
+def refuse_codes(rows: OutcomeRows, side: str, limit: Limit, beyond: float) -> None:
+    """For a limit that most rows lie beyond: codes such as 1 and 2 are a status, unless those rows hold stand-ins."""
 
-    def look(frame: Frame, copies: Array | None) -> Array:
-        raw, at = recorded(Expression.column(name), frame).y, limit.values(frame)
-        endless, depth = np.isinf(recorded(response, frame).y), (at - raw) * outward
-        there = np.isfinite(at) & (np.abs(depth) <= _SAME * np.abs(at))
-        close = (depth > 0) & (depth < 0.25 * np.abs(at))
-        kinds = (there, (depth < 0) & ~there & ~endless, depth > 0, close, endless)
-        return np.array([tally(kind, copies) for kind in kinds])
+    def few(values: Any) -> dict[float, int]:
+        return dict.fromkeys(np.unique(values)[: 2 * len(_CODES) + 1].tolist(), 1)
 
-    raw_at, raw_beyond, raw_inside, raw_close, endless = rows.sum(look)
-    at, beyond = distances.within(rounding), max(distances.beyond(rounding) - endless, 0)
-    if endless and raw_at == endless and not beyond and distances.within(distances.spread / 8):
-        return  # zeros stand for values under a threshold of 1, whose log is 0
-    piles_on_raw = raw_at >= max(2, 2 * at) and not raw_beyond
-    zeros_below_raw = endless and beyond >= 5 and raw_close and not raw_beyond
-    only_raw_is_reached = logged(response) and not (at or beyond or endless) and raw_inside and raw_at + raw_beyond
-    if not (piles_on_raw or zeros_below_raw or only_raw_is_reached):
-        return
-    if endless and raw_at == endless:
-        raise log_of_zero(rows, endless)
-    own = limit.at.typed if isinstance(limit.at, Expression) else number(limit.at or 0.0)
-    mended = re.sub(rf"`{re.escape(name)}`|\b{re.escape(name)}\b", lambda _: own, response.text)
-    raise CornerfitError(
-        f"{typed(side, limit)} is in the units of {name}, but a limit must be on the scale of the outcome, "
-        f"{response.text}. Pass {side}={mended!r}."
-    )
+    def look(frame: Frame, copies: Array | None) -> tuple[dict[float, int], ...]:
+        depth = rows.depths(side, limit, frame)
+        return few(limit.values(frame)), few(depth[depth < 0])
+
+    found, depths = rows.sum(look)
+    codes = sorted(found)
+    if len(codes) >= 2 and set(codes) <= _CODES and len(depths) > 2 * len(_CODES):
+        raise CornerfitError(
+            f"{typed(side, limit)} is only ever {listing(map(number, codes), last='or')}, and {count(beyond, 'row')} "
+            f"lie beyond it, so it marks rows and is no limit on {rows.name}. {which_code(side, limit.text, codes)}"
+        )
 
 
 def log_of_zero(rows: OutcomeRows, zeros: float) -> CornerfitError:
@@ -98,14 +82,23 @@ def refuse_near_miss(rows: OutcomeRows, side: str, limit: Limit, distances: Dist
 
 
 def refuse_unreached(rows: OutcomeRows, side: str, limit: Limit, pile: Pile) -> None:
-    if pile.stands_out(5):
+    if pile.large or pile.stands_out(5):
         raise CornerfitError(
             f"No row of {rows.name} is at {typed(side, limit)}, but {count(pile.rows, 'row')} pile up at "
             f"{number(pile.at)}. Pass {side}={number(pile.at)}, or {side}=None if that is not a limit."
         )
 
 
-def refuse_unreached_groups(rows: OutcomeRows, side: str, limit: Limit, rounding: float) -> None:
+def refuse_censored_sample(rows: OutcomeRows, side: str, limit: Limit, pile: Pile, distances: Distances) -> None:
+    """No row of a truncated sample is at its limit, and rounded values tie. Only a mass well inside it is a sign."""
+    if pile.rows >= MASS * pile.neighbours > 0 and not pile.strays and not distances.within(MASS * pile.step):
+        raise CornerfitError(
+            f"No row of {rows.name} is at {typed(side, limit)} or near it, but {count(pile.rows, 'row')} pile up at "
+            f"{number(pile.at)}, as in a censored sample. Check the limit, and use cf.tobit if those rows are censored."
+        )
+
+
+def refuse_unreached_groups(rows: OutcomeRows, side: str, limit: Limit, rounding: float, truncates: bool) -> None:
     """Where limits by row take few values, the rows that share one are checked as a whole sample is."""
 
     def reached(frame: Frame, copies: Array | None) -> dict[float, float]:
@@ -126,7 +119,7 @@ def refuse_unreached_groups(rows: OutcomeRows, side: str, limit: Limit, rounding
         return tuple((Extreme.of(depth[g], None if copies is None else copies[g]), tally(g, copies)) for g in groups)
 
     for value, (extreme, size) in zip(unreached, rows.sum(nearest), strict=True):
-        if extreme.rows >= max(5, 2 * extreme.neighbours, size / 10):
+        if extreme.rows >= max(5, (MASS if truncates else 2) * extreme.neighbours, size / 10):
             raise CornerfitError(
                 f"Where {limit.text} is {number(value)}, no row of {rows.name} is at that limit, but "
                 f"{count(extreme.rows, 'row')} pile up at {value - SIDES[side] * extreme.value:.10g}. Mend "

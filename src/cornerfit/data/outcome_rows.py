@@ -30,6 +30,13 @@ class Pile(NamedTuple):
     at: float
     rows: float
     neighbours: float
+    step: float  # the distance to that next value
+    strays: float  # the rows beyond the pile
+    total: float
+
+    @property
+    def large(self) -> bool:
+        return self.rows >= max(5, self.total / 10)
 
     def stands_out(self, least: int) -> bool:
         """Whether it holds far more rows than its neighbour, as a rounded outcome's extreme would not."""
@@ -54,6 +61,11 @@ class OutcomeRows:
     @property
     def total(self) -> float:
         return self.sample.weight if self.sample.request.frequency else self.sample.rows
+
+    @property
+    def claiming(self) -> list[str]:
+        """The sides with flags or limits by row."""
+        return [side for side, limit in self.limits.items() if limit.flagged or isinstance(limit.at, Expression)]
 
     def sum(self, function: Callable[[Frame, Array | None], Any]) -> Any:
         """The sum over frames of `function(frame, copies)`."""
@@ -81,14 +93,13 @@ class OutcomeRows:
     def unclaimed(self, frame: Frame, copies: Array | None) -> tuple[Array, Array | None]:
         """The outcome without the rows that flags or limits by row censor, whose values are those limits."""
         columns = observe(self.response, self.limits, frame)
-        varying = [side for side, limit in self.limits.items() if limit.flagged or isinstance(limit.at, Expression)]
-        if not varying:
+        if not self.claiming:
             return columns["y"], copies
-        free = ~np.logical_or.reduce([censored_on(side, columns) for side in varying])
+        free = ~np.logical_or.reduce([censored_on(side, columns) for side in self.claiming])
         return columns["y"][free], None if copies is None else copies[free]
 
     def pile(self, side: str, extreme: float, single: bool) -> Pile:
-        """The unclaimed rows at `extreme`, the outcome's minimum or maximum."""
+        """The unclaimed rows at `extreme`, which is the outcome's minimum or maximum but for any strays."""
 
         def depths(frame: Frame, copies: Array | None) -> tuple[Array, Array | None]:
             y, copies = self.unclaimed(frame, copies)
@@ -97,9 +108,10 @@ class OutcomeRows:
         distances = self.sum(lambda frame, copies: Distances.of(*depths(frame, copies)))
         rounding = self.rounding(distances, abs(extreme), single)
 
-        def look(frame: Frame, copies: Array | None) -> tuple[float, Extreme]:
+        def look(frame: Frame, copies: Array | None) -> tuple[float, float, Extreme]:
             depth, copies = depths(frame, copies)
-            return tally(depth <= rounding, copies), Extreme.of(np.where(depth <= rounding, np.inf, depth), copies)
+            inside = Extreme.of(np.where(depth <= rounding, np.inf, depth), copies)
+            return tally(np.abs(depth) <= rounding, copies), tally(depth < -rounding, copies), inside
 
-        rows, rest = self.sum(look)
-        return Pile(roundest(extreme, rounding / 2), rows, rest.rows)
+        rows, strays, rest = self.sum(look)
+        return Pile(roundest(extreme, rounding / 2), rows, rest.rows, rest.value, strays, self.total)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from cornerfit.data.censoring import refuse_cells
 from cornerfit.data.frame import Frame
 from cornerfit.data.sample import Sample
 from cornerfit.errors import CornerfitError, count
@@ -23,6 +24,7 @@ def require_nonnegative(sample: Sample, who: str, remedy: str) -> Signs:
     response = sample.recipe.responses["y"]
 
     def look(frame: Frame) -> tuple[Any, ...]:
+        refuse_cells(response, frame)
         y = response.numbers(frame)
         positive = y[y > 0]
         return np.count_nonzero(y < 0), len(positive), positive.sum(), [positive.min(initial=np.inf)]

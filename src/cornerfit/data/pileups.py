@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,11 +12,50 @@ from cornerfit.numerics import Array
 
 _OCTAVES = 2048  # the exponents of a float64
 _MILLIONTH = 1e-6
+TAIL_ROWS = 1000
 
 
 def tally(rows: Any, copies: Array | None) -> float:
     """How many observations some rows stand for."""
     return float(np.count_nonzero(rows) if copies is None else np.dot(copies, rows))
+
+
+class Tail(NamedTuple):
+    """The low end of one frame's values. The high end is that of their negatives."""
+
+    end: float
+    crowd: float  # the rows at the end or near it
+    following: float  # the next distinct value
+    outermost: Array  # the first `TAIL_ROWS` observations, in order
+
+    @staticmethod
+    def of(ordered: Array, copies: Array | None, near: float) -> Tail:
+        if not len(ordered):
+            return Tail(np.inf, 0, np.inf, ordered)
+        end, outermost = float(ordered[0]), ordered[:TAIL_ROWS]
+        ties, crowd = ordered.searchsorted((end, end + near), "right").tolist()
+        if copies is not None:
+            crowd = copies[:crowd].sum()
+            outermost = np.repeat(outermost, np.minimum(copies[:TAIL_ROWS], TAIL_ROWS).astype(int))[:TAIL_ROWS]
+        return Tail(end, crowd, float(ordered[ties]) if ties < len(ordered) else np.inf, outermost.copy())
+
+    @staticmethod
+    def joined(tails: list[Tail], near: float) -> Tail:
+        if len(tails) == 1:
+            return tails[0]
+        end = min(tail.end for tail in tails)
+        return Tail(
+            end,
+            sum(tail.crowd for tail in tails if tail.end <= end + near),
+            min(tail.following if tail.end == end else tail.end for tail in tails),
+            np.sort(np.concatenate([tail.outermost for tail in tails]))[:TAIL_ROWS],
+        )
+
+    def behind_strays(self, total: float) -> float | None:
+        """A value other than the end at which rows could pile up, with at most 2% of the rows beyond it."""
+        rank = min(max(1, int(total / 50)), TAIL_ROWS - 5)
+        ties = self.outermost[rank : rank + 4].tolist()
+        return ties[0] if len(ties) == 4 and self.end < ties[0] == ties[-1] else None
 
 
 @dataclass(frozen=True)

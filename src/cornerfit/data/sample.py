@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ import numpy as np
 from cornerfit.data import screening
 from cornerfit.data.absorbed import Absorbed
 from cornerfit.data.builder import Arrange, Builder
-from cornerfit.data.censoring import Limit
+from cornerfit.data.censoring import Limit, refuse_cells
 from cornerfit.data.design import MAX_COLUMNS, Design, Factor
 from cornerfit.data.expression import Expression
 from cornerfit.data.formula import Term, variables_of
@@ -149,11 +150,14 @@ def settle(table: Table, request: Request) -> Sample:
         gaps,
     )
     sample.check_ids([name for name in (*request.keys.values(), *request.absorb) if name in texts])
+    for response in () if request.censored else request.responses.values():
+        if texts.keys() & response.variables:
+            sample.frames(response.variables).gather(partial(refuse_cells, response))
     responses = {role: _Learner(sample, role).expression(response) for role, response in request.responses.items()}
     designs: dict[str, Design] = {}
     for role, terms in request.equations.items():
-        partial = request.partial.roles if request.partial else ()
-        twins = (designs[r] for r in designs if request.equations[r] == terms and (r not in partial or role in partial))
+        some = request.partial.roles if request.partial else ()
+        twins = (designs[r] for r in designs if request.equations[r] == terms and (r not in some or role in some))
         designs[role] = next(twins, None) or _Learner(sample, role).design(terms)
     designs |= {PREFIX + name: Absorbed.settle(sample.frames([name]), name) for name in request.absorb}
     _refuse_oversized(sample, designs)

@@ -21,9 +21,12 @@ TARGETS = ("mean", "conditional", "probability", "left", "right", "latent", "med
 
 
 def own(model: Model, recipe: Recipe, options: Mapping[str, Any]) -> str | None:
-    """The name of a fit's default target, unless it is the model's. Flags and cells say that a limit hides y."""
-    hidden = any(limit.hides for limit in recipe.limits.values()) or model.default_target().name == "latent"
-    return options.get("target") or ("latent" if hidden else None)
+    """The name of a fit's default target, unless it is the model's. Flags and cells say that a limit hides y.
+
+    The index of a two-part model's amount leaves participation out, so it is not that hidden y.
+    """
+    hidden = "select" not in recipe.designs and any(limit.hides for limit in recipe.limits.values())
+    return options.get("target") or ("latent" if hidden or model.default_target().name == "latent" else None)
 
 
 def resolve(
@@ -42,9 +45,8 @@ def resolve(
     if reason := model.refusal(target):
         raise CornerfitError(f"There is no {short(target)!r} target: {reason}".replace("'quantile'", "'median'"))
     if not target.about_latent:
-        require_limits(
-            recipe, f"The target {short(target)!r}", "Or ask for target='latent', which takes quantile= too."
-        )
+        otherwise = "" if "select" in recipe.designs else "Or ask for target='latent', which takes quantile= too."
+        require_limits(recipe, f"The target {short(target)!r}", otherwise)
     if target.name in ("left", "right") and target.name not in recipe.values:
         raise CornerfitError(
             f"This fit has no {target.name} limit, so target={target.name!r} would be 0. Pass {target.name}= to the "
