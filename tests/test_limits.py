@@ -12,6 +12,7 @@ from scipy import stats
 
 import cornerfit as cf
 from cornerfit.cli import main
+from cornerfit.data.pileups import Tail
 from tests.helpers import assert_maximises, assert_same_fit, refuses, warns
 from tests.models import CALLS, everything
 
@@ -424,3 +425,12 @@ def test_advice_on_cells_keeps_their_side_and_their_rows(lab):
     for estimator in (cf.ols, cf.exponential, cf.heckman, cf.compare):
         with refuses("censored cells, such as '<.*Use cf.tobit"):
             estimator("cells ~ x", lab)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_tails_of_frames_join_into_that_of_the_whole(seed):
+    rng = np.random.default_rng(seed)
+    y = np.r_[-9.0, -2.0, np.maximum(rng.standard_normal(5000), 0)]
+    frames = np.split(rng.permutation(y), np.sort(rng.integers(0, len(y), 6)))
+    joined = Tail.joined([Tail.of(np.sort(frame), None, 1e-9) for frame in frames], 1e-9)
+    assert (joined.end, joined.crowd, joined.following, joined.behind_strays(len(y))) == (-9, 1, -2, 0)

@@ -301,7 +301,8 @@ class Fit(Estimates):
 
     @property
     def default_target(self) -> Target:
-        return self.resolve(None)
+        own = targets.own(self.model, self.recipe, self.specification.options)
+        return self.resolve(own) if own else self.model.default_target()
 
     def resolve(
         self, name: str | None, quantile: float | None = None, levels: bool = False, check: bool = False
