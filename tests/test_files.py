@@ -521,3 +521,15 @@ def test_two_spaces_are_an_empty_cell_only_between_single_spaces(table, tmp_path
     (path := tmp_path / "data.txt").write_text(table.to_string(index=False, na_rep=""), "utf-8")
     with refuses("3 cells where the header has 4"):
         cf.read(path)
+
+
+@pytest.mark.parametrize("cells", [["<1", "2,5", "7"], ["<0,5", "2", "7"]])
+def test_a_decimal_comma_in_a_frame_is_no_mark_of_censoring(cells):
+    with refuses("a number with a comma"):
+        cf.tobit("y ~ x", {"y": cells * 10, "x": range(30)})
+
+
+def test_effects_from_a_file_with_some_of_the_fits_codes(tmp_path):
+    data = draw(np.random.default_rng(12), 90).assign(code=np.resize(["1.1", "1.10", "1.2"], 90))
+    fit, new = cf.tobit("y ~ x + C(code)", data), data[data.code != "1.10"]
+    assert_allclose(fit.effects(data=saved(new, tmp_path)).estimate, fit.effects(data=new).estimate)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import numbers
+import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
@@ -208,6 +209,11 @@ def _faults(rows: OutcomeRows, frame: Frame) -> dict[str, Any]:
 
 def _refuse_faults(rows: OutcomeRows, faults: Mapping[str, Any]) -> None:
     for name, word in sorted(faults.get("words", ()), key=str):
+        if re.fullmatch(r"[<≤>≥=\s+-]*[\d.]*\d,\d[\d.,]*\s*", str(word)):
+            raise CornerfitError(
+                f"Column {name!r} is the outcome, but it holds {word!r}, a number with a comma. Write its cells with a "
+                "decimal point and no thousands separator, as in 1250.5 and <0.5."
+            )
         flag = f"{Expression.column(name).typed} == {word!r}"
         sides = {side for side, signs in SIGNS.items() if str(word).lstrip().startswith(tuple(signs))} or SIDES
         remedies = (

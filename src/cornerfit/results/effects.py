@@ -121,7 +121,9 @@ class _Asked:
             {}, {}, limits, keys, fit.recipe.weights, "freq_weights" in fit.specification.options, also=others
         )
         table = open_table(
-            data, list(dict.fromkeys([*request.variables(), *picking])), [*fit.recipe.labels, *keys.values()]
+            data,
+            list(dict.fromkeys([*request.variables(), *picking])),
+            dict.fromkeys(keys.values(), ()) | fit.recipe.labels,
         )
         return replace(settle(fit.prepared(table), request), recipe=fit.recipe)
 
