@@ -26,7 +26,7 @@ from cornerfit.data.files.parquet import SUFFIXES
 from cornerfit.data.files.sources import open_table
 from cornerfit.data.tables.table import Table
 from cornerfit.engine.passes import workers
-from cornerfit.errors import CornerfitError
+from cornerfit.errors import CornerfitError, warn
 from cornerfit.estimation import targets
 from cornerfit.numerics import Array
 from cornerfit.results.load import load
@@ -98,6 +98,8 @@ def run(arguments: Sequence[str]) -> None:
         target = fit.resolve(parsed.target, parsed.quantile, parsed.levels)
         data = open_table(source, Predictor.of(fit, target).variables, fit.recipe.labels)
         table, pieces, names = predictions.predictions(fit, data, target, parsed.interval)
+        if data.left_out and not parsed.keep:
+            warn(f"{'; '.join(data.left_out)}. To match the predictions with the file's rows, copy an id with --keep.")
         if table.reorders:
             pieces = iter([predictions.aligned(table, pieces, names).to_numpy()])
         tables = _tables(pieces, names, _kept(data, parsed.keep.split(","), suffix != ".csv") if parsed.keep else None)

@@ -61,7 +61,8 @@ class FittedState(Estimates):
 
     @property
     def default_target(self) -> Target:
-        return self.resolve(None)
+        own = targets.own(self.model, self.recipe, self.specification.options)
+        return self.resolve(own) if own else self.model.default_target()
 
     def resolve(self, name: str | None, quantile: float | None = None, levels: bool = False) -> Target:
         """The target that a user's words stand for in this fit."""

@@ -47,7 +47,8 @@ class Estimated(Prepared):
 def prepare(specification: Specification, model: Model, sample: Sample) -> Prepared:
     options = specification.options
     errors = standard_errors.choose_errors(model, options, sample.request.keys.get("entity"))
-    targets.resolve(model, sample.recipe, targets.own(model, sample.recipe, options))
+    if "target" in options:
+        targets.resolve(model, sample.recipe, options["target"])
     maxiter = whole_number("maxiter", options.get("maxiter", MAX_ITERATIONS), 1)
     data = replace(sample.dataset(model.arrange), maxiter=maxiter).kept()
     if sample.request.absorb:

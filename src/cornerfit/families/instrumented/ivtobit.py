@@ -121,8 +121,9 @@ def _sample(inputs: Inputs, model: Model) -> tuple[Sample, Roles]:
     # Only the rows can show that a column is a stored square or product, and then the terms are sorted again.
     typed = brackets.assign(inputs.formula.outcome, regressors, bracketed, excluded, {})
     sample = settled(typed)
-    links = catalogue(sample, ["location", "first"]).links
-    roles = brackets.assign(inputs.formula.outcome, regressors, bracketed, excluded, links)
+    found = catalogue(sample, ["location", "first"])
+    roles = brackets.assign(inputs.formula.outcome, regressors, bracketed, excluded, found.links)
+    brackets.refuse_hidden_functions(sample, roles, found)
     return limits.settle_limits(sample if roles == typed else settled(roles), inputs.stated), roles
 
 
