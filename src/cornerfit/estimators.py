@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 from collections.abc import Callable
+from types import ModuleType
 from typing import Any
 
 from cornerfit.errors import CornerfitError
@@ -22,8 +23,12 @@ MODULES = {name: f"families.{family}.{name}" for family, names in sorted(FAMILIE
 NAMES = sorted(MODULES)
 
 
-def estimator(name: str) -> Callable[..., Any]:
+def module(name: str) -> ModuleType:
     if name not in MODULES:
         raise CornerfitError(f"This cornerfit has no estimator called {name!r}.")
-    function: Callable[..., Any] = getattr(importlib.import_module(f"cornerfit.{MODULES[name]}"), name)
+    return importlib.import_module(f"cornerfit.{MODULES[name]}")
+
+
+def estimator(name: str) -> Callable[..., Any]:
+    function: Callable[..., Any] = getattr(module(name), name)
     return function

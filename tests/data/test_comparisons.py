@@ -160,5 +160,3 @@ def test_a_fit_of_format_1_keeps_the_columns_it_was_estimated_on(data):
     columns = [np.ones(len(data)), (data.d == 0) & (data.x <= 0), data.region != "east"]
     ordered = data.astype({"region": pd.CategoricalDtype(["west", "east", "north"], ordered=True)})
     assert_allclose(fit.predict(ordered), np.column_stack(columns) @ fit.params)
-    with refuses("Fit the model again"):
-        cf.load(folder / "misread.json")

@@ -161,10 +161,10 @@ def test_a_file_without_a_checksum_is_refused_or_answers_as_before(name, rng, tm
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"strata": 0, ', "", "Covariance lacks 'strata'"),
-        ('"nobs": 600', '"nobs": "600"', "'nobs' of Record"),
+        ('"strata": 0, ', "", "its covariance lacks 'strata'"),
+        ('"nobs": 600', '"nobs": "600"', "record has a 'nobs' of the wrong type"),
         ('"nobs": 600', '"nobs": 660', "do not add up"),
-        ('"link": "log"', '"link": "lug"', "'link' of Group"),
+        ('"link": "log"', '"link": "lug"', "group has a 'link' of the wrong type"),
         ('"size": 6', '"size": 6000000000000', "do not fit its formula"),
         ("[7, 7]", "[7000000, 7000000]", "size that it declares"),
         ("[7, 7]", "[-1, 7]", "size that it declares"),
@@ -173,7 +173,8 @@ def test_a_file_without_a_checksum_is_refused_or_answers_as_before(name, rng, tm
         ("0.5410279935813989", "null", "wrong value"),
         ("0.5410279935813989", "NaN", "not a number"),
         ("[1.0, 1.0,", "[1.0, 7.0,", "covariance"),
-        ("$Errors", "$Popen", "no part called 'Popen'"),
+        ("$Covariance", "$Popen", "no part called 'popen'"),
+        ("$Errors", "$Popen", "it lacks '.Errors'"),
     ],
 )
 def test_parts_that_do_not_fit_are_named(tmp_path, old, new, message):

@@ -21,7 +21,6 @@ from cornerfit.numerics.jet import Jet
 Index = Mapping[str, Jet]
 Start = Mapping[str, Value]  # values by group, in the dataset's coordinates
 PROBABILITIES = ("probability", "left", "right")
-MODELS: dict[str, type[Model]] = {}
 
 
 @dataclass(frozen=True)
@@ -54,9 +53,6 @@ class Model(ABC):
     absorbs: ClassVar[bool] = False  # whether absorb= applies: one index, and rows that push it as their kinds say
     outcome_in_index_units: ClassVar[bool] = False
     streams: ClassVar[bool] = True
-
-    def __init_subclass__(cls) -> None:
-        MODELS[cls.__name__] = cls
 
     @property
     @abstractmethod

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeVar
@@ -25,7 +25,7 @@ class FittedState(Estimates):
     """The estimates, the way back to their rows, and what has been worked out from those."""
 
     estimation: Estimation | None  # None once it has been saved and loaded
-    memory: dict[str, Any] = field(default_factory=dict)
+    memory: dict[Hashable, Any] = field(default_factory=dict)
 
     def rows_needed(self, option: str | None = None) -> Estimation:
         if self.estimation is None:
@@ -34,8 +34,11 @@ class FittedState(Estimates):
         self.estimation.sample.source.origin.require_unchanged()
         return self.estimation
 
-    def remembered(self, name: str, compute: Callable[[FittedState], T]) -> T:
-        """Something that depends on the rows but not on the covariance, computed once and saved with the fit."""
+    def remembered(self, name: Hashable, compute: Callable[[FittedState], T]) -> T:
+        """Something that depends on the rows, computed once. It is saved if `storage.tags` lists it as a finding.
+
+        Fits that differ only in their standard errors share one memory, so what depends on those has them in its name.
+        """
         if name not in self.memory:
             self.memory[name] = compute(self)
         value: T = self.memory[name]

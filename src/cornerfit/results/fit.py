@@ -30,16 +30,12 @@ from cornerfit.storage import saving
 from cornerfit.writing.output import Location, writable
 
 Variables = str | Sequence[str] | Mapping[str, Any] | None
-RESULTS: dict[str, type[Fit]] = {}
 At = str | Mapping[str, Any]
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Fit(Reportable):
     """A fitted model. It does not change; `with_vcov` returns another."""
-
-    def __init_subclass__(cls) -> None:
-        RESULTS[cls.__name__] = cls
 
     def __post_init__(self) -> None:
         # statsmodels' summary_col looks for these two names on the model.
@@ -285,6 +281,3 @@ class Fit(Reportable):
         self, estimator: str | None = None, formula: str | None = None, without: Iterable[str] = (), **options: Any
     ) -> Fit:
         return cast("Fit", super().refit(estimator, formula, without, **options))
-
-
-RESULTS["Fit"] = Fit

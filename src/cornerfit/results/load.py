@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from cornerfit import estimators
+from typing import cast
+
 from cornerfit.arguments import checked
 from cornerfit.data.files.opening import Location, existing
 from cornerfit.data.files.reader import reading
 from cornerfit.errors import CornerfitError, quietly
-from cornerfit.results.fit import RESULTS, Fit
+from cornerfit.results.fit import Fit
 from cornerfit.storage import saving
-from cornerfit.storage.soundness import require
 
 
 @checked
@@ -21,18 +21,8 @@ def load(path: Location) -> Fit:
     """
     found = existing(path)
     with reading(found):
-        document = saving.read_document(found)
-        if document["estimator"] not in estimators.NAMES:
-            raise CornerfitError(
-                f"{found} holds a fit by {document['estimator']!r}, which this cornerfit does not have."
-            )
-        estimators.estimator(document["estimator"])
-        require(document["result"] in RESULTS, "its kind of result is not known")
-        result = RESULTS[document["result"]]
-        fit = result(**saving.parts_of(document, result), estimation=None)
-        require(fit.specification.estimator == document["estimator"], "it names two estimators")
-        if "checksum" not in document:
-            _require_summary(fit)
+        fit = cast("Fit", saving.read(found))
+        _require_summary(fit)
     return fit
 
 

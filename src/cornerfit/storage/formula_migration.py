@@ -1,10 +1,12 @@
 """The formulas of a fit saved in format 1, rewritten so that they give the columns that it was estimated on.
 
-In that format, & and | bound more tightly than comparisons, and text was compared in alphabetical order.
+Python's parser read them, so & and | bound more tightly than comparisons, and text was compared in alphabetical order.
 """
 
 from __future__ import annotations
 
+import ast
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -14,24 +16,31 @@ from cornerfit.errors import CornerfitError
 
 
 def with_formulas_as_estimated(document: dict[str, Any]) -> dict[str, Any]:
-    catalogue = document["memory"].get("catalogue", {}).get("$Catalogue", {}).get("variables", {})
-    levels = {name: variable["$Variable"]["levels"]["$tuple"] for name, variable in catalogue.items()}
-    respelt = {}
-    for text, column, states in _expressions(document):
+    variables = document["memory"]["catalogue"]["$Catalogue"]["variables"]
+    levels = {
+        name: variable["$Variable"]["levels"]["$tuple"] for name, variable in variables.items() if name != "$dict"
+    }
+    respelt: dict[str, str] = {}
+    for text, column, states in _expressions(document["recipe"]):
         if column is None:
-            phrase = notation.read(text, notation.PYTHON_BINDING)
-            try:
-                tree = meaning.tree_of(phrase)
-            except CornerfitError as error:
-                raise CornerfitError(
-                    f"This fit was estimated with {text} read as {phrase.text}, which is not what it looks like. "
-                    f"Fit the model again. {error}"
-                ) from None
-            states.update(_alphabetical_orders(tree, levels))
-            if phrase.text != text:
-                respelt[text] = phrase.text
-    migrated: dict[str, Any] = _renamed(document, respelt) if respelt else document
-    return migrated
+            # A transform's state is kept under its own text.
+            respelt |= {old: new for old in (text, *states) if (new := _as_estimated(old)) != old}
+            states.update(_alphabetical_orders(meaning.parse(respelt.get(text, text)), levels))
+    if not respelt:
+        return document
+    call, notes = document["specification"]["$Specification"], []
+    document = _renamed(document, respelt) | {"specification": document["specification"]}
+    for holder, name in ((call, "formula"), (call["options"], "scale"), (call["options"], "select")):
+        if name in holder:
+            misread = _misread(holder[name], set(respelt.values()))
+            holder[name] = _renamed(holder[name], misread) if misread else holder[name]
+            notes += [
+                f"cornerfit {document['written_by']}, which made this fit, read {typed} as {read}. If that is not what "
+                "you meant, fit the model again."
+                for typed, read in misread.items()
+            ]
+    document["record"]["$Record"]["notes"]["$tuple"] += dict.fromkeys(notes)
+    return document
 
 
 def _expressions(value: Any) -> Iterator[list[Any]]:
@@ -40,6 +49,59 @@ def _expressions(value: Any) -> Iterator[list[Any]]:
     elif isinstance(value, dict | list):
         for item in value.values() if isinstance(value, dict) else value:
             yield from _expressions(item)
+
+
+def _as_estimated(text: str) -> str:
+    """The text that means today what `text` meant then.
+
+    Today's parser refuses two likely slips, so they are spelt otherwise: a number as a condition, as the first 1 of
+    `a == 1 | b == 1` was, and round(x, 5). The text is parsed and printed, never run.
+    """
+    tree = ast.parse(notation.without_backticks(text).strip(), mode="eval")
+    before = ast.dump(tree)
+    for node in ast.walk(tree):
+        conditions = []
+        match node:
+            case ast.BinOp(left, ast.BitAnd() | ast.BitOr(), right):
+                conditions = [left, right]
+            case ast.BoolOp(values=values):
+                conditions = values
+            case ast.Call(ast.Name("round") as function, [_, ast.Constant(int(digits))]) if digits >= 5:
+                function.id = "np.round"
+        for condition in conditions:
+            if isinstance(condition, ast.Constant) and isinstance(condition.value, int | float | str):
+                condition.value = float(condition.value) != 0
+    return notation.read(text if ast.dump(tree) == before else ast.unparse(tree), notation.PYTHON_BINDING).text
+
+
+def _misread(typed: str | list[str], estimated: set[str]) -> dict[str, str]:
+    """The factors of a typed formula that would now be read otherwise, each with the text that it was estimated as."""
+    found = {}
+    for factor in _factors(typed if isinstance(typed, str) else " + ".join(typed)):
+        try:
+            today = notation.read(factor).text
+        except CornerfitError:
+            today = None
+        if (then := _as_estimated(factor)) in estimated and then != today:
+            found[factor] = then
+    return found
+
+
+def _factors(formula: str) -> Iterator[str]:
+    """The outermost calls, and what stands in braces, exactly as they were typed."""
+    end = start = depth = 0
+    tokens = notation.tokens(formula)
+    for token, following in zip(tokens, [*tokens[1:], None], strict=True):
+        at = formula.index(token.text, end)
+        end = at + len(token.text)
+        if not depth and token.text == "{":
+            start, depth = end, 1
+        elif not depth and token.kind == "name" and following == ("mark", "("):
+            start, depth = at, -1  # until its bracket opens
+        elif depth and token.text in ("(", "{"):
+            depth = max(depth, 0) + 1
+        elif depth and token.text in (")", "}") and not (depth := depth - 1):
+            yield formula[start : end if token.text == ")" else at]
 
 
 def _alphabetical_orders(tree: syntax.Node, levels: dict[str, list[Any]]) -> dict[str, list[str]]:
@@ -55,11 +117,12 @@ def _alphabetical_orders(tree: syntax.Node, levels: dict[str, list[Any]]) -> dic
 
 
 def _renamed(value: Any, respelt: dict[str, str]) -> Any:
-    """A term's text is also a part of the names of its parameters."""
+    """A factor's text is also a part of the names of its parameters. Where two texts overlap, the longer counts."""
     if isinstance(value, dict):
         return {_renamed(key, respelt): _renamed(item, respelt) for key, item in value.items()}
     if isinstance(value, list):
         return [_renamed(item, respelt) for item in value]
-    for old, new in respelt.items() if isinstance(value, str) else ():
-        value = value.replace(old, new)
+    if isinstance(value, str):
+        texts = "|".join(map(re.escape, sorted(respelt, key=len, reverse=True)))
+        return re.sub(rf"(?<!np\.)(?:{texts})", lambda found: respelt[found[0]], value)
     return value

@@ -1,58 +1,84 @@
-"""Saved fits of earlier formats, brought up to the present one. Each step works on the JSON document."""
+"""Saved fits of earlier formats, brought up to the present one. Each step works on the JSON document.
+
+A step spells out its own names and values, so that it stays true when the code around it changes.
+"""
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from typing import Any
 
-from cornerfit.data.sample.recipe import LIMITS
 from cornerfit.storage.formula_migration import with_formulas_as_estimated
 
 Document = dict[str, Any]
-
-# The defaults under which fits of format 1 were made.
-_DEFAULTS_1: dict[str, Document] = {
-    "clad": {"left": "auto", "right": "auto", "quantile": 0.5},
-    "double_hurdle": {"select": None, "correlated": False, "left": "auto"},
-    "exponential": {"method": "poisson"},
-    "heckman": {"select": None, "method": "ml", "log": False},
-    "hurdle": {
-        "select": None,
-        "amount": "lognormal",
-        "link": "probit",
-        "scale": None,
-        "left": "auto",
-        "smearing": False,
-    },
-    "interval": {"scale": None, "dist": "normal", "df": None},
-    "ivtobit": {"left": "auto", "right": "auto", "method": "ml", "first": "auto", "asf": "normal"},
-    "ols": {},
-    "panel_tobit": {
-        "entity": None,
-        "time": None,
-        "model": "random",
-        "left": "auto",
-        "right": "auto",
-        "loss": "ls",
-        "means": False,
-        "nodes": None,
-    },
-    "probit": {"scale": None},
-    "scls": {"left": "auto", "right": "auto"},
-    "tobit": {"left": "auto", "right": "auto", "scale": None, "dist": "normal", "df": None},
-    "truncated": {"left": 0, "right": None, "scale": None},
-}
 
 
 def _tuple(*items: Any) -> Document:
     return {"$tuple": list(items)}
 
 
-def _link(old: Document) -> Document:
-    """Format 1 knew only multiple·a·b."""
-    powers = {old["a"]: 2.0} if old["a"] == old["b"] else {old["a"]: 1.0, old["b"]: 1.0}
-    curves = ({"$Curve": {"variable": name, "power": power}} for name, power in powers.items())
-    return {"$Link": {"multiples": _tuple(old["multiple"]), "products": _tuple(_tuple(*curves))}}
+# By tag, the fields that format 1 lacks, with the values that leave such a fit as it was.
+_NEW_FIELDS: dict[str, Document] = {
+    "$limit": {"flag": None, "cells": False, "complete": True, "rounding": 0.0, "beyond": 0},
+    "$separation": {"zero": None, "ways": _tuple(-1, 1)},
+    "$catalogue": {"dummy_sets": _tuple()},
+    "$link": {"slack": 0.0},
+    "$curve": {"shift": 0.0, "function": "", "level": None},
+    "$hurdle": {"capped": False},
+    "$smeared_hurdle": {"capped": False},
+}
+# The choices that an estimator made unless told otherwise. Its limits are written in apart.
+_DEFAULTS: dict[str, Document] = {
+    "clad": {"quantile": 0.5},
+    "double_hurdle": {"correlated": False},
+    "exponential": {"method": "poisson"},
+    "heckman": {"method": "ml", "log": False},
+    "hurdle": {"amount": "lognormal", "link": "probit", "smearing": False},
+    "interval": {"dist": "normal", "df": None},
+    "ivtobit": {"method": "ml", "first": "auto", "asf": "normal"},
+    "panel_tobit": {"model": "random", "loss": "ls", "means": False, "nodes": None},
+    "tobit": {"dist": "normal", "df": None},
+}
+
+
+def _from_format_1(document: Document) -> Document:
+    document = with_formulas_as_estimated(document)
+    if document["estimator"] == "ivtobit" and document["result"] == "Fit":
+        document["result"] = "plain_fit"
+    else:
+        document["result"] = "fixed_effects_fit" if document["result"] == "FixedEffectsFit" else "fit"
+    recipe = document["recipe"]["$Recipe"]
+    recipe["limits"] = {
+        side: {"$Limit": {"at": at}} for side, at in recipe["values"].items() if side in ("left", "right")
+    }
+    _write_in_defaults(document)
+    _widen_catalogue(document["memory"]["catalogue"]["$Catalogue"])
+    _relate_separations(document)
+    document["findings"] = _findings(document.pop("memory"), document["errors"]["$Errors"])
+    migrated: Document = _retagged(document)
+    return migrated
+
+
+def _write_in_defaults(document: Document) -> None:
+    """Limits that were left to the data are written as they were settled, since the rule for them has changed."""
+    record, defaults = document["record"]["$Record"], dict(_DEFAULTS.get(document["estimator"], {}))
+    if record["limit_options"]["$tuple"]:
+        defaults |= {"left": 0.0 if "left" in document["recipe"]["$Recipe"]["limits"] else None, "right": None}
+        record["limit_options"] = _tuple("left", "right")  # the hurdles had no right=
+    document["specification"]["$Specification"]["defaults"] = defaults
+
+
+def _widen_catalogue(catalogue: Document) -> None:
+    """In format 1 a binary variable was always 0 or 1, and a link was always multiple·a·b."""
+    for variable in _entries(catalogue["variables"]):
+        if variable["$Variable"]["kind"] == "binary":
+            variable["$Variable"]["levels"] = _tuple(0, 1)
+    for link in _entries(catalogue["links"]):
+        old = link["$Link"]
+        powers = {old["a"]: 2.0} if old["a"] == old["b"] else {old["a"]: 1.0, old["b"]: 1.0}
+        curves = ({"$Curve": {"variable": name, "power": power}} for name, power in powers.items())
+        link["$Link"] = {"multiples": _tuple(old["multiple"]), "products": _tuple(_tuple(*curves))}
 
 
 def _entries(mapping: Document) -> list[Any]:
@@ -60,58 +86,55 @@ def _entries(mapping: Document) -> list[Any]:
     return [value for _, value in mapping["$dict"]] if "$dict" in mapping else list(mapping.values())
 
 
-def _relate_amount(document: Document) -> None:
-    """An amount that lost the very columns that decide participation lost them because those rows have no amount."""
-    designs, relations = document["recipe"]["$Recipe"]["designs"], document["memory"].get("collinearity", {})
-    separation = document["separations"].get("select", {}).get("$Separation")
-    if (
-        not separation
-        or "location" not in relations
-        or "location" in document["separations"]
-        or designs["location"] != designs["select"]
-    ):
+def _relate_separations(document: Document) -> None:
+    """Format 1 holds only the combinations of columns that are 0 in all rows, those predicted perfectly included."""
+    designs, relations = document["recipe"]["$Recipe"]["designs"], document["memory"]["collinearity"]
+    separations = {role: separation["$Separation"] for role, separation in document["separations"].items()}
+    for role, separation in separations.items():
+        separation["zero"] = relations.get(role)
+    if separations.keys() & {"select", "location"} != {"select"} or "location" not in relations:
         return
-    _, (count, width), directions = separation["directions"]["$array"]
+    # An amount that lost the very columns that decide participation lost them because those rows have no amount.
+    _, (count, width), directions = separations["select"]["directions"]["$array"]
     _, (known, _), values = relations["location"]["$array"]
-    parameters = document["parameters"]["$Parameters"]
-    kept = sum(position < width for position in parameters["listed"]["$array"][2])
-    if count == len(separation["columns"]["$tuple"]) == width - kept - known:
+    kept = sum(position < width for position in document["parameters"]["$Parameters"]["listed"]["$array"][2])
+    lost = len(separations["select"]["columns"]["$tuple"])
+    if designs["location"] == designs["select"] and count == lost == width - kept - known:
         relations["location"] = {"$array": ["f", [known + count, width], values + directions]}
 
 
-def _write_in_defaults(document: Document) -> None:
-    """Limits that were left to the data are written as they were settled, since the rule for them has changed."""
-    specification, limits = document["specification"]["$Specification"], document["recipe"]["$Recipe"]["values"]
-    defaults = dict(_DEFAULTS_1.get(specification["estimator"], {}))
-    if "left" in defaults:
-        defaults |= {"left": 0.0 if "left" in limits else None, "right": None}
-    specification["defaults"] = defaults
+def _findings(memory: Document, errors: Document) -> Document:
+    """Format 1 holds the fit's whole cache, with the entries for any other standard errors that were tried."""
+    keys = dict(zip(("cluster", "cluster2"), errors["cluster"]["$tuple"], strict=False))
+    keys |= {} if errors["strata"] is None else {"stratum": errors["strata"]}
+    own = f", robust by {keys}" if errors["kind"] in ("robust", "bootstrap") else ""
+    names = {
+        "catalogue": "variables",
+        "agreement": "goodness_of_fit",
+        "collinearity": "collinear_columns",
+        "fingerprints": "column_hashes",
+        "null": "null_model",
+        f"strength{own}": "first_stage_strength",
+        f"exogeneity{own}": "exogeneity_wald",
+        f"reduced form{own}": "reduced_form",
+        f"spare{own}": "overidentification_score",
+        "pooled": "pooled_model",
+        f"residual correlation by {sorted(keys.values())}": "entity_effect_score",
+    }
+    return {names[key]: value for key, value in memory.items() if key in names}
 
 
-def _from_format_1(document: Document) -> Document:
-    memory = document["memory"]
-    if document["result"] == "Fit" and document["estimator"] != "ols":
-        document["result"] = "TobitFit" if document["estimator"] == "tobit" else "DiagnosableFit"
-    _write_in_defaults(document)
-    if "catalogue" in memory:
-        catalogue = memory["catalogue"]["$Catalogue"]
-        for link in _entries(catalogue["links"]):
-            link.update(_link(link.pop("$Link")))
-        for variable in _entries(catalogue["variables"]):
-            if variable["$Variable"]["kind"] == "binary":
-                variable["$Variable"]["levels"] = _tuple(0, 1)
-    # Format 1 holds only the combinations that are 0 in all rows, those that are predicted perfectly included.
-    for role, zero in memory.get("collinearity", {}).items():
-        if role in document["separations"]:
-            document["separations"][role]["$Separation"]["zero"] = zero
-    _relate_amount(document)
-    recipe = document["recipe"]["$Recipe"]
-    recipe["limits"] = {side: {"$Limit": {"at": at}} for side, at in recipe["values"].items() if side in LIMITS}
-    for model in document["model"].keys() & {"$Hurdle", "$SmearedHurdle"}:
-        document["model"][model]["capped"] = False
-    return document
+def _retagged(value: Any) -> Any:
+    """With tags such as $level_system for $LevelSystem, and with the new fields of each part."""
+    if isinstance(value, list):
+        return [_retagged(item) if isinstance(item, list | dict) else item for item in value]
+    if not isinstance(value, dict):
+        return value
+    migrated = {}
+    for key, item in value.items():
+        tag = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", key).lower() if key.startswith("$") else key
+        migrated[tag] = _retagged(_NEW_FIELDS[tag] | item if tag in _NEW_FIELDS else item)
+    return migrated
 
 
-STEPS: dict[int, Callable[[Document], Document]] = {
-    1: lambda document: _from_format_1(with_formulas_as_estimated(document))
-}
+STEPS: dict[int, Callable[[Document], Document]] = {1: _from_format_1}

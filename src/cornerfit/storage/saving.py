@@ -1,136 +1,64 @@
-"""A fit as JSON: numbers, text and the parts listed here. It holds no rows of data, and reading it runs no code."""
+"""A fit as a JSON file. It holds no rows of data, and reading it runs no code."""
 
 from __future__ import annotations
 
-import dataclasses
 import json
-import math
 import os
-from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
+from cornerfit import estimators
 from cornerfit._version import __version__
-from cornerfit.data.formula.absorbed import Absorbed
-from cornerfit.data.formula.design import Design, Factor
-from cornerfit.data.formula.expression import Expression
-from cornerfit.data.formula.syntax import Variable as ColumnName
-from cornerfit.data.outcome.censoring import Limit
-from cornerfit.data.sample.recipe import Recipe
-from cornerfit.data.variables.catalogue import CATALOGUE_PARTS
-from cornerfit.engine.absorb.levels import LevelSystem
-from cornerfit.engine.basis import Separation
-from cornerfit.engine.layout import Group, Layout
 from cornerfit.errors import CornerfitError
-from cornerfit.estimation.model import MODELS
-from cornerfit.estimation.parameters import Parameters
-from cornerfit.estimation.record import Record
-from cornerfit.estimation.specification import Specification
+from cornerfit.estimation.estimates import Estimates
 from cornerfit.estimation.state import FittedState
-from cornerfit.inference.covariance import Covariance, Errors
-from cornerfit.inference.hypotheses import TestResult
 from cornerfit.storage import migrations, soundness
+from cornerfit.storage.encoding import packed, tag_of, unpacked
 from cornerfit.storage.soundness import require
+from cornerfit.storage.tags import fields_of, schema_of
 from cornerfit.writing.output import Location, write_text
 
 FORMAT, VERSION = "cornerfit.fit", 2
-_PARTS: dict[str, Any] = {
-    part.__name__: part
-    for part in (
-        *(Specification, Recipe, Limit, Design, Factor, Parameters, Group, Errors, Covariance, Record, Separation),
-        *(*CATALOGUE_PARTS, TestResult, Absorbed, LevelSystem),
-    )
-}
-_FIELDS = ("specification", "model", "recipe", "parameters", "errors", "covariance", "record", "separations", "memory")
-
-
-def _packed(value: Any) -> Any:
-    """JSON has no tuples, arrays, infinities or keys but text, so those are objects with one key that starts with $."""
-    value = value.item() if isinstance(value, np.generic) else value
-    if value is None or isinstance(value, str | int):
-        return value
-    if isinstance(value, float):
-        return value if math.isfinite(value) else {"$float": str(value)}
-    if isinstance(value, np.ndarray):
-        flat = value.ravel().tolist()
-        plain = value.dtype.kind in "iub" or (value.dtype.kind == "f" and np.isfinite(value).all())
-        return {"$array": [value.dtype.kind, list(value.shape), flat if plain else _packed(flat)]}
-    if isinstance(value, Expression):
-        column = value.tree.name if isinstance(value.tree, ColumnName) else None
-        return {"$expression": [value.text, column, _packed(value.states)]}
-    if isinstance(value, Layout):
-        return {"$layout": _packed(list(value))}
-    name = type(value).__name__
-    if type(value) in (_PARTS.get(name), MODELS.get(name)):
-        keys = (
-            getattr(value, "_fields", ())
-            if isinstance(value, tuple)
-            else [field.name for field in dataclasses.fields(value) if field.init]
-        )
-        return {f"${name}": {key: _packed(getattr(value, key)) for key in keys}}
-    if isinstance(value, Mapping):
-        if all(isinstance(key, str) and not key.startswith("$") for key in value):
-            return {key: _packed(item) for key, item in value.items()}
-        return {"$dict": [[_packed(key), _packed(item)] for key, item in value.items()]}
-    if isinstance(value, tuple | list):
-        items = [_packed(item) for item in value]
-        return items if isinstance(value, list) else {"$tuple": items}
-    raise TypeError(f"a {name} cannot be saved")
-
-
-def _unpacked(value: Any, check_types: bool) -> Any:
-    if isinstance(value, list):
-        return [_unpacked(item, check_types) if isinstance(item, list | dict) else item for item in value]
-    if not isinstance(value, dict):
-        return value
-    if len(value) != 1 or not (tag := next(iter(value))).startswith("$"):
-        return {key: _unpacked(item, check_types) for key, item in value.items()}
-    inner = _unpacked(value[tag], check_types)
-    match tag[1:]:
-        case "float":
-            return float(inner)
-        case "tuple":
-            require(isinstance(inner, list), "a list is damaged")
-            return tuple(inner)
-        case "dict":
-            return dict(inner)
-        case "array":
-            return _array(*inner)
-        case "layout":
-            return Layout(inner)
-        case "expression":
-            text, column, states = inner
-            require(isinstance(text, str) and isinstance(column, str | None), "an expression is not text")
-            require(isinstance(states, dict), f"{text} has lost its state")
-            return dataclasses.replace(
-                Expression.parse(text) if column is None else Expression.column(column), text=text, states=states
-            )
-        case name:
-            require(name in _PARTS or name in MODELS, f"a fit has no part called {name!r}")
-            part = _PARTS.get(name) or MODELS[name]
-            return part(**(soundness.typed(part, inner) if check_types else inner))
-
-
-def _array(kind: str, shape: list[int], flat: list[Any]) -> Any:
-    require(min(shape, default=0) >= 0 and math.prod(shape) == len(flat), "an array has not the size that it declares")
-    # NumPy would read null as NaN and text as a number.
-    allowed: set[type] = {float, int} if kind == "f" else {bool} if kind == "b" else {int}
-    require(set(map(type, flat)) <= allowed, "an array holds a wrong value")
-    return np.array(flat, {"f": float, "b": bool, "i": np.int64, "u": np.int64}[kind]).reshape(shape)
+_HEAD = ("format", "version", "written_by", "estimator", "result")
 
 
 def save(fit: FittedState, path: Location) -> None:
-    parts = {name: getattr(fit, name) for name in _FIELDS}
+    schema = schema_of(fit.specification.estimator)
+    tags = {part: tag for tag, part in schema.tags.items()}
+    head = (FORMAT, VERSION, __version__, fit.specification.estimator, tag_of(fit, tags))
+    parts = {name: getattr(fit, name) for name in fields_of(Estimates)}
     parts["specification"] = fit.specification.changed(without=("start", "threads", "progress"))
-    head = {"format": FORMAT, "version": VERSION, "written_by": __version__, "estimator": fit.specification.estimator}
-    document = head | {"result": type(fit).__name__} | _packed(parts)
+    keys = {name: finding.key(fit.errors) for name, finding in schema.findings.items()}
+    parts["findings"] = {name: fit.memory[key] for name, key in keys.items() if key in fit.memory}
+    document = dict(zip(_HEAD, head, strict=True)) | packed(parts, tags)
     document["checksum"] = soundness.checksum(document)
     lines = (f" {json.dumps(key)}: {json.dumps(value, allow_nan=False)}" for key, value in document.items())
     write_text(path, "{\n" + ",\n".join(lines) + "\n}\n")
 
 
-def read_document(path: os.PathLike[str]) -> dict[str, Any]:
+def read(path: os.PathLike[str]) -> FittedState:
+    """The fit in a file of any format. A ValueError says what is wrong with a damaged one."""
+    document = _document(path)
+    for version in range(document["version"], VERSION):
+        try:
+            document = migrations.STEPS[version](document)
+        except KeyError as lost:
+            raise ValueError(f"it lacks {lost}") from None
+    schema = schema_of(document["estimator"])
+    result = schema.tags.get(document["result"], object)
+    if not issubclass(result, FittedState):
+        raise ValueError("its kind of result is not known")
+    parts = unpacked({name: value for name, value in document.items() if name not in _HEAD}, schema.tags)
+    findings = soundness.checked_findings(parts.pop("findings", None), schema.findings)
+    parts = soundness.checked_fields("it", parts, result, fields_of(Estimates))
+    memory = {schema.findings[name].key(parts["errors"]): value for name, value in findings.items()}
+    fit = result(**parts, estimation=None, memory=memory)
+    require(fit.specification.estimator == document["estimator"], "it names two estimators")
+    soundness.require_agreement(fit, schema.statistics)
+    return fit
+
+
+def _document(path: os.PathLike[str]) -> dict[str, Any]:
+    """The file's content, if it is a fit that this release can open and that has not been changed."""
     with open(path, encoding="utf-8-sig") as stream:
         is_object = stream.read(1_000).lstrip().startswith("{")  # so that a large data file is not read to be refused
         stream.seek(0)
@@ -145,21 +73,9 @@ def read_document(path: os.PathLike[str]) -> dict[str, Any]:
         raise CornerfitError(
             f"{path} was saved by cornerfit {document['written_by']} in a newer format. Upgrade cornerfit to open it."
         )
-    soundness.require_fields("it", document, ("estimator", "result", *_FIELDS))
-    if document["version"] > 1 or "checksum" in document:
-        require(document.get("checksum") == soundness.checksum(document), "it was changed after it was saved")
-    else:
-        soundness.require_format_1(document)
-    for version in range(document["version"], VERSION):
-        document = migrations.STEPS[version](document)
+    if document["version"] > 1 or "checksum" in document:  # format 1 has none
+        require(document.pop("checksum", None) == soundness.checksum(document), "it was changed after it was saved")
+    soundness.require_fields("it", document, _HEAD)
+    if document["estimator"] not in estimators.NAMES:
+        raise CornerfitError(f"{path} holds a fit by {document['estimator']!r}, which this cornerfit does not have.")
     return document
-
-
-def parts_of(document: Mapping[str, Any], result: type[FittedState]) -> dict[str, Any]:
-    """The fields of a `Fit`. The estimator's module must have been imported, so that its model is known."""
-    sealed = "checksum" in document
-    parts = {name: _unpacked(document[name], check_types=not sealed) for name in _FIELDS}
-    if not sealed:
-        parts = soundness.typed(result, parts)
-        soundness.require_agreement(parts)
-    return parts

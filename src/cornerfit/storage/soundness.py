@@ -1,6 +1,6 @@
 """Whether a saved fit is whole. Each check raises a ValueError that says what is wrong.
 
-Later formats carry a checksum. Format 1 has none, so its fields are checked one by one and against each other.
+The fields are checked after migration, one by one and against each other, so the checks know only the present format.
 """
 
 from __future__ import annotations
@@ -19,49 +19,12 @@ from cornerfit.data.formula.expression import Expression
 from cornerfit.data.formula.syntax import TRANSFORMS, Apply
 from cornerfit.data.variables.catalogue import Catalogue
 from cornerfit.estimation.parameters import Parameters
+from cornerfit.estimation.state import FittedState
 from cornerfit.inference.covariance import MODEL_BASED, Covariance
+from cornerfit.storage.tags import Finding
 
-_INSTRUMENTED = "endogenous instruments dependent slope"
-_FORMAT_1 = {
-    "Specification": "estimator formula options",
-    "Recipe": "responses designs values weights",
-    "Design": "factors terms intercept",
-    "Absorbed": "factors terms intercept column keys",
-    "Factor": "expression levels",
-    "Parameters": "layout values listed names",
-    "Group": "name index design size label link hidden absorbed",
-    "Errors": "kind cluster strata reps seed",
-    "Covariance": "root signs clusters strata draws failed levels level_positions",
-    "LevelSystem": "sizes diagonal keys values",
-    "Record": "nobs llf free_parameters censoring notes statistics labels constructed absorbed limit_options",
-    "Separation": "directions reach rows columns drops_rows",
-    "Catalogue": "variables links",
-    "Variable": "kind levels",
-    "Link": "multiple a b",
-    "TestResult": "name null statistic df pvalue distribution note table",
-    **dict.fromkeys(("Tobit", "PooledTobit", "Interval"), "dist df"),
-    **dict.fromkeys(("Hurdle", "SmearedHurdle"), "amount link"),
-    **dict.fromkeys(("Heckman", "HeckmanTwoStep"), "corner log"),
-    **dict.fromkeys(("ControlFunction", "MinimumChiSquare"), f"{_INSTRUMENTED} grid"),
-    "JointTobit": _INSTRUMENTED,
-    "TreatmentTobit": f"{_INSTRUMENTED} cut",
-    "SymmetricallyCensored": "quantile blur",
-    "CensoredQuantile": "quantile blur neighbour",
-    "Binary": "link",
-    "DoubleHurdle": "correlated",
-    "Exponential": "method unit",
-    "Honore": "loss",
-    "RandomEffects": "entity variant nodes refines",
-}
 _LEARNT = {"bs": "knots lower_bound upper_bound", "poly": "alpha norms2", "cr": "knots lower_bound upper_bound"}
 _LEARNT |= dict.fromkeys(("scale", "center"), "ddof center scale")
-_REMEMBERED: dict[str, Any] = {
-    "agreement": Mapping[str, float],
-    "collinearity": Mapping[str, np.ndarray],
-    "fingerprints": Mapping[str, int],
-    "strength": {"F": list[float], "conditional": list[float], "partial": list[float], "df": tuple[float, float]},
-    "panel": {"needed": list[str], "regressors": list[str]},
-}
 
 
 def require(condition: object, fault: str) -> None:
@@ -81,61 +44,54 @@ def checksum(document: Mapping[str, Any]) -> str:
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
 
 
-def require_format_1(value: Any) -> None:
-    """That every part has all its fields. A default would otherwise stand in for a lost one, in silence."""
-    if isinstance(value, dict):
-        for key, item in value.items():
-            if key.startswith("$") and key[1:] in _FORMAT_1:
-                require_fields(key[1:], item, _FORMAT_1[key[1:]].split())
-    for item in value.values() if isinstance(value, dict) else value:
-        if isinstance(item, list | dict):
-            require_format_1(item)
+def checked_fields(owner: str, found: Any, part: type, names: Iterable[str]) -> dict[str, Any]:
+    """Every one of `names`, with the type that `part` declares. No default may stand in for a lost field."""
+    kinds = annotations_of(part)
+    return _checked(owner, found, {name: kinds[name] for name in names})
 
 
-def typed(owner: Any, fields: Mapping[str, Any]) -> dict[str, Any]:
-    """The fields, if each is of the type that its class declares."""
-    kinds, found = annotations_of(owner), {}
-    for name, value in fields.items():
+def checked_findings(found: Any, findings: Mapping[str, Finding]) -> dict[str, Any]:
+    owner = "its list of findings"
+    require_fields(owner, found, ())
+    return _checked(owner, found, {name: it.kind for name, it in findings.items() if it.required or name in found})
+
+
+def _checked(owner: str, found: Any, kinds: Mapping[str, Any]) -> dict[str, Any]:
+    require_fields(owner, found, kinds)
+    fields = {}
+    for name, value in found.items():
+        require(name in kinds, f"{owner} has the unknown field {name!r}")
         try:
-            found[name] = conformed(value, kinds[name])
-        except (KeyError, MismatchError):
-            raise ValueError(f"the field {name!r} of {owner.__name__} is not what it should be") from None
-    return found
+            kind = kinds[name]
+            fields[name] = _checked(f"its {name}", value, kind) if isinstance(kind, dict) else conformed(value, kind)
+        except MismatchError:
+            raise ValueError(f"{owner} has a {name!r} of the wrong type") from None
+    return fields
 
 
-def require_agreement(parts: Mapping[str, Any]) -> None:
-    """That the fields of a `Fit` describe one model. Nothing here takes memory by a size that the file declares."""
-    parameters, recipe, record, memory = (parts[name] for name in ("parameters", "recipe", "record", "memory"))
+def require_agreement(fit: FittedState, statistics: Mapping[str, Mapping[str, Any]]) -> None:
+    """That the fields describe one model. Nothing here takes memory by a size that the file declares."""
+    recipe, record, kind = fit.recipe, fit.record, fit.errors.kind
     for design in recipe.designs.values():
         _design(design)
-    _parameters(parameters, recipe.designs)
-    _covariance(parts["covariance"], parameters.layout.size)
-    kind = parts["errors"].kind
+    _parameters(fit.parameters, recipe.designs)
+    _covariance(fit.covariance, fit.parameters.layout.size)
     require(kind in (*MODEL_BASED, "robust", "bootstrap"), "its kind of errors is not known")
-    require((kind == "bootstrap") == (parts["covariance"].draws is not None), "its errors and draws disagree")
+    require((kind == "bootstrap") == (fit.covariance.draws is not None), "its errors and draws disagree")
     counts = list(record.censoring.values())
-    require(min(record.nobs, record.free_parameters) > 0 <= min(counts, default=0), "a count is negative")
+    require(record.nobs > 0 and min([record.free_parameters, *counts]) >= 0, "a count is negative")
     require(len(counts) < 2 or sum(counts) == record.nobs, "its counts of rows do not add up")
-    for role, separation in parts["separations"].items():
+    for role, separation in fit.separations.items():
         wide = role in recipe.designs and separation.directions.shape[1:] == (recipe.designs[role].width,)
         require(wide, "a separation does not fit its equation")
-    require_fields("its memory", memory, ("agreement", "catalogue", "collinearity", "fingerprints"))
-    for name, value in (*memory.items(), *record.statistics.items()):
-        _remembered(name, value)
-    _catalogue(memory["catalogue"], recipe.designs.values(), record.constructed)
-    options = parts["specification"].options
+    for name, kinds in statistics.items():
+        require_fields(f"its {name}", record.statistics.get(name), kinds)
+        _checked(f"its {name}", {key: record.statistics[name][key] for key in kinds}, kinds)
+    _catalogue(fit.catalogue, recipe.designs.values(), record.constructed)
+    options = fit.specification.options
     require(recipe.weights == options.get("weights", options.get("freq_weights")), "its weights disagree")
     for side in record.limit_options:
-        require(side in recipe.values or not record.censoring.get(side), f"its {side} limit is lost")
-
-
-def _remembered(name: str, value: Any) -> None:
-    kind = _REMEMBERED.get(name.partition(",")[0], Any)  # after a comma comes the kind of errors
-    try:
-        for item, wanted in [(value[key], kind[key]) for key in kind] if isinstance(kind, dict) else [(value, kind)]:
-            conformed(item, wanted)
-    except (KeyError, MismatchError):
-        raise ValueError(f"its record of {name!r} is not what it should be") from None
+        require(side in recipe.limits or not record.censoring.get(side), f"its {side} limit is lost")
 
 
 def _design(design: Design) -> None:
@@ -153,7 +109,7 @@ def _transforms(expression: Expression) -> None:
     if isinstance(tree, Apply) and tree.function in TRANSFORMS:
         require_fields(expression.text, states, [tree.source])
     for source, state in states.items():
-        if source.startswith(order_key("")):  # added by the migration
+        if source.startswith(order_key("")):  # a category's order, not a transform
             continue
         require_fields(source, state, ("learnt", "range", "fields"))
         learnt = state["learnt"]
@@ -172,8 +128,7 @@ def _is_numeric(value: Any) -> bool:
     return value is None or isinstance(value, int | float | np.ndarray)
 
 
-def _catalogue(catalogue: Any, designs: Iterable[Design], constructed: Iterable[str]) -> None:
-    require(isinstance(catalogue, Catalogue), "its list of variables is lost")
+def _catalogue(catalogue: Catalogue, designs: Iterable[Design], constructed: Iterable[str]) -> None:
     levels: dict[str, list[set[Any]]] = {}
     for factor in (factor for design in designs for factor in design.factors):
         require_fields("its list of variables", catalogue.variables, set(factor.expression.variables) - {*constructed})

@@ -160,9 +160,6 @@ def positions_among(column: Column, levels: Sequence[Any]) -> Array:
     return np.array([*(known.get(str(label), 0) for label in text.labels.values), np.nan])[text.codes]
 
 
-CATALOGUE_PARTS = (Catalogue, Variable, Link, Curve, DummySet)  # saved with a fit
-
-
 @dataclass(frozen=True)
 class _FewValues:
     """A column's distinct values, or three of them if it has more than two."""

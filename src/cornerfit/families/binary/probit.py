@@ -17,6 +17,8 @@ from cornerfit.families.binary.model import Binary
 from cornerfit.results.diagnose import DiagnosableFit
 from cornerfit.results.fit import Fit
 
+TAGS = {"binary": Binary, "fit": DiagnosableFit}
+
 
 @checked
 def probit(formula: str, data: Any, *, scale: str | None = None, **options: Unpack[Options]) -> Fit:

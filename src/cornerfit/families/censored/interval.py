@@ -22,6 +22,8 @@ from cornerfit.numerics import Mask
 from cornerfit.results.diagnose import DiagnosableFit
 from cornerfit.results.fit import Fit
 
+TAGS = {"interval": Interval, "fit": DiagnosableFit}
+
 
 @checked
 def interval(

@@ -15,6 +15,8 @@ from cornerfit.estimation.steps import estimate, infer, prepare
 from cornerfit.families.censored.fit import TobitFit
 from cornerfit.families.censored.models.tobit import Tobit
 
+TAGS = {"tobit": Tobit, "fit": TobitFit}
+
 
 @checked
 def tobit(

@@ -25,6 +25,8 @@ from cornerfit.numerics import Mask
 from cornerfit.results.diagnose import DiagnosableFit
 from cornerfit.results.fit import Fit
 
+TAGS = {"truncated": Truncated, "fit": DiagnosableFit}
+
 
 @checked
 def truncated(

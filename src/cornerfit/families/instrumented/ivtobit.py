@@ -26,8 +26,18 @@ from cornerfit.families.instrumented.models.base import Instrumented
 from cornerfit.families.instrumented.models.joint import JointTobit
 from cornerfit.families.instrumented.models.treatment import TreatmentTobit
 from cornerfit.families.instrumented.models.two_step import ControlFunction, MinimumChiSquare, TwoStep
-from cornerfit.families.instrumented.testing import memory_key, strength
+from cornerfit.families.instrumented.testing import INSTRUMENT_FINDINGS, strength
+from cornerfit.results.fit import Fit
 
+TAGS = {
+    "joint_tobit": JointTobit,
+    "treatment_tobit": TreatmentTobit,
+    "control_function": ControlFunction,
+    "minimum_chi_square": MinimumChiSquare,
+    "fit": InstrumentedFit,
+    "plain_fit": Fit,
+}
+FINDINGS = INSTRUMENT_FINDINGS
 _METHODS: dict[str, type[JointTobit | ControlFunction | MinimumChiSquare]] = {
     "ml": JointTobit,
     "control": ControlFunction,
@@ -90,7 +100,7 @@ def ivtobit(
             gridded, found = model.with_grid(estimated.data, estimated.estimate)
             estimated = replace(estimated, model=gridded, estimate=found)
         fit = infer(estimated.warning(*cautions), InstrumentedFit)
-        fit.memory[memory_key("strength", fit.errors)] = strong
+        fit.memory["strength", fit.errors] = strong
         if weakness := fit.weakness():
             warn(weakness)
         return fit

@@ -32,18 +32,23 @@ from cornerfit.inference.covariance import MODEL_BASED, Errors
 from cornerfit.inference.hypotheses import TestResult
 from cornerfit.numerics import Array
 from cornerfit.results.fit import Fit
+from cornerfit.storage.tags import Finding
 
 WEAK_F = 10.0
+_NUMBERS = list[float | None]
+_STRENGTH = {"F": _NUMBERS, "conditional": _NUMBERS, "partial": _NUMBERS, "df": tuple[float, float]}
+_REDUCED_FORM = {"direct": _NUMBERS, "first": list[_NUMBERS], "slope": float | None, "covariance": list[_NUMBERS]}
+INSTRUMENT_FINDINGS = {
+    "first_stage_strength": Finding("strength", _STRENGTH, follows_errors=True),
+    "exogeneity_wald": Finding("exogeneity", {"statistic": float, "theta": _NUMBERS}, follows_errors=True),
+    "reduced_form": Finding("reduced form", _REDUCED_FORM, follows_errors=True),
+    "overidentification_score": Finding("spare", {"statistic": float, "df": int}, follows_errors=True),
+}
 
 
 def sandwich_keys(errors: Errors) -> Keys:
     """A bootstrap is stood in for by the sandwich with its clusters, since resampling fails with weak instruments."""
     return None if errors.kind in MODEL_BASED else frozenset(errors.keys)
-
-
-def memory_key(name: str, errors: Errors) -> str:
-    """Fits that differ only in their covariance share one memory."""
-    return name if errors.kind in MODEL_BASED else f"{name}, robust by {errors.keys}"
 
 
 def strength(model: Instrumented, data: Dataset, errors: Errors) -> Plain:
@@ -61,7 +66,7 @@ class InstrumentTests(Fit):
         def from_rows(fit: FittedState) -> Plain:
             return compute(self.model, fit.rows_needed().dataset(self.model).kept(), sandwich_keys(fit.errors))
 
-        return self.remembered(memory_key(name, self.errors), from_rows)
+        return self.remembered((name, self.errors), from_rows)
 
     def _strength(self) -> Plain:
         return self._found("strength", lambda model, data, _: strength(model, data, self.errors))

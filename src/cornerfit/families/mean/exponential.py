@@ -18,6 +18,7 @@ from cornerfit.families.mean.models.exponential import Exponential
 from cornerfit.results.diagnose import DiagnosableFit
 from cornerfit.results.fit import Fit
 
+TAGS = {"exponential": Exponential, "fit": DiagnosableFit}
 _SMALLEST_UNIT = 1e-7  # beside the mean outcome; in a finer one, rounding would keep Newton from its tolerance
 
 

@@ -15,6 +15,8 @@ from cornerfit.estimation.steps import estimate, infer, prepare
 from cornerfit.families.mean.models.least_squares import LeastSquares
 from cornerfit.results.fit import Fit
 
+TAGS = {"least_squares": LeastSquares, "fit": Fit}
+
 
 @checked
 def ols(formula: str, data: Any, **options: Unpack[Options]) -> Fit:

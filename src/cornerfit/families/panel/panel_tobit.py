@@ -36,7 +36,20 @@ from cornerfit.families.panel.models.pooled import PooledTobit
 from cornerfit.families.panel.models.random_effects import RandomEffects
 from cornerfit.families.panel.models.refinement import MOST_NODES
 from cornerfit.families.panel.models.within import UnboundedError, WithinBasis
+from cornerfit.storage.tags import Finding
 
+TAGS = {
+    "pooled_tobit": PooledTobit,
+    "random_effects": RandomEffects,
+    "honore": Honore,
+    "fit": PanelFit,
+    "fixed_effects_fit": FixedEffectsFit,
+}
+FINDINGS = {
+    "pooled_model": Finding("pooled", {"llf": float}),
+    "entity_effect_score": Finding("residual correlation", float, follows_errors=True),
+}
+STATISTICS = {"panel": {"needed": list[str], "regressors": list[str], "means": list[str], "calendar": list[Any] | None}}
 MODELS = ("random", "pooled", "correlated", "dynamic", "fixed")
 
 

@@ -121,7 +121,7 @@ def pooling_test(fit: PanelState) -> TestResult:
     elif keys is None:
         gain = 0.0 if fit.on_boundary else fit.llf - fit.remembered("pooled", _against_pooled)["llf"]
         return hypotheses.boundary_test("Entity effects (LR)", null, 2 * gain, 1)
-    name = f"residual correlation by {sorted(fit.errors.keys.values())}"
+    name = ("residual correlation", fit.errors)
     z = fit.remembered(name, lambda same: _residual_correlation(same, keys or frozenset()))
     return hypotheses.boundary_test("Entity effects (robust score)", null, max(z, 0.0) ** 2, 1)
 

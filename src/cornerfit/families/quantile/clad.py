@@ -21,6 +21,8 @@ from cornerfit.families.quantile.models.clad import CensoredQuantile
 from cornerfit.families.quantile.process import QuantileProcess
 from cornerfit.families.quantile.steps import fit_powell
 
+TAGS = {"censored_quantile": CensoredQuantile, "fit": QuantileFit}
+
 
 @checked
 def clad(

@@ -17,6 +17,8 @@ from cornerfit.families.quantile.fit import PowellFit
 from cornerfit.families.quantile.models.scls import SymmetricallyCensored
 from cornerfit.families.quantile.steps import fit_powell
 
+TAGS = {"symmetrically_censored": SymmetricallyCensored, "fit": PowellFit}
+
 
 @checked
 def scls(

@@ -17,6 +17,8 @@ from cornerfit.families.two_part.sample import corner_sample, two_equations, wit
 from cornerfit.results.diagnose import DiagnosableFit
 from cornerfit.results.fit import Fit
 
+TAGS = {"double_hurdle": DoubleHurdle, "fit": DiagnosableFit}
+
 
 @checked
 def double_hurdle(

@@ -26,6 +26,7 @@ from cornerfit.families.two_part.models.selection import Selection
 from cornerfit.families.two_part.sample import above, amount_rows, two_equations, with_exclusion_checked
 from cornerfit.families.two_part.selection_fit import SelectionFit
 
+TAGS = {"heckman": Heckman, "heckman_two_step": HeckmanTwoStep, "fit": SelectionFit}
 _FEW_MISSING = 0.05
 _METHODS: dict[str, type[Heckman | HeckmanTwoStep]] = {"ml": Heckman, "twostep": HeckmanTwoStep}
 

@@ -18,6 +18,8 @@ from cornerfit.families.two_part.hurdle_fit import HurdleFit
 from cornerfit.families.two_part.models.hurdle import Hurdle, SmearedHurdle
 from cornerfit.families.two_part.sample import corner_sample, two_equations
 
+TAGS = {"hurdle": Hurdle, "smeared_hurdle": SmearedHurdle, "fit": HurdleFit}
+
 
 @checked
 def hurdle(
