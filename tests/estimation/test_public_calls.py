@@ -35,7 +35,7 @@ def try_every_argument(function, good, shared=()):
         function(*[1] * 20)
 
 
-@pytest.mark.parametrize("name", cf.api.estimator_names())
+@pytest.mark.parametrize("name", cf.estimators.NAMES)
 def test_estimators_refuse_bad_arguments(name):
     formulas = {"interval": "low + high ~ x", "probit": "works ~ x", "ivtobit": "y ~ x + [y2 ~ spare]"}
     good = {"formula": formulas.get(name, "y ~ x"), "data": ROWS}

@@ -130,7 +130,7 @@ class Fit(Reportable):
         population
             Add the sampling variation of the rows to the errors.
         linked
-            False stops a column such as `expersq` from moving with the columns that it is made of.
+            False stops stored functions, such as `expersq`, and the dummies of one category from moving together.
         data
             Average over these rows in place of the fit's.
         quantile, levels, check

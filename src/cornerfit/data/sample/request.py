@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import NamedTuple
 
 from cornerfit.data.formula.conditions import only_spelt
@@ -49,18 +50,24 @@ class Request:
     subset: Expression | None = None
     censored: bool = False  # whether the outcome may lie beyond a limit, and so be infinite
 
-    def variables(self, roles: Iterable[str] | None = None) -> list[str]:
-        """The columns behind some roles, or behind all of the request."""
+    @cached_property
+    def _by_role(self) -> dict[str, list[str]]:
         terms: dict[str, Iterable[Term]] = {role: [(expression,)] for role, expression in self.responses.items()}
         terms |= self.equations
         terms |= {role: [(value,)] for role, value in self.values.items() if isinstance(value, Expression)}
-        terms |= {side: [(Expression.column(name),) for name in limit.variables] for side, limit in self.limits.items()}
-        if roles is not None:
-            return variables_of([term for role in roles for term in terms.get(role, ())])
+        found = {role: variables_of(list(own)) for role, own in terms.items()}
+        return found | {side: list(limit.variables) for side, limit in self.limits.items()}
+
+    @cached_property
+    def _besides_subset(self) -> list[str]:
         others = [*self.keys.values(), *filter(None, [self.weights]), *self.absorb, *self.also]
-        ruled = [name for rule in self.exclusions for name in rule.variables]
-        ruled += self.subset.variables if self.subset else ()
-        return list(dict.fromkeys([*self.variables(terms), *others, *ruled]))
+        return [*self.variables(self._by_role), *others, *(name for rule in self.exclusions for name in rule.variables)]
+
+    def variables(self, roles: Iterable[str] | None = None) -> list[str]:
+        """The columns behind some roles, or behind all of the request."""
+        if roles is not None:
+            return list(dict.fromkeys(name for role in roles for name in self._by_role.get(role, ())))
+        return list(dict.fromkeys([*self._besides_subset, *(self.subset.variables if self.subset else ())]))
 
     @property
     def labels(self) -> list[str]:
@@ -86,7 +93,7 @@ class Request:
         """The columns that a row may lack: open bounds, what flags may stand in for, and those of the subset alone."""
         flagged = [side for side, limit in self.limits.items() if limit.flag is not None]
         roles = (*self.open_ended, *flagged, *(["y"] if flagged else []))
-        return self.only_in(roles) | (set(self.variables()) - set(replace(self, subset=None).variables()))
+        return self.only_in(roles) | (set(self.variables()) - set(self._besides_subset))
 
     def only_in(self, roles: Iterable[str]) -> set[str]:
         """The columns that these roles use and no other does."""
