@@ -7,11 +7,12 @@ import importlib
 import os
 import sys
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, TypeVar
 
+T = TypeVar("T")
 _PACKAGE = os.path.dirname(__file__) + os.sep
 _quiet = ContextVar("quiet", default=False)
 
@@ -21,11 +22,32 @@ class CornerfitError(ValueError):
 
 
 class InapplicableError(CornerfitError):
-    """The test, plot or model asked for does not apply to this kind of fit. Nothing was tried, so nothing failed."""
+    """The test, plot or model asked for does not apply to this fit. A diagnosis or a report may pass it over."""
 
 
 class CornerfitWarning(UserWarning):
     """Something about a result that its reader must know."""
+
+
+class Attempts:
+    """Steps that a larger answer can do without. One that does not apply is passed over; one that fails is told."""
+
+    def __init__(self) -> None:
+        self.failures: dict[str, str] = {}  # what failed, and why
+
+    def make(self, what: str, step: Callable[[], T]) -> T | None:
+        """The step's result, or None. `what` is the subject of a sentence, such as "The RESET test"."""
+        try:
+            return step()
+        except InapplicableError:
+            return None
+        except CornerfitError as error:
+            self.failures[what] = str(error)
+            return None
+
+    @property
+    def notes(self) -> list[str]:
+        return [f"{what} could not be computed. {why}" for what, why in self.failures.items()]
 
 
 @contextmanager

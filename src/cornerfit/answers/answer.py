@@ -2,55 +2,24 @@
 
 from __future__ import annotations
 
-import html
 import itertools
 import os
-import re
-import textwrap
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
-import numpy as np
 import pandas as pd
 
 from cornerfit.errors import extra
-from cornerfit.writing import latex, markdown
+from cornerfit.writing import html, latex, markdown
+from cornerfit.writing.cells import cell
 from cornerfit.writing.console import printable
+from cornerfit.writing.grid import Grid
 from cornerfit.writing.output import as_text_cell, as_xml_text, atomically, write_text
-
-WIDTH = 100
-
-
-def number(value: float, digits: int = 6) -> str:
-    """A number to so many significant digits, with an exponent only when it is very large or very small."""
-    if not np.isfinite(value):
-        return "" if np.isnan(value) else str(value)
-    if value != 0 and not 1e-5 <= abs(value) < 1e10:
-        return f"{value:.{digits - 2}e}"
-    magnitude = int(np.floor(np.log10(abs(value)))) if value else digits - 1
-    return f"{value + 0.0:.{min(max(digits - 1 - magnitude, 0), digits + 2)}f}"
-
-
-def cell(column: str, value: Any) -> str:
-    if not isinstance(value, float | np.floating):
-        return str(value)
-    if np.isnan(value):
-        return ""
-    return f"{value:.2f}" if column in ("z", "t") else f"{value:.4f}" if column == "pvalue" else number(float(value))
-
-
-def wrapped(notes: Sequence[str]) -> list[str]:
-    return [
-        line for note in notes for line in textwrap.wrap(note, WIDTH, subsequent_indent="  ", break_on_hyphens=False)
-    ]
+from cornerfit.writing.text import wrapped
 
 
 class ErrorsNote(str):
     """The note that names an answer's errors and intervals. A table of several answers has its own."""
-
-
-def label(key: Any) -> str:
-    return ", ".join(map(str, key)) if isinstance(key, tuple) else str(key)
 
 
 class Answer(pd.DataFrame):
@@ -82,23 +51,11 @@ class Answer(pd.DataFrame):
         table = self.formatted().to_string(index_names=self._named)
         return printable("\n".join([self.title, table, *wrapped(self.notes)]))
 
+    def as_grid(self) -> Grid:
+        return Grid.of(self, self.title, self.notes, self._named)
+
     def _repr_html_(self) -> str:
-        notes = "".join(
-            f'<p class="note" style="font-size:90%;margin:.3em 0">{html.escape(note)}</p>' for note in self.notes
-        )
-        table = self.formatted().to_html(border=0, index_names=self._named)
-        return f"<div><p><b>{html.escape(self.title)}</b></p>{table}{notes}</div>"
-
-    def _cells(self, escape: Callable[[str], str]) -> list[list[str]]:
-        """The heading and the rows as they are printed, with a column for each level of the index."""
-        shown = self.formatted()
-        head = [*((name or "") if self._named else "" for name in shown.index.names), *shown.columns]
-        rows = [[*(key if shown.index.nlevels > 1 else [key]), *row] for key, *row in shown.itertuples(name=None)]
-        return [[escape(label(text)) for text in row] for row in (head, *rows)]
-
-    @property
-    def _footnotes(self) -> list[str]:
-        return [f"{self.title}.", *self.notes] if self.title else list(self.notes)
+        return html.fragment(html.table(self.as_grid()))
 
     def _escaped(self, escape: Callable[[str], str]) -> pd.DataFrame:
         """A plain DataFrame, with every text in it passed through `escape`."""
@@ -115,17 +72,13 @@ class Answer(pd.DataFrame):
             chosen = Answer(self[list(options.pop("columns", self.columns))])
             frame: Any = pd.DataFrame(chosen) if options.pop("escape", True) is False else chosen._escaped(latex.text)
             return _delivered(frame.to_latex(escape=False, **options), buf)
-        head, *rows = self._cells(latex.text)
-        labels = self.index.nlevels
-        body = [latex.line([*row[:labels], *(re.sub(r"^\{-\}", "$-$", c) for c in row[labels:])]) for row in rows]
-        return _delivered(latex.tabular("l" * labels + "r" * self.shape[1], [head], [body], self._footnotes), buf)
+        return _delivered(latex.table(self.as_grid()), buf)
 
     def to_markdown(self, buf: Any = None, **options: Any) -> Any:
         """A table with the title and notes. With options, the layout is pandas'."""
         if options:
             return self._escaped(markdown.text).to_markdown(buf, **options)
-        head, *rows = self._cells(markdown.text)
-        return _delivered(markdown.table(head, rows, self._footnotes, self.index.nlevels), buf)
+        return _delivered(markdown.table(self.as_grid()), buf)
 
     def to_csv(self, *arguments: Any, **options: Any) -> Any:
         return self._escaped(as_text_cell).to_csv(*arguments, **options)

@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 
-from cornerfit.answers.answer import number
 from cornerfit.answers.rows import Predictor, Rows
 from cornerfit.data.outcome.censoring import SIDES, censored_on
 from cornerfit.data.sample.recipe import Recipe
@@ -20,6 +19,7 @@ from cornerfit.data.tables.frame import Frame
 from cornerfit.errors import CornerfitError, listing
 from cornerfit.estimation.model import Target
 from cornerfit.estimation.state import FittedState
+from cornerfit.writing.cells import number
 
 _MOST_MISSED, _MOST_ERRORS = 0.25, 3.0
 _DOMINATES = 0.25  # one row's share of the sum of all predictions

@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cornerfit.answers.answer import Answer, label
+from cornerfit.answers.answer import Answer
 from cornerfit.answers.tests.diagnosis import Diagnosis
 from cornerfit.results.fit import Fit
 from cornerfit.results.tables import table
+from cornerfit.writing.cells import label
 from cornerfit.writing.output import as_text_cell
 
 

@@ -11,7 +11,6 @@ import pandas as pd
 from scipy import special
 
 from cornerfit.answers import predictions
-from cornerfit.answers.answer import label
 from cornerfit.answers.effects.quantities import require_variable
 from cornerfit.answers.rows import Predictor, Rows
 from cornerfit.arguments import ArgumentError
@@ -22,6 +21,7 @@ from cornerfit.errors import CornerfitError, InapplicableError, choose, extra, l
 from cornerfit.estimation import targets
 from cornerfit.estimation.standard_errors import column_names
 from cornerfit.numerics import Array
+from cornerfit.writing.cells import label
 
 BLUE, ORANGE, GREY = "#1f5fa8", "#d9730d", "#9aa1a9"
 _COLOURS = (BLUE, ORANGE, "#2e8b57", "#b5338a", "#6b4fbb", "#8c564b", "#17a2b8", "#c0392b", "#8a8f00", "#3b3f45")

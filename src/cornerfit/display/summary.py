@@ -2,31 +2,21 @@
 
 from __future__ import annotations
 
-import html
 import itertools
 from dataclasses import dataclass
 
 import numpy as np
 
 from cornerfit.answers import measures
-from cornerfit.answers.answer import cell, number, wrapped
 from cornerfit.estimation import targets
 from cornerfit.estimation.state import FittedState
+from cornerfit.writing import html, text
+from cornerfit.writing.cells import cell, number
 from cornerfit.writing.console import printable
+from cornerfit.writing.grid import Grid
 
 Row = tuple[str, ...]
 _SECTIONS = {"scale.": "log sigma", "select.": "participation"}
-_STYLE = """<style>
-.cornerfit table{border-collapse:collapse;font-variant-numeric:tabular-nums;margin:.5em 0}
-.cornerfit th,.cornerfit td{padding:.15em .7em;text-align:right;background:none;border:0}
-.cornerfit tr{background:none!important}
-.cornerfit .name{text-align:left;font-weight:normal}
-.cornerfit .estimates{border-top:2px solid;border-bottom:2px solid}
-.cornerfit .estimates thead th{border-bottom:1px solid}
-.cornerfit .estimates tbody+tbody{border-top:1px solid #8886}
-.cornerfit .section{text-align:left;font-style:italic;font-weight:normal}
-.cornerfit .note{font-size:90%;margin:.3em 0;max-width:52em}
-</style>"""
 
 
 @dataclass(frozen=True, repr=False)
@@ -41,54 +31,28 @@ class Summary:
     sections: list[tuple[str, list[Row]]]
     notes: list[str]
 
-    def _facts(self) -> list[Row]:
-        pairs = itertools.zip_longest(self.left.items(), self.right.items(), fillvalue=("", ""))
-        return [(*a, *b) for a, b in pairs]
+    @property
+    def _grid(self) -> Grid:
+        return Grid([self.header], self.sections, notes=self.notes)
 
     def as_text(self) -> str:
-        rows = [self.header, *(row for _, section in self.sections for row in section)]
-        widths = [max(len(row[i]) for row in rows) + 2 * bool(i) for i in range(len(self.header))]
-        facts = self._facts()
+        pairs = itertools.zip_longest(self.left.items(), self.right.items(), fillvalue=("", ""))
+        facts = [(*left, *right) for left, right in pairs]
         spans = [max(len(fact[i]) for fact in facts) for i in range(4)]
-        width = max(sum(widths), sum(spans) + 8)
-        widths[0] += width - sum(widths)
+        width, estimates = text.table(self._grid, least_width=sum(spans) + 8)
         gap = width - sum(spans) - 4
-
-        def line(row: Row) -> str:
-            return (row[0].ljust(widths[0]) + "".join(map(str.rjust, row[1:], widths[1:]))).rstrip()
-
-        lines = [self.title, *wrapped([self.formula]), "=" * width]
+        lines = [self.title, *text.wrapped([self.formula]), "=" * width]
         for a, b, c, d in facts:
             lines.append(f"{a:<{spans[0]}}  {b:>{spans[1]}}{'':{gap}}{c:<{spans[2]}}  {d:>{spans[3]}}".rstrip())
-        lines += ["-" * width, line(self.header)]
-        for heading, section in self.sections:
-            lines += [f"{f'-- {heading} ' * bool(heading):-<{width}}", *map(line, section)]
-        return "\n".join([*lines, "=" * width, *wrapped(self.notes)])
+        return "\n".join([*lines, "-" * width, *estimates])
+
+    def tables(self) -> html.Markup:
+        """The facts and the estimates, for a page that has its own title."""
+        facts = [html.table(Grid([], [("", list(side.items()))])) for side in (self.left, self.right)]
+        return html.join([html.tag("div", *facts, class_="beside"), html.table(self._grid)])
 
     def as_html(self) -> str:
-        def tags(row: Row, tag: str = "td", names: tuple[int, ...] = (0,)) -> str:
-            styles = [' class="name"' * (i in names) for i in range(len(row))]
-            return (
-                "<tr>"
-                + "".join(f"<{tag}{s}>{html.escape(text)}</{tag}>" for text, s in zip(row, styles, strict=True))
-                + "</tr>"
-            )
-
-        bodies = "".join(
-            "<tbody>"
-            + f'<tr><th class="section" colspan="{len(self.header)}">{html.escape(heading)}</th></tr>' * bool(heading)
-            + "".join(map(tags, section))
-            + "</tbody>"
-            for heading, section in self.sections
-        )
-        return (
-            f'<div class="cornerfit">{_STYLE}<p><b>{html.escape(self.title)}</b><br>'
-            f"<code>{html.escape(self.formula)}</code></p>"
-            f"<table>{''.join(tags(fact, names=(0, 2)) for fact in self._facts())}</table>"
-            f'<table class="estimates"><thead>{tags(self.header, "th")}</thead>{bodies}</table>'
-            + "".join(f'<p class="note">{html.escape(note)}</p>' for note in self.notes)
-            + "</div>"
-        )
+        return html.fragment(html.title(self.title), html.tag("p", html.tag("code", self.formula)), self.tables())
 
     def __repr__(self) -> str:
         return printable(self.as_text())

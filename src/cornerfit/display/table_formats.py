@@ -1,24 +1,19 @@
-"""One grid of estimates in each output format. Whatever a user named stays text in all of them."""
+"""The estimates of several fits, as a grid and as files for office programs. What a user named stays text."""
 
 from __future__ import annotations
 
 import csv as csv_module
 import io
-import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
-from html import escape
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from cornerfit.answers.answer import number, wrapped
 from cornerfit.errors import extra
-from cornerfit.writing import latex as tex
-from cornerfit.writing import markdown as md
+from cornerfit.writing.cells import number
+from cornerfit.writing.grid import Grid, Row
 from cornerfit.writing.output import as_text_cell, as_xml_text
-
-Row = list[str]
 
 
 class Entry(NamedTuple):
@@ -28,7 +23,7 @@ class Entry(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Grid:
+class SideBySide:
     header: list[Row]
     blocks: list[tuple[str, list[tuple[str, list[Entry | None]]]]]  # a heading, and rows with an entry for each fit
     statistics: list[tuple[str, int, list[float]]]  # a label, its decimals and its values
@@ -40,8 +35,8 @@ class Grid:
     def marks(self, entry: Entry) -> str:
         return "*" * sum(entry.pvalue < level for level in self.stars)
 
-    def printed(self) -> list[tuple[str, list[Row]]]:
-        """Blocks of rows as text: each estimate above its error, and the statistics last."""
+    def grid(self) -> Grid:
+        """The cells as printed: each estimate above its error, and the statistics last."""
         blocks = []
         for heading, rows in self.blocks:
             lines = []
@@ -53,83 +48,15 @@ class Grid:
             [label, *("" if np.isnan(v) else f"{v:,.{places}f}" for v in values)]
             for label, places, values in self.statistics
         ]
-        return [*blocks, ("", footer)] if footer else blocks
-
-    @property
-    def head(self) -> list[Row]:
-        return [["", *line] for line in self.header]
+        if footer:
+            blocks.append(("", footer))
+        return Grid([["", *line] for line in self.header], blocks, notes=self.notes, marks=max(len(self.stars), 1))
 
 
-def text(grid: Grid) -> str:
-    blocks = grid.printed()
-    hang = max(len(grid.stars), 1)
-
-    def hung(cell: str) -> str:  # stars and closing parentheses hang, so that last digits line up
-        return cell + " " * (hang - len(cell) + len(cell.rstrip("*)")))
-
-    head = [[row[0], *(cell + " " * hang for cell in row[1:])] for row in grid.head]
-    blocks = [(heading, [[row[0], *map(hung, row[1:])] for row in rows]) for heading, rows in blocks]
-    widths = [max(map(len, column)) for column in zip(*head, *(row for _, rows in blocks for row in rows), strict=True)]
-    width = sum(widths) + 2 * (len(widths) - 1)
-
-    def line(row: Row) -> str:
-        return "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip()
-
-    lines = ["=" * width, *map(line, head)]
-    for heading, rows in blocks:
-        lines += [(f"-- {heading} " if heading else "").ljust(width, "-"), *map(line, rows)]
-    return "\n".join([*lines, "=" * width, *wrapped(grid.notes)])
-
-
-def markdown(grid: Grid) -> str:
-    head = [md.text(" ".join(column)) for column in zip(*grid.head[:-1], strict=True)]
-    rows = [["Outcome", *map(md.text, grid.header[-1])]]
-    for heading, block in grid.printed():
-        if heading:
-            rows.append([f"*{md.text(heading)}*", *[""] * (len(head) - 1)])
-        rows += [list(map(md.text, row)) for row in block]
-    return md.table(head, rows, grid.notes)
-
-
-def _stacked(heading: str) -> str:
-    """A long heading on several lines, or a few models would be wider than the page."""
-    lines = [tex.text(line) for line in textwrap.wrap(heading, 12, break_long_words=False)]
-    return "".join(lines) if len(lines) < 2 else r"\shortstack{" + r"\\".join(lines) + "}"
-
-
-def latex(grid: Grid) -> str:
-    width, blocks = len(grid.head[0]), []
-    for heading, rows in grid.printed():
-        title = [rf"\multicolumn{{{width}}}{{l}}{{\emph{{{tex.text(heading)}}}}} \\"] if heading else []
-        blocks.append([*title, *(tex.line([tex.text(row[0]), *map(tex.number, row[1:])]) for row in rows)])
-    return tex.tabular("l" + "c" * (width - 1), [list(map(_stacked, row)) for row in grid.head], blocks, grid.notes)
-
-
-def html(grid: Grid) -> str:
-    def line(row: Row, tag: str, top: str = "") -> str:
-        styles = [f"text-align:{'center' if i else 'left'};padding:.1em .8em;{top}" for i in range(len(row))]
-        return (
-            "<tr>"
-            + "".join(f'<{tag} style="{s}">{escape(cell)}</{tag}>' for cell, s in zip(row, styles, strict=True))
-            + "</tr>"
-        )
-
-    rule, lines = "border-top:1px solid", [f"<thead>{''.join(line(row, 'th') for row in grid.head)}</thead>"]
-    for heading, rows in grid.printed():
-        spanning = f'colspan="{len(rows[0])}" style="text-align:left;padding:.1em .8em;{rule}"'
-        title = f"<tr><td {spanning}><i>{escape(heading)}</i></td></tr>" if heading else ""
-        body = [line(row, "td", rule if i == 0 and not heading else "") for i, row in enumerate(rows)]
-        lines.append(f"<tbody>{title}{''.join(body)}</tbody>")
-    style = "border-collapse:collapse;border-top:2px solid;border-bottom:2px solid;font-variant-numeric:tabular-nums"
-    return "\n".join(
-        [f'<table style="{style}">', *lines, "</table>", f'<p style="font-size:90%">{escape(" ".join(grid.notes))}</p>']
-    )
-
-
-def csv(grid: Grid) -> str:
+def csv(table: SideBySide) -> str:
     out = io.StringIO()
     writer = csv_module.writer(out, lineterminator="\n")
-    titles = [" ".join(column) for column in zip(*grid.header[:-1], strict=True)]
+    titles = [" ".join(column) for column in zip(*table.header[:-1], strict=True)]
     writer.writerow(
         ["equation", "term", *(as_text_cell(f"{title} {field}") for title in titles for field in Entry._fields)]
     )
@@ -138,26 +65,26 @@ def csv(grid: Grid) -> str:
         values = ["" if np.isnan(v) else float(v) for entry in entries for v in entry or [np.nan] * 3]
         writer.writerow([as_text_cell(heading), as_text_cell(label), *values])
 
-    for heading, rows in grid.blocks:
+    for heading, rows in table.blocks:
         for label, entries in rows:
             write(heading, label, entries)
-    for label, _, values in grid.statistics:
+    for label, _, values in table.statistics:
         write("statistics", label, [Entry(value, np.nan, np.nan) for value in values])
-    for remark in grid.remarks:
+    for remark in table.remarks:
         write("notes", remark, [None] * len(titles))
     return out.getvalue()
 
 
-def workbook(grid: Grid) -> Any:
+def workbook(table: SideBySide) -> Any:
     """Cells hold the full numbers; their formats add the parentheses and stars."""
     openpyxl = extra("openpyxl", "excel", "Writing a workbook")
     styles, book = openpyxl.styles, openpyxl.Workbook()
     sheet, row_number = book.active, 0
 
     def pattern(value: float, before: str = "", after: str = "") -> str:
-        shown = number(value, grid.digits)
+        shown = number(value, table.digits)
         digits = (
-            f"0.{'0' * (grid.digits - 2)}E+00"
+            f"0.{'0' * (table.digits - 2)}E+00"
             if "e" in shown
             else f"0.{'0' * len(shown.partition('.')[2])}".rstrip(".")
         )
@@ -179,24 +106,24 @@ def workbook(grid: Grid) -> Any:
             )
             cell.border = styles.Border(top=styles.Side(style="thin" if ruled else None))
 
-    blank = [""] * len(grid.header[0])
+    grid, blank = table.grid(), [""] * len(table.header[0])
     for i, line in enumerate(grid.head):
         put(line, i == 0, bold=True)
-    for heading, rows in grid.blocks:
+    for heading, rows in table.blocks:
         if heading:
             put([heading, *blank], True, italic=True)
         for i, (label, entries) in enumerate(rows):
             put(
-                [label, *((e.estimate, pattern(e.estimate, after=grid.marks(e))) if e else "" for e in entries)],
+                [label, *((e.estimate, pattern(e.estimate, after=table.marks(e))) if e else "" for e in entries)],
                 i == 0 and not heading,
             )
             put(["", *((e.se, pattern(e.se, "(", ")")) if e else "" for e in entries)])
-    for i, (label, places, values) in enumerate(grid.statistics):
+    for i, (label, places, values) in enumerate(table.statistics):
         put([label, *("" if np.isnan(v) else (v, f"#,##0.{'0' * places}".rstrip(".")) for v in values)], i == 0)
-    for i, note in enumerate(grid.notes):
+    for i, note in enumerate(table.notes):
         put([note, *blank], i == 0)
-    for i, column in enumerate(zip(*grid.head, *(row for _, rows in grid.printed() for row in rows), strict=True), 1):
-        sheet.column_dimensions[openpyxl.utils.get_column_letter(i)].width = max(map(len, column)) + 4
+    for i, width in enumerate(grid.widths, 1):
+        sheet.column_dimensions[openpyxl.utils.get_column_letter(i)].width = width + 4
     return book
 
 
@@ -218,9 +145,9 @@ def document(grid: Grid) -> Any:
 
     for i, line in enumerate(grid.head):
         put(line, ["top"] if i == 0 else [], bold=True)
-    for heading, rows in grid.printed():
+    for heading, rows in grid.blocks:
         if heading:
-            put([heading, *[""] * len(grid.header[0])], ["top"], italic=True)
+            put([heading, *("" for _ in grid.head[0][1:])], ["top"], italic=True)
         for i, row in enumerate(rows):
             ruled = {"top": i == 0 and not heading, "bottom": i == len(rows) - 1}
             put(row, [side for side, wanted in ruled.items() if wanted])

@@ -11,7 +11,9 @@ from scipy import special
 from cornerfit.errors import CornerfitError
 from cornerfit.numerics import Array, Value
 from cornerfit.numerics.scaling import spectrum
+from cornerfit.writing import html
 from cornerfit.writing.console import printable
+from cornerfit.writing.grid import Grid
 
 
 def two_sided(z: Value, df: float | None = None) -> Value:
@@ -55,6 +57,11 @@ class TestResult:
     def __repr__(self) -> str:
         lines = [self.name, f"  H0: {self.null}", f"  {self.brief}", *([f"  {self.note}"] if self.note else [])]
         return printable("\n".join([*lines, *([] if self.table is None else ["", self.table.to_string()])]))
+
+    def _repr_html_(self) -> str:
+        findings = [html.tag("p", line) for line in (f"H0: {self.null}", self.brief)]
+        details = "" if self.table is None else html.table(Grid.of(self.table))
+        return html.fragment(html.title(self.name), *findings, details, html.notes(filter(None, [self.note])))
 
 
 def boundary_test(name: str, null: str, statistic: float, df: int) -> TestResult:

@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from cornerfit.answers.answer import Answer, number
+from cornerfit.answers.answer import Answer
 from cornerfit.answers.plausibility import absurdity
 from cornerfit.answers.tests.diagnosis import Diagnosis
 from cornerfit.errors import CornerfitError
@@ -15,6 +15,7 @@ from cornerfit.estimation.model import Target
 from cornerfit.estimation.specification import Specification
 from cornerfit.estimation.standard_errors import ERROR_OPTIONS
 from cornerfit.results.fit import Fit
+from cornerfit.writing.cells import number
 
 _SMALL_SHIFT = 0.05
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,10 +13,12 @@ from cornerfit.answers.answer import Answer, ErrorsNote
 from cornerfit.arguments import checked
 from cornerfit.display import table_formats
 from cornerfit.display.summary import section_title
-from cornerfit.display.table_formats import Entry, Grid
+from cornerfit.display.table_formats import Entry, SideBySide
 from cornerfit.errors import CornerfitError, choose, listing, suggestion
 from cornerfit.results.fit import Fit
+from cornerfit.writing import html, latex, markdown, text
 from cornerfit.writing.console import printable
+from cornerfit.writing.grid import Grid
 from cornerfit.writing.output import Location, atomically, writable, write_text
 
 _STATISTICS = {
@@ -38,41 +40,49 @@ _SCALARS = "\0"  # the block of sigma and its like, which has no heading and com
 class Table:
     """Prints as text and shows as HTML in a notebook. Users' names are escaped in every format."""
 
-    grid: Grid
+    estimates: SideBySide
+
+    @property
+    def grid(self) -> Grid:
+        return self.estimates.grid()
 
     @checked
     def to_text(self) -> str:
-        return table_formats.text(self.grid)
+        width, lines = text.table(self.grid)
+        return "\n".join(["=" * width, *lines])
 
     @checked
     def to_markdown(self) -> str:
-        return table_formats.markdown(self.grid)
+        grid = self.grid
+        *titles, outcomes = grid.head
+        head = [" ".join(column) for column in zip(*titles, strict=True)]
+        return markdown.table(replace(grid, head=[head], blocks=[("", [["Outcome", *outcomes[1:]]]), *grid.blocks]))
 
     @checked
     def to_latex(self) -> str:
         """A `tabular` that needs the package booktabs."""
-        return table_formats.latex(self.grid)
+        return latex.table(self.grid)
 
     @checked
     def to_html(self) -> str:
-        return table_formats.html(self.grid)
+        return html.fragment(html.table(self.grid))
 
     @checked
     def to_csv(self) -> str:
         """Full precision, with errors in columns of their own: a spreadsheet reads (1.2) as −1.2."""
-        return table_formats.csv(self.grid)
+        return table_formats.csv(self.estimates)
 
     @checked
     def to_frame(self) -> pd.DataFrame:
         """The cells as they are printed."""
-        rows = [row for _, block in self.grid.printed() for row in block]
-        columns = pd.MultiIndex.from_arrays([list(line) for line in self.grid.header])
+        rows = self.grid.rows
+        columns = pd.MultiIndex.from_arrays([list(line) for line in self.estimates.header])
         return pd.DataFrame([row[1:] for row in rows], [row[0] for row in rows], columns)
 
     @checked
     def to_excel(self, path: Location) -> None:
         with atomically(path) as draft:
-            table_formats.workbook(self.grid).save(draft)
+            table_formats.workbook(self.estimates).save(draft)
 
     @checked
     def to_word(self, path: Location) -> None:
@@ -86,8 +96,8 @@ class Table:
         write = getattr(self, _WRITERS[suffix])
         if suffix in (".xlsx", ".docx"):
             return write(path)
-        start = '<!doctype html>\n<meta charset="utf-8">\n' if suffix == ".html" else ""
-        return write_text(path, start + write().rstrip("\n") + "\n")
+        content = html.page("Estimates", html.table(self.grid)) if suffix == ".html" else write()
+        return write_text(path, content.rstrip("\n") + "\n")
 
     def __repr__(self) -> str:
         return printable(self.to_text())
@@ -236,7 +246,7 @@ def table(
     if not 2 <= digits <= 15:
         raise CornerfitError(f"digits={digits!r} must be a whole number from 2 to 15.")
     numbers = [f"({i})" for i in range(1, len(listed) + 1)]
-    names = {name: text for fit in listed for name, text in fit.record.labels.items()} if labels else {}
+    names = {name: label for fit in listed for name, label in fit.record.labels.items()} if labels else {}
     names |= labels if isinstance(labels, Mapping) else {}
     errors, levels = _grouped([fit.vcov_description for fit in listed], numbers), _star_levels(stars)
     if effects is False:
@@ -265,7 +275,7 @@ def table(
         for key in ([statistics] if isinstance(statistics, str) else statistics)
     ]
     return Table(
-        Grid(
+        SideBySide(
             header=[numbers, titles, outcomes] if len(listed) > 1 else [titles, outcomes],
             blocks=[
                 (heading.replace(_SCALARS, ""), rows)

@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import functools
 import re
+import textwrap
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable
+
+from cornerfit.writing.grid import Grid
 
 _MATH = {"−": "-", "′": "'", "″": "''", "∗": "*", "∕": "/", "⁄": "/", "ο": "o", "°": r"^\circ"}
 _NAMED = """≤le ≥ge ≠ne ≈approx ≡equiv ∼sim ≃simeq ∝propto ≪ll ≫gg ±pm ∓mp ×times ÷div ·cdot ⋅cdot ∘circ ∞infty ∂partial
@@ -66,23 +69,33 @@ def _character(char: str) -> str:
     return char if of_another_script else f"{{[}}U+{ord(char):04X}{{]}}"
 
 
-def number(cell: str) -> str:
-    """A printed number, with a true minus sign and raised stars."""
-    bare = cell.rstrip("*")
-    stars = rf"\rlap{{$^{{{cell[len(bare) :]}}}$}}" if bare != cell else ""
-    return re.sub("^-", "$-$", bare) + stars
+def table(grid: Grid) -> str:
+    """A `tabular` with its notes below. Numbers with marks are centred under stacked headings, as journals do."""
 
+    def line(cells: Iterable[str]) -> str:
+        return " & ".join(cells) + r" \\"
 
-def tabular(columns: str, head: Sequence[Sequence[str]], blocks: Sequence[Sequence[str]], notes: Sequence[str]) -> str:
-    """`head` holds escaped cells, and `blocks` finished lines."""
-    lines = [rf"\begin{{tabular}}{{{columns}}}", r"\toprule", *map(line, head)]
-    for block in blocks:
-        lines += [r"\midrule", *block]
+    def number(cell: str) -> str:
+        bare = cell.rstrip("*") if grid.marks else cell
+        stars = rf"\rlap{{$^{{{cell[len(bare) :]}}}$}}" if bare != cell else ""
+        return (f"$-${text(bare[1:])}" if bare.startswith("-") else text(bare)) + stars
+
+    names, width = grid.labels, len(grid.head[0])
+    columns = "l" * names + ("c" if grid.marks else "r") * (width - names)
+    lines = [rf"\begin{{tabular}}{{{columns}}}", r"\toprule"]
+    lines += [line(map(_stacked if grid.marks else text, row)) for row in grid.head]
+    for heading, rows in grid.blocks:
+        lines.append(r"\midrule")
+        if heading:
+            lines.append(line([rf"\multicolumn{{{width}}}{{l}}{{\emph{{{text(heading)}}}}}"]))
+        lines += [line([*map(text, row[:names]), *map(number, row[names:])]) for row in rows]
     lines += [r"\bottomrule", r"\end{tabular}"]
-    if notes:
-        lines.append(rf"\par\smallskip{{\footnotesize {' '.join(map(text, notes))}\par}}")
+    if grid.footnotes:
+        lines.append(rf"\par\smallskip{{\footnotesize {' '.join(map(text, grid.footnotes))}\par}}")
     return "\n".join(lines)
 
 
-def line(cells: Sequence[str]) -> str:
-    return " & ".join(cells) + r" \\"
+def _stacked(heading: str) -> str:
+    """A long heading on several lines, or a few models would be wider than the page."""
+    lines = [text(line) for line in textwrap.wrap(heading, 12, break_long_words=False)]
+    return "".join(lines) if len(lines) < 2 else r"\shortstack{" + r"\\".join(lines) + "}"

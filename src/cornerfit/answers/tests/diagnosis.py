@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import html
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
@@ -10,10 +9,13 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 import pandas as pd
 
-from cornerfit.answers.answer import Answer, wrapped
+from cornerfit.answers.answer import Answer
 from cornerfit.errors import CornerfitError
 from cornerfit.inference.hypotheses import TestResult
+from cornerfit.writing import html
 from cornerfit.writing.console import printable
+from cornerfit.writing.grid import Grid
+from cornerfit.writing.text import wrapped
 
 F = TypeVar("F")
 
@@ -43,21 +45,21 @@ class Diagnosis(Generic[F]):
         lines = [self.title, *([self._table().to_string(), _ADJUSTED] if len(self.tests) else [])]
         lines += ["", f"Verdict: {self.verdict}", *wrapped(self.reasons)]
         lines += [] if self.shift is None else ["", repr(self.shift)]
-        return printable(
-            "\n".join(
-                line.rstrip() for line in [*lines, *([] if self.next_call is None else ["", f"Next: {self.next_call}"])]
-            )
-        )
+        lines += [] if self.next_call is None else ["", f"Next: {self.next_call}"]
+        return printable("\n".join(line.rstrip() for line in lines))
+
+    def findings(self) -> html.Markup:
+        """All but the title."""
+        parts = [html.table(Grid.of(self._table(), notes=[_ADJUSTED]))] if len(self.tests) else []
+        parts += [html.title(f"Verdict: {self.verdict}"), *(html.tag("p", reason) for reason in self.reasons)]
+        if self.shift is not None:
+            parts.append(html.table(self.shift.as_grid()))
+        if self.next_call is not None:
+            parts.append(html.tag("p", "Next: ", html.tag("code", self.next_call)))
+        return html.join(parts)
 
     def _repr_html_(self) -> str:
-        table = f'{self._table().to_html(border=0)}<p class="note" style="font-size:90%">{_ADJUSTED}</p>' * bool(
-            len(self.tests)
-        )
-        reasons = "".join(f"<p>{html.escape(reason)}</p>" for reason in self.reasons)
-        shift = "" if self.shift is None else self.shift._repr_html_()
-        call = "" if self.next_call is None else f"<p>Next: <code>{html.escape(self.next_call)}</code></p>"
-        verdict = f"<p><b>Verdict: {html.escape(self.verdict)}</b></p>"
-        return f"<div><p><b>{html.escape(self.title)}</b></p>{table}{verdict}{reasons}{shift}{call}</div>"
+        return html.fragment(html.title(self.title), self.findings())
 
 
 _ADJUSTED = "Adjusted p-values (Holm) allow for running these tests together."

@@ -13,7 +13,7 @@ import pandas as pd
 
 from cornerfit import estimators
 from cornerfit.answers import measures
-from cornerfit.answers.answer import Answer, number
+from cornerfit.answers.answer import Answer
 from cornerfit.answers.plausibility import absurdity
 from cornerfit.arguments import checked
 from cornerfit.data.formula.parsing import has_dot
@@ -30,6 +30,7 @@ from cornerfit.families.censored.models.tobit import Tobit
 from cornerfit.families.two_part.folds import Folds
 from cornerfit.results.advice import believable
 from cornerfit.results.fit import Fit
+from cornerfit.writing.cells import number
 
 _MODELS: dict[str, tuple[str, dict[str, Any]]] = {
     "ols": ("ols", {}),

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping
 
 from cornerfit.answers import measures
-from cornerfit.answers.answer import number
 from cornerfit.answers.plausibility import absurdity
 from cornerfit.answers.tests.diagnosis import Diagnosis, available, tabulate
 from cornerfit.answers.tests.testing import design_keys
@@ -26,6 +25,7 @@ from cornerfit.results.diagnose import (
     respecified,
 )
 from cornerfit.results.fit import Fit
+from cornerfit.writing.cells import number
 
 MEAN = "Mean amount"
 _NOTABLE_GAP = 0.05
