@@ -17,6 +17,7 @@ from pyarrow import parquet
 import cornerfit as cf
 from cornerfit.data.files.sources import open_table
 from cornerfit.data.tables import entities, large
+from cornerfit.data.tables.entities import grouped
 from cornerfit.data.tables.frame import Labels
 from cornerfit.data.tables.table import View
 from tests.helpers import assert_same_fit, draw, refuses
@@ -109,14 +110,14 @@ def test_a_dot_leaves_out_the_index_also_through_views(data, name):
     rows = data[data.x > -1].rename_axis(name)
     for given in (rows, pa.Table.from_pandas(rows), dd.from_pandas(rows, 2)):
         table = open_table(given)
-        for seen in (table, View(table, lambda frame: frame), table.by_entity("village")):
+        for seen in (table, View(table, lambda frame: frame), table.by_entity("village", grouped)):
             assert list(seen.columns) == ["y", "x", "village"]
             assert (seen.own("x"), seen.own("X"), seen.has("person")) == ("x", None, name is not None)
 
 
 def test_views_keep_a_files_spelling(data, tmp_path):
     data.to_parquet(tmp_path / "a.parquet")
-    assert View(open_table(tmp_path / "a.parquet").by_entity("village"), lambda frame: frame).own("X") == "x"
+    assert View(open_table(tmp_path / "a.parquet").by_entity("village", grouped), lambda frame: frame).own("X") == "x"
 
 
 def test_stata_years_and_weeks_are_numbers_and_other_periods_dates(tmp_path):

@@ -15,7 +15,6 @@ from scipy import optimize, sparse, stats
 import cornerfit as cf
 from cornerfit.cli import main
 from cornerfit.engine.passes.parts import LocalParts
-from cornerfit.families.censored.hausman import hausman_test
 from tests.helpers import MROZ, assert_same_fit, draw, refuses, warns
 
 FORMULA = "y ~ x + z + d"
@@ -284,7 +283,7 @@ def test_the_hausman_statistic(data):
     ]:
         steps = (design * residual[:, None]) @ np.linalg.inv((design.T * slope) @ design)
         totals = pd.DataFrame(steps - of_tobit).groupby(data.village).sum().to_numpy()[:, 1:]
-        gap, test = totals.sum(axis=0), hausman_test(tobit, against)
+        gap, test = totals.sum(axis=0), tobit.hausman_test(against)
         assert test.statistic == pytest.approx(gap @ np.linalg.solve(totals.T @ totals * 40 / 39, gap), rel=1e-5)
         assert test.df == 3
         assert_allclose(test.table[against], getattr(cf, against)(FORMULA, data).params[1:])
@@ -294,12 +293,12 @@ def test_the_hausman_test_sees_a_wrong_law_and_accepts_the_right_one(rng):
     table = draw(rng, 4000)
     table["y"] = np.maximum(1 + table.x - 0.5 * table.z + np.exp(-0.6 * table.x) * rng.standard_normal(len(table)), 0)
     for against in ("scls", "clad"):
-        assert hausman_test(cf.tobit(FORMULA, table), against).pvalue < 1e-4
-        assert hausman_test(cf.tobit(FORMULA, table, scale="x"), against).pvalue > 0.01
+        assert cf.tobit(FORMULA, table).hausman_test(against).pvalue < 1e-4
+        assert cf.tobit(FORMULA, table, scale="x").hausman_test(against).pvalue > 0.01
 
 
 def test_where_the_hausman_test_applies(data):
-    assert "CLAD" in hausman_test(cf.tobit(FORMULA, data, right=2.5, dist="logistic")).name
+    assert "CLAD" in cf.tobit(FORMULA, data, right=2.5, dist="logistic").hausman_test().name
     for pattern, fit, against in [
         ("against='clad'", cf.tobit(FORMULA, data, right=2.5), "scls"),
         ("not known", cf.tobit(FORMULA, data), "ols"),
@@ -310,7 +309,7 @@ def test_where_the_hausman_test_applies(data):
         ("no SCLS fit", cf.tobit("y ~ size", data, left=2), "scls"),
     ]:
         with refuses(pattern):
-            hausman_test(fit, against)
+            fit.hausman_test(against)
 
 
 @pytest.mark.parametrize("command", [["clad", "--quantile", "0.75"], ["scls"]])
