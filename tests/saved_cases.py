@@ -1,10 +1,16 @@
 """The fits that `saved/<version>/` holds, and every number that each of them must go on giving."""
 
+import json
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
+from numpy.testing import assert_allclose
 
 import cornerfit as cf
 from tests.models import CALLS, PANEL, TERMS, everything
+
+SAVED = Path(__file__).with_name("saved")
 
 
 def table():
@@ -13,6 +19,7 @@ def table():
     rows = rows.assign(shop=rng.choice(list("abcd"), len(rows)), floor=rng.choice([0.0, 0.5, 1.0], len(rows)))
     rows = rows.assign(sold=rows.y.where(rows.shop != "d", 0.0), seen=np.maximum(rows.y, rows.floor))
     rows = rows.assign(cap=rng.choice([2.5, 3.5], len(rows)), pay=np.exp(rows.y)).round(4)
+    rows = rows.assign(**{shop: (rows.shop == shop) * 1 for shop in "abc"}, below=rows.y <= rows.floor)
     return rows.assign(sizesq=rows["size"] ** 2 / 10, dx=rows.d * rows.x, seen=np.minimum(rows.seen, rows.cap))
 
 
@@ -25,6 +32,11 @@ CASES = {name.replace(" ", "-"): call for name, call in CALLS.items()} | {
     "separation-hurdle": lambda data: cf.hurdle("sold ~ x + z + shop", data, amount="gamma"),
     "collinear": lambda data: cf.tobit("y ~ x + z + size + shift", data),
     "linked": lambda data: cf.tobit("y ~ x + d + dx + size + sizesq", data),
+    "dummies": lambda data: cf.tobit("y ~ x + z + d + a + b + c", data),
+    "flagged": lambda data: cf.tobit(f"seen ~ {TERMS}", data, left_censored="below", right="cap"),
+    "hurdle-capped": lambda data: cf.hurdle(f"y ~ {TERMS}", data, right=3),
+    "iv-binary-spare": lambda data: cf.ivtobit(f"y ~ {TERMS} + [works ~ spare + size]", data),
+    "iv-plain": lambda data: CALLS["iv binary"](data).conditional_fit(),
     "survey": lambda data: cf.tobit(f"y ~ {TERMS}", data, weights="w", cluster="village", strata="stratum"),
     "two-way": lambda data: cf.tobit(f"y ~ {TERMS}", data, cluster=["village", "person"], offset="shift"),
     "frequencies": lambda data: cf.tobit(f"y ~ {TERMS}", data, freq_weights="copies"),
@@ -65,3 +77,15 @@ def numbers(answer):
     frame = pd.DataFrame(answer).astype(float)
     values = frame.astype(object).where(np.isfinite(frame), None).to_numpy().tolist()
     return {"labels": [str(label) for label in frame.index], "values": values}
+
+
+def assert_stored_answers(path):
+    """That the fit in a format's folder opens, and gives the numbers that are kept beside it."""
+    fit, rows = cf.load(path), pd.read_csv(path.with_name("rows.csv"))
+    assert fit.title in str(fit.summary())
+    for question, want in json.loads((path.parent / "answers" / path.name).read_text()).items():
+        got, label = numbers(QUESTIONS[question](fit, rows)), f"{path.stem}: {question}"
+        assert got["labels"] == want["labels"], label
+        # A spline's slope comes from differences, which keep about seven digits.
+        rtol = 1e-6 if path.stem == "splines" and question.startswith(("effects", "decompose")) else 1e-9
+        assert_allclose(np.array(got["values"], float), np.array(want["values"], float), rtol, 1e-14, err_msg=label)

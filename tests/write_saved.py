@@ -7,22 +7,27 @@ from pathlib import Path
 
 import cornerfit as cf
 from cornerfit.storage.saving import VERSION
-from tests.saved_cases import CASES, QUESTIONS, numbers, table
+from tests.saved_cases import CASES, QUESTIONS, SAVED, numbers, table
 
-if __name__ == "__main__":
-    warnings.simplefilter("ignore", cf.CornerfitWarning)
-    folder = Path(__file__).with_name("saved") / str(VERSION)
+
+def write(folder: Path) -> dict[str, cf.Fit]:
+    """The fits that were written. Their answers are those from before saving."""
     (folder / "answers").mkdir(parents=True, exist_ok=True)
-    data = table()
+    data, fits = table(), {}
     rows = data.head(12)
     rows.to_csv(folder / "rows.csv", index=False)
-    for name, call in CASES.items():
-        path, answers = folder / f"{name}.json", folder / "answers" / f"{name}.json"
-        if not path.exists():
-            call(data).save(path)
-        if not answers.exists():
-            fit, lines = cf.load(path), []
+    with warnings.catch_warnings(action="ignore", category=cf.CornerfitWarning):
+        for name, call in CASES.items():
+            if (path := folder / f"{name}.json").exists():
+                continue
+            fits[name], lines = call(data), []
             for question, ask in QUESTIONS.items():
                 with contextlib.suppress(cf.CornerfitError, AttributeError):  # not every model answers every question
-                    lines.append(f" {json.dumps(question)}: {json.dumps(numbers(ask(fit, rows)))}")
-            answers.write_text("{\n" + ",\n".join(lines) + "\n}\n")
+                    lines.append(f" {json.dumps(question)}: {json.dumps(numbers(ask(fits[name], rows)))}")
+            (folder / "answers" / path.name).write_text("{\n" + ",\n".join(lines) + "\n}\n")
+            fits[name].save(path)
+    return fits
+
+
+if __name__ == "__main__":
+    write(SAVED / str(VERSION))

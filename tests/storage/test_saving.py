@@ -7,17 +7,14 @@ import os
 import stat
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_allclose
 
 import cornerfit as cf
 from cornerfit.storage.soundness import checksum
 from tests.helpers import refuses
-from tests.saved_cases import QUESTIONS, numbers
+from tests.saved_cases import SAVED, assert_stored_answers
 
-SAVED = Path(__file__).parents[1] / "saved"
 RICH = (
     "y ~ bs(x, df=5) + poly(z, 2) + cr(size, df=3, constraints='center') + scale(w) + C(region, Treatment('west')) * d"
 )
@@ -25,14 +22,7 @@ RICH = (
 
 @pytest.mark.parametrize("path", sorted(SAVED.glob("*/*.json")), ids=lambda path: f"{path.parent.name}/{path.stem}")
 def test_earlier_files_still_give_their_answers(path):
-    fit, rows = cf.load(path), pd.read_csv(path.with_name("rows.csv"))
-    assert fit.title in str(fit.summary())
-    for question, want in json.loads((path.parent / "answers" / path.name).read_text()).items():
-        got = numbers(QUESTIONS[question](fit, rows))
-        assert got["labels"] == want["labels"], question
-        # A spline's slope comes from differences, which keep about seven digits.
-        rtol = 1e-6 if path.stem == "splines" and question.startswith(("effects", "decompose")) else 1e-9
-        assert_allclose(np.array(got["values"], float), np.array(want["values"], float), rtol, 1e-14, err_msg=question)
+    assert_stored_answers(path)
 
 
 def test_a_loaded_fit_answers_exactly_as_before(data, tmp_path):

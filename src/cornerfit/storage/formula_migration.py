@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from cornerfit.data.formula import comparisons, meaning, notation, syntax
+from cornerfit.data.formula.parsing import quoted
 from cornerfit.data.formula.syntax import Apply, Constant, Variable
 from cornerfit.errors import CornerfitError
 
@@ -26,14 +27,13 @@ def with_formulas_as_estimated(document: dict[str, Any]) -> dict[str, Any]:
             # A transform's state is kept under its own text.
             respelt |= {old: new for old in (text, *states) if (new := _as_estimated(old)) != old}
             states.update(_alphabetical_orders(meaning.parse(respelt.get(text, text)), levels))
-    if not respelt:
-        return document
     call, notes = document["specification"]["$Specification"], []
     document = _renamed(document, respelt) | {"specification": document["specification"]}
     for holder, name in ((call, "formula"), (call["options"], "scale"), (call["options"], "select")):
         if name in holder:
-            misread = _misread(holder[name], set(respelt.values()))
-            holder[name] = _renamed(holder[name], misread) if misread else holder[name]
+            formula = _joined(holder[name])
+            misread = _misread(formula, set(respelt.values()))
+            holder[name] = _renamed(formula, misread)
             notes += [
                 f"cornerfit {document['written_by']}, which made this fit, read {typed} as {read}. If that is not what "
                 "you meant, fit the model again."
@@ -74,10 +74,18 @@ def _as_estimated(text: str) -> str:
     return notation.read(text if ast.dump(tree) == before else ast.unparse(tree), notation.PYTHON_BINDING).text
 
 
-def _misread(typed: str | list[str], estimated: set[str]) -> dict[str, str]:
+def _joined(terms: Any) -> str:
+    """An option could be a list or tuple of columns and terms."""
+    if isinstance(terms, str):
+        return terms
+    items = terms["$tuple"] if isinstance(terms, dict) else terms
+    return " + ".join(item if set(item) & set("(:`") else quoted(item) for item in items)
+
+
+def _misread(formula: str, estimated: set[str]) -> dict[str, str]:
     """The factors of a typed formula that would now be read otherwise, each with the text that it was estimated as."""
     found = {}
-    for factor in _factors(typed if isinstance(typed, str) else " + ".join(typed)):
+    for factor in _factors(formula) if estimated else ():
         try:
             today = notation.read(factor).text
         except CornerfitError:
@@ -118,6 +126,8 @@ def _alphabetical_orders(tree: syntax.Node, levels: dict[str, list[Any]]) -> dic
 
 def _renamed(value: Any, respelt: dict[str, str]) -> Any:
     """A factor's text is also a part of the names of its parameters. Where two texts overlap, the longer counts."""
+    if not respelt:
+        return value
     if isinstance(value, dict):
         return {_renamed(key, respelt): _renamed(item, respelt) for key, item in value.items()}
     if isinstance(value, list):
