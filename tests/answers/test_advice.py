@@ -37,6 +37,7 @@ def test_the_error_names_the_row_that_dominates(donors, amount):
     assert fit.means("probability")["estimate"].item() == pytest.approx((donors.gift > 0).mean(), abs=1e-3)
     assert "The model stands" not in " ".join(fit.diagnose().reasons)
     logged = cf.hurdle("gift ~ log(last)", donors, amount=amount)
+    # A fitted mean need not equal the sample's. An absurd one is off by orders of magnitude.
     assert logged.means()["estimate"].item() == pytest.approx(donors.gift.mean(), rel=0.05)
 
 
@@ -45,12 +46,14 @@ def test_a_latent_mean_is_not_compared_with_recorded_values(rng, options):
     x, e = rng.standard_normal((2, 5000))
     true = np.exp(2 + 0.5 * x + 0.5 * e)
     fit = cf.tobit("log(y) ~ x", {"x": x, "y": np.maximum(true, 20)}, **options)
+    # Most rows are censored, so the latent mean is an extrapolation. The recorded mean is over twice it.
     assert fit.means("latent", levels=True)["estimate"].item() == pytest.approx(true.mean(), rel=0.15)
 
 
 def test_zeros_that_lack_the_amounts_regressors_do_not_make_a_mean_absurd(donors):
     donors["known"] = donors["last"].where(donors.gift > 0)
     fit = cf.hurdle("gift ~ log(known)", donors, select="1", amount="gamma")
+    # A gamma fit matches the mean of y over its prediction, and so the plain mean only nearly.
     assert fit.means("conditional")["estimate"].item() == pytest.approx(donors.gift[donors.gift > 0].mean(), rel=0.02)
 
 

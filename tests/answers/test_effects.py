@@ -100,6 +100,7 @@ def test_a_stored_square_moves_with_its_variable(mroz, mroz_fit):
     for asked in ({}, {"at": "mean"}, {"at": {"exper": 5}}, {"variables": {"exper": (0, 10)}}):
         assert_allclose(fit.effects(**asked), mroz_fit.effects(**asked), rtol=1e-8)
     assert "expersq = exper²" in repr(fit.effects())
+    # The figure is given to two decimals.
     assert fit.effects(linked=False).loc["exper", "estimate"] == pytest.approx(77.45, abs=0.005)
 
 
@@ -150,6 +151,7 @@ def test_residuals_and_draws_follow_the_model(rng):
     assert abs(fit.residuals("generalized") @ data.x) < 1e-6  # the likelihood's first-order condition
     assert stats.kstest(fit.residuals("quantile"), "norm").pvalue > 0.01
     drawn = fit.simulate(seed=1)
+    # 40,000 draws give the share to 0.0025 and the mean to about 0.004.
     assert (drawn == 0).mean() == pytest.approx(fit.means("left")["estimate"].item(), abs=0.008)
     assert drawn.mean() == pytest.approx(fit.predict().mean(), abs=0.012)
     assert drawn.equals(fit.simulate(seed=1))

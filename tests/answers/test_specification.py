@@ -49,8 +49,10 @@ def test_the_three_classical_tests_agree_near_the_null(rng):
     data = draw(rng, 20_000)
     small, full = cf.tobit(FORMULA, data), cf.tobit(FORMULA + " + size + w", data)
     want = cf.lr_test(small, full).statistic
+    # The three differ by O(1/√n), which is 0.7% here.
     assert_allclose([full.wald_test("size, w").statistic, small.score_test("size + w + x").statistic], want, rtol=0.01)
     clustered = small.with_vcov(cluster="village").score_test("size + w")
+    # The sandwich is formed under the null for one, and at the larger fit for the other.
     assert clustered.statistic == pytest.approx(
         full.with_vcov(cluster="village").wald_test("size, w").statistic, rel=0.2
     )
@@ -85,12 +87,14 @@ def test_tests_do_not_depend_on_units_or_how_rows_repeat(data, test):
 def test_copied_rows_in_one_cluster_add_no_evidence(data, test):
     data["row"] = data.index
     once, thrice = (getattr(cf.tobit(FORMULA, data.loc[data.index.repeat(k)], cluster="row"), test)() for k in (1, 3))
+    # Small-sample factors count rows as well as clusters.
     assert thrice.statistic == pytest.approx(once.statistic, rel=0.01)
 
 
 def test_bootstrap_pvalues_are_seeded_and_near_the_asymptotic_ones(data):
     fit = cf.tobit(FORMULA, data)
     found = fit.heteroskedasticity_test(reps=299, seed=1)
+    # 299 draws give a p-value to 0.03.
     assert found.pvalue == pytest.approx(fit.heteroskedasticity_test().pvalue, abs=0.1)
     assert found.pvalue == cf.tobit(FORMULA, data.iloc[::-1]).heteroskedasticity_test(reps=299, seed=1).pvalue
     with refuses("clashes with clusters"):

@@ -419,7 +419,7 @@ def test_an_unreached_limit_beside_a_tenth_of_the_rows_at_the_maximum_is_refused
 
 
 def test_advice_on_cells_keeps_their_side_and_their_rows(lab):
-    for cell, advice in ((">1,200", "a number with a comma"), (">ULOQ", "right_censored")):
+    for cell, advice in ((">1,200", "a number with a comma"), (">ULOQ", "Pass their limit as right=")):
         with refuses(advice) as caught:
             cf.tobit("y ~ x", lab.assign(y=lab.conc.astype(object).mask(lab.conc > 9, cell)))
         assert "left" not in str(caught.value)

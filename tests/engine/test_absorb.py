@@ -82,6 +82,7 @@ def test_few_rows_in_a_level_get_a_warning(data):
 
 def test_bootstrap_saving_and_unseen_levels(data, tmp_path):
     fit = cf.tobit("y ~ x + d", data, absorb=["firm", "year"])
+    # 100 draws give an error to 7%.
     assert_allclose(fit.with_vcov("bootstrap", reps=100).effects()["se"], fit.effects()["se"], rtol=0.25)
     assert cf.lr_test(cf.tobit("y ~ x + d", data, absorb="firm"), fit).df == 5
     fit.save(tmp_path / "fit.json")

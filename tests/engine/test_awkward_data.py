@@ -101,6 +101,7 @@ def test_the_heteroskedasticity_test_counts_only_new_columns(mroz):
 
 def test_outer_product_tests_with_a_dummy_for_one_row(mroz):
     found = cf.tobit("hours ~ educ + one", mroz.assign(one=mroz.index == 4)).normality_test("opg")
+    # The row that the dummy fits exactly still counts towards sigma.
     assert found.statistic == pytest.approx(
         cf.tobit("hours ~ educ", mroz.drop(4)).normality_test("opg").statistic, rel=0.1
     )

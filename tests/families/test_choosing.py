@@ -62,6 +62,7 @@ def test_comparisons_survive_rows_that_only_the_tobit_leaves_out(data):
         both = [
             [call("y ~ x + never", rows) for call in (cf.tobit, cf.hurdle)] for rows in (data, data.query("never == 0"))
         ]
+    # The certain rows add nothing to the difference, but they count in its variance.
     assert cf.vuong_test(*both[0]).statistic == pytest.approx(cf.vuong_test(*both[1]).statistic, rel=0.02)
 
 

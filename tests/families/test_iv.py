@@ -97,6 +97,7 @@ def test_one_sided_compliance(rng):
         fit = cf.ivtobit("y ~ x + [d ~ offer]", table)
     assert fit.nobs == 4000
     assert abs(fit.params["d"] - 1) < 3 * fit.bse["d"] < 0.25
+    # 4,000 rows give a standard deviation to 0.011.
     assert fit.residuals("quantile").std() == pytest.approx(1, abs=0.05)
 
 
@@ -166,6 +167,7 @@ def test_empirical_targets_average_over_every_residual(data):
 def test_empirical_errors_are_near_the_normal_ones_when_that_law_holds(rng, target):
     data = draw(rng, 4000)
     normal, empirical = (cf.ivtobit(ONE, data, method="control", asf=asf) for asf in ("normal", "empirical"))
+    # The empirical law of 4,000 residuals differs from the normal by O(1/√n), which is 1.6%.
     for ask in (lambda fit: fit.effects(target), lambda fit: fit.means(target, at={"w": 1.0, "x": 1.0})):
         assert_allclose(ask(empirical)[["estimate", "se"]], ask(normal)[["estimate", "se"]], rtol=0.04)
 

@@ -83,6 +83,7 @@ def test_a_sheer_cliff_does_not_slip_between_the_nodes(rng):
     """With next to no error, the intercept and sigma_u are those of a Tobit on one row for each entity."""
     data = draw(rng, sigma_u=1e5)
     fit, want = fit_panel(data, "y ~ 1"), cf.tobit("y ~ 1", data.groupby("unit").first())
+    # The two agree only in the limit of no error.
     assert_allclose(fit.params[:2] / want.bse.to_numpy(), want.params / want.bse, atol=0.01)
     assert_allclose(fit.bse[:2], want.bse, rtol=0.01)
 
@@ -146,6 +147,7 @@ def test_the_robust_pooling_test_is_one_sided(panel):
 
 def test_the_score_test_is_near_the_likelihood_ratio(panel):
     small, full = fit_panel(panel), fit_panel(panel, FORMULA + " + female")
+    # They agree only as the number of entities grows.
     assert small.score_test("female").statistic == pytest.approx(cf.lr_test(small, full).statistic, rel=0.05, abs=0.01)
 
 
@@ -401,6 +403,7 @@ def test_many_blocks_give_the_fit_of_one(rng, model):
 def test_the_bootstrap_draws_entities(panel, variant):
     fit = fit_panel(panel, vcov="bootstrap", reps=60, **variant)
     assert "bootstrap of unit (120 clusters)" in fit.vcov_description
+    # 60 draws give an error to 9%.
     assert_allclose(fit.bse, fit.with_vcov("robust").bse, rtol=0.3)
 
 

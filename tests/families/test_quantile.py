@@ -160,6 +160,7 @@ def test_predictions_and_effects_of_a_quantile(data):
     assert "R-squared" not in str(fit.summary())
     effect = fit.effects().loc["x"]
     assert effect["estimate"] == pytest.approx(fit.params["x"] * np.mean(index > 1e-9))
+    # The effect has kinks, so the delta method is only near these draws, which are themselves good to 1%.
     draws = np.random.default_rng(0).multivariate_normal(fit.params, fit.cov_params(), 4000)
     assert effect["se"] == pytest.approx(np.std(draws[:, 1] * (draws @ design.T > 0).mean(axis=1)), rel=0.06)
     logged = cf.clad("log(v) ~ x + z + d", data.assign(v=np.exp(data.y)), quantile=0.6)

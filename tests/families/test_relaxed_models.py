@@ -122,6 +122,7 @@ def test_neglected_heterogeneity_harms_only_when_it_multiplies(rng):
     n = 100_000
     x, u, noise = rng.standard_normal((3, n))
     added = cf.tobit("y ~ x", {"x": x, "y": np.maximum(x + 0.75 * u + noise, 0)})
+    # These are the true values, and 100,000 rows give standard errors of about 0.005.
     assert_allclose(added.params[["x", "sigma"]], [1, 1.25], atol=0.015)
     assert added.effects()["estimate"].item() == pytest.approx(stats.norm.cdf(x + 0.75 * u).mean(), abs=0.007)
     table = {"x": x, "y": np.exp(0.7 * u - 0.245) * np.maximum(x + noise, 0)}

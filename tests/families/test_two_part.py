@@ -212,6 +212,7 @@ def test_shared_options_and_result_methods(name):
     assert fit.title in str(survey.summary())
     robust = fit.with_vcov("robust").bse
     assert_allclose(fit.with_vcov("bootstrap", reps=40).bse, robust, rtol=0.5)  # 40 draws give errors to 11%
+    # These estimate the same information, and agree only as n grows. So do the score and Wald tests below.
     for kind in set(fit.model.covariances) & {"eim", "opg"}:
         assert_allclose(fit.with_vcov(kind).bse, fit.bse, rtol=0.35)
     if "two-step" not in name and name != "smeared":
