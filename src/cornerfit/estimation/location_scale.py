@@ -14,7 +14,7 @@ from cornerfit.engine.blocks import INSIDE, LEFT, RIGHT, Block, Columns
 from cornerfit.engine.dataset import Dataset
 from cornerfit.engine.layout import Group, Layout
 from cornerfit.engine.newton import Maximum, NoMaximumError
-from cornerfit.errors import CornerfitError, choose
+from cornerfit.errors import CornerfitError, InapplicableError, choose
 from cornerfit.estimation.likelihood import Likelihood
 from cornerfit.estimation.model import PROBABILITIES, Index, Model, Start, Target
 from cornerfit.numerics import Array, Integers, Value, jet
@@ -31,7 +31,7 @@ _ENDLESS_DF = 1e4  # beyond this the slope in df is rounding, which can pass for
 _START_DF = 6.0
 
 
-class NormalTailsError(CornerfitError):
+class NormalTailsError(InapplicableError):
     """The t law fits best in its limit, the normal."""
 
 

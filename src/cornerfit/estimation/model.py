@@ -103,7 +103,8 @@ class Model(ABC):
         """Why the model cannot give `target`, if it cannot."""
         if target.name in self.targets:
             return None
-        return f"{self.title} does not identify it. Use {listing(map(repr, self.targets), last='or')}."
+        typed = ["median" if name == "quantile" else name for name in self.targets]
+        return f"{self.title} does not identify it. Use {listing(map(repr, typed), last='or')}."
 
     def linear_in(self, target: Target) -> bool:
         """Whether the coefficients are themselves the effects on `target`."""

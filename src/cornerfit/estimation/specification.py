@@ -10,7 +10,7 @@ from functools import cache
 from typing import Any
 
 from cornerfit.data.sample.recipe import LIMITS
-from cornerfit.errors import CornerfitError, suggestion
+from cornerfit.errors import CornerfitError, InapplicableError, suggestion
 from cornerfit.estimation.options import Options
 from cornerfit.estimators import estimator as estimator_called
 
@@ -80,12 +80,12 @@ def specify(estimator: Callable[..., Any], formula: str, shared: Options, **own:
     for option in shared:
         if option not in Options.__annotations__:
             hint = _ELSEWHERE.get(option) or suggestion(option, [*defaults, *Options.__annotations__])
-            raise CornerfitError(f"cf.{name} has no option {option}=. {hint}")
+            raise InapplicableError(f"cf.{name} has no option {option}=. {hint}")
     options = {option: own[option] for option, default in defaults.items() if not _same(own[option], default)}
     options |= {option: value for option, value in shared.items() if value is not None}
     for side in LIMITS:
         if f"{side}_censored" in options and side not in defaults:
-            raise CornerfitError(
+            raise InapplicableError(
                 f"{side}_censored= has no meaning for cf.{name}, which has no {side} limit on its outcome. Use "
                 "cf.tobit."
             )

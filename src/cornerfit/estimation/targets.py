@@ -41,7 +41,7 @@ def resolve(
     else:
         target = Target("quantile" if choose("target", name, TARGETS) == "median" else name)
     if reason := model.refusal(target):
-        raise InapplicableError(f"There is no {short(target)!r} target: {reason}".replace("'quantile'", "'median'"))
+        raise InapplicableError(f"There is no {short(target)!r} target: {reason}")
     if not target.about_latent:
         otherwise = "" if "select" in recipe.designs else "Or ask for target='latent', which takes quantile= too."
         require_limits(recipe, f"The target {short(target)!r}", otherwise)

@@ -1,33 +1,103 @@
-"""The steps that every family's diagnosis shares: trying another model, and pointing the user to it."""
+"""The steps that every family's diagnosis shares: running tests, trying other models, and pointing to the best."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import pandas as pd
 
 from cornerfit.answers.answer import Answer
 from cornerfit.answers.plausibility import absurdity
-from cornerfit.answers.tests.diagnosis import Diagnosis
-from cornerfit.errors import CornerfitError
+from cornerfit.answers.tests.diagnosis import Diagnosis, tabulate
+from cornerfit.errors import Attempts, InapplicableError, listing
 from cornerfit.estimation.model import Target
 from cornerfit.estimation.specification import Specification
 from cornerfit.estimation.standard_errors import ERROR_OPTIONS
+from cornerfit.inference.hypotheses import TestResult
 from cornerfit.results.fit import Fit
 from cornerfit.writing.cells import number
 
+Tests = Mapping[str, Callable[[], TestResult]]
 _SMALL_SHIFT = 0.05
 
 
-def try_refit(
-    fit: Fit, estimator: str | None = None, formula: str | None = None, without: Iterable[str] = (), **options: Any
-) -> Fit | None:
-    """A refit without a bootstrap; None if the data do not support it."""
-    try:
-        return fit.refit(estimator, formula, (*ERROR_OPTIONS, *without), **options)
-    except CornerfitError:
-        return None
+class Inquiry:
+    """One diagnosis as it is made. Every test and refit goes through it, so that its reasons name each that failed."""
+
+    def __init__(self, fit: Fit, alpha: float) -> None:
+        fit.rows_needed()
+        self.fit, self.alpha, self.attempts = fit, alpha, Attempts()
+        self.results: dict[str, TestResult] = {}
+        self.tests = tabulate(self.results, alpha)
+        self.uncomputed: list[str] = []  # the fit's own tests that apply, but failed
+
+    def test(self, tests: Tests) -> None:
+        """Run the fit's own tests, which are judged together."""
+        self.results, self.uncomputed = self._run(tests, "")
+        self.tests = tabulate(self.results, self.alpha)
+
+    def second_look(self, other: Fit, tests: Tests) -> tuple[dict[str, TestResult], list[str]]:
+        """The results of a remedy's tests, and the names of those that failed."""
+        return self._run(tests, f" of the remedy ({other.title})")
+
+    def _run(self, tests: Tests, whose: str) -> tuple[dict[str, TestResult], list[str]]:
+        results, failed = {}, []
+        for name, test in tests.items():
+            what = f'The test "{name}"{whose}'
+            if result := self.attempts.make(what, test):
+                results[name] = result
+            elif what in self.attempts.failures:
+                failed.append(name)
+        return results, failed
+
+    def require_a_test(self, otherwise: str) -> None:
+        """Refuse if no test applies. Tests that all failed are reported like any others."""
+        if not self.results and not self.uncomputed:
+            raise InapplicableError(otherwise)
+
+    @property
+    def rejected(self) -> set[str]:
+        return set(self.tests.index[self.tests["rejected"]])
+
+    @property
+    def standing(self) -> str:
+        """What may be said of the model when no test rejects it."""
+        if self.uncomputed:
+            return f"That does not clear the model, since it is untested on {listing(self.uncomputed)}."
+        return "The model stands, as far as these tests can see."
+
+    def stands(self) -> Diagnosis[Fit]:
+        found = f"No test {'that could be computed ' if self.uncomputed else ''}rejects at {self.alpha:.0%}."
+        return self.conclude(self.fit.specification.estimator, [f"{found} {self.standing}"])
+
+    def refit(
+        self,
+        what: str,
+        estimator: str | None = None,
+        formula: str | None = None,
+        without: Iterable[str] = (),
+        **options: Any,
+    ) -> Fit | None:
+        """A remedy, fitted without a bootstrap; None if it does not apply or fails. `what` names it in the reasons."""
+        return self.attempts.make(
+            what, lambda: self.fit.refit(estimator, formula, (*ERROR_OPTIONS, *without), **options)
+        )
+
+    def conclude(
+        self, verdict: str, reasons: Sequence[str], better: Fit | Specification | None = None
+    ) -> Diagnosis[Fit]:
+        """A diagnosis that points to `better`: a fit, whose effects are then shown, or only a call."""
+        fitted, shift = None, None
+        if isinstance(better, Fit):
+            fitted, better = better, better.specification
+            if compared := self.attempts.make("The change in the effects", partial(effect_shift, self.fit, fitted)):
+                shift, remarks = compared
+                reasons = [*reasons, *remarks]
+        call = None if better is None else next_call(self.fit, better)
+        title = f"Diagnosis: {self.fit.title}"
+        return Diagnosis(title, self.tests, verdict, [*reasons, *self.attempts.notes], call, shift, fitted)
 
 
 def believable(fit: Fit) -> bool:
@@ -47,13 +117,10 @@ def next_call(fit: Fit, better: Specification) -> str:
     return str(Specification(better.estimator, better.formula, options | errors))
 
 
-def effect_shift(fit: Fit, better: Fit) -> tuple[Answer | None, list[str]]:
+def effect_shift(fit: Fit, better: Fit) -> tuple[Answer, list[str]]:
     """The average effects of both models, and how far they differ. On large samples that matters more than any p."""
     target = None if better.specification.estimator == fit.specification.estimator else "mean"
-    try:
-        before, after = fit.effects(target), better.effects(target)
-    except CornerfitError:
-        return None, []
+    before, after = fit.effects(target), better.effects(target)
     table = pd.DataFrame(
         {"this fit": before["estimate"], "se": before["se"], "better model": after["estimate"]}
     ).dropna()
@@ -72,14 +139,3 @@ def effect_shift(fit: Fit, better: Fit) -> tuple[Answer | None, list[str]]:
         ]
     moved = f"from {number(table['this fit'][name], 4)} to {number(table['better model'][name], 4)}"
     return answer, [f"The average effect of {name} moves most: by {relative[name]:.0%}, {moved}."]
-
-
-def conclude(
-    fit: Fit, tests: pd.DataFrame, verdict: str, reasons: Sequence[str], better: Fit | Specification | None = None
-) -> Diagnosis[Fit]:
-    """A diagnosis that points to `better`: a fit, whose effects are then shown, or only a call."""
-    title = f"Diagnosis: {fit.title}"
-    if better is None or isinstance(better, Specification):
-        return Diagnosis(title, tests, verdict, reasons, next_call(fit, better) if better else None)
-    shift, remarks = effect_shift(fit, better)
-    return Diagnosis(title, tests, verdict, [*reasons, *remarks], next_call(fit, better.specification), shift, better)

@@ -6,23 +6,23 @@ by fitting the model that each failure suggests, and seeing which of them mends 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
-from cornerfit.answers.tests.diagnosis import Diagnosis, available, tabulate
-from cornerfit.errors import InapplicableError, listing
+from cornerfit.answers.tests.diagnosis import Diagnosis
+from cornerfit.errors import listing
 from cornerfit.estimation.estimates import public
 from cornerfit.estimation.likelihood import Likelihood
 from cornerfit.estimation.location_scale import LocationScale
 from cornerfit.inference.hypotheses import TestResult
-from cornerfit.results.advice import believable, conclude, try_refit
+from cornerfit.results.advice import Inquiry, Tests, believable
 from cornerfit.results.fit import Fit
 from cornerfit.results.missing_terms import with_missing_terms
 
 HETEROSKEDASTICITY, NORMALITY, FORM = "Heteroskedasticity", "Normality", "RESET"
+_WITH_T = "The fit with t errors"
 NO_REMEDY = "A test rejects, but none of the usual remedies fits better. Look for a missing term in the formula."
 
 
@@ -54,31 +54,28 @@ def ranking(fit: Fit, candidates: Iterable[Candidate]) -> str:
     return f"Each test reacts to the others' failures, so the remedies were fitted. Change in BIC: {changes}."
 
 
-def respecified(fit: Fit, results: Mapping[str, TestResult], alpha: float) -> Iterator[Candidate]:
+def respecified(inquiry: Inquiry) -> Iterator[Candidate]:
     """The models of the same kind that the failing tests suggest."""
-    failing = {name for name, result in results.items() if result.pvalue < alpha}
+    fit, results = inquiry.fit, inquiry.results
+    failing = {name for name, result in results.items() if result.pvalue < inquiry.alpha}
     designs, own = fit.recipe.designs, fit.specification.estimator
     regressors = " + ".join(
         dict.fromkeys(t for role in ("scale", "location") if role in designs for t in designs[role].typed_terms)
     )
-    if HETEROSKEDASTICITY in failing and (better := try_refit(fit, scale=regressors)):
+    if HETEROSKEDASTICITY in failing and (better := inquiry.refit("The fit with a varying scale", scale=regressors)):
         yield Candidate(
             "heteroskedastic", better, "The errors' spread varies with the regressors, which biases the coefficients."
         )
     untested = NORMALITY not in results and isinstance(fit.model, LocationScale) and fit.model.dist == "normal"
-    if (NORMALITY in failing or untested) and (better := try_refit(fit, dist="t")):
+    if (NORMALITY in failing or untested) and (better := inquiry.refit(_WITH_T, dist="t")):
         law = f"t errors with {better.params['df']:.1f} degrees of freedom"
         reason = f"The errors have heavier tails than the normal's: {law} fit better."
         yield Candidate("non-normal", better, reason)
     # A missing term can set off any of the tests, and RESET need not be among them.
-    if found := with_missing_terms(fit):
+    if found := with_missing_terms(inquiry):
         better, terms = found
         reason = f"The fault is in the formula, not in the kind of model: adding {listing(terms)} mends most of it."
         yield Candidate(own, better, reason)
-
-
-def fails(tests: pd.DataFrame, name: str) -> bool:
-    return bool(tests["rejected"].get(name, False))
 
 
 def assumptions(fit: Fit) -> dict[str, Callable[[], TestResult]]:
@@ -92,22 +89,18 @@ def assumptions(fit: Fit) -> dict[str, Callable[[], TestResult]]:
     }
 
 
-def run_tests(fit: Fit, tests: Mapping[str, Callable[[], TestResult]]) -> dict[str, TestResult]:
-    if results := available(tests):
-        return results
-    raise InapplicableError(
-        f"None of the specification tests applies to this fit of {fit.title}. Fit larger models and use cf.lr_test."
+def run_tests(inquiry: Inquiry, tests: Tests) -> None:
+    inquiry.test(tests)
+    inquiry.require_a_test(
+        f"None of the specification tests applies to this fit of {inquiry.fit.title}. Fit larger models and use "
+        "cf.lr_test."
     )
 
 
-def stands(fit: Fit, tests: pd.DataFrame, alpha: float) -> Diagnosis[Fit]:
-    reason = f"No test rejects at {alpha:.0%}. The model stands, as far as these tests can see."
-    return conclude(fit, tests, fit.specification.estimator, [reason])
-
-
-def not_normal(fit: Fit) -> str:
-    tried = ", and t errors do not mend that: they are skewed or light-tailed"
-    return f"The errors are not normal{tried if isinstance(fit.model, LocationScale) else ''}."
+def not_normal(inquiry: Inquiry) -> str:
+    if not isinstance(inquiry.fit.model, LocationScale) or _WITH_T in inquiry.attempts.failures:
+        return "The errors are not normal."
+    return "The errors are not normal, and t errors do not mend that: they are skewed or light-tailed."
 
 
 class DiagnosableFit(Fit):
@@ -118,15 +111,14 @@ class DiagnosableFit(Fit):
         """Test the model's assumptions together at level `alpha`, and say which call to try next."""
         if not isinstance(self.model, Likelihood):
             return super().diagnose(alpha)
-        self.rows_needed()
-        results = run_tests(self, assumptions(self))
-        tests = tabulate(results, alpha)
-        if not tests["rejected"].any():
-            return stands(self, tests, alpha)
-        candidates = list(respecified(self, results, alpha))
+        inquiry = Inquiry(self, alpha)
+        run_tests(inquiry, assumptions(self))
+        if not inquiry.rejected:
+            return inquiry.stands()
+        candidates = list(respecified(inquiry))
         compared = [ranking(self, candidates)] if candidates else []
         if best := best_of(self, candidates):
-            return conclude(self, tests, best.verdict, [best.reason, *compared], best.fit)
-        if fails(tests, NORMALITY):
-            return conclude(self, tests, "non-normal", [not_normal(self), *compared])
-        return conclude(self, tests, "misspecified", [NO_REMEDY, *compared])
+            return inquiry.conclude(best.verdict, [best.reason, *compared], best.fit)
+        if NORMALITY in inquiry.rejected:
+            return inquiry.conclude("non-normal", [not_normal(inquiry), *compared])
+        return inquiry.conclude("misspecified", [NO_REMEDY, *compared])

@@ -12,10 +12,11 @@ import numpy as np
 from cornerfit.answers.tests import lagrange
 from cornerfit.data.formula.parsing import parse_terms, quoted
 from cornerfit.engine.blocks import Block
+from cornerfit.errors import listing
 from cornerfit.estimation.likelihood import Likelihood
 from cornerfit.inference.hypotheses import quadratic_form
 from cornerfit.numerics import Array, Integers
-from cornerfit.results.advice import try_refit
+from cornerfit.results.advice import Inquiry
 from cornerfit.results.fit import Fit
 
 _MOST_VARIABLES, _MOST_LEVELS = 10, 6  # so that the candidates stay under about a hundred columns
@@ -45,16 +46,18 @@ def candidates(fit: Fit) -> list[str]:
     return [*squares, *map(":".join, pairs)]
 
 
-def with_missing_terms(fit: Fit) -> tuple[Fit, list[str]] | None:
+def with_missing_terms(inquiry: Inquiry) -> tuple[Fit, list[str]] | None:
     """The fit with the terms that it lacks, and those terms.
 
     Each must gain more than its BIC penalty and a penalty for having been picked among so many (Chen and Chen 2008).
     """
+    fit = inquiry.fit
     offered = [] if fit.record.absorbed else candidates(fit)
     penalty = _Penalty(np.log(fit.nobs), 2 * np.log(max(len(offered), 1)))
 
     def refitted(terms: list[str]) -> Fit | None:
-        return try_refit(fit, formula=" + ".join([fit.specification.formula, *terms])) if terms else None
+        formula = " + ".join([fit.specification.formula, *terms])
+        return inquiry.refit(f"The fit with {listing(terms)} added", formula=formula) if terms else None
 
     terms = _by_score(fit, offered, penalty)
     if (larger := refitted(terms)) is None:

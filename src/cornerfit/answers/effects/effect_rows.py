@@ -8,7 +8,7 @@ from typing import Any
 from cornerfit.answers.effects import quantities
 from cornerfit.answers.effects.quantities import Change
 from cornerfit.data.variables.catalogue import Catalogue
-from cornerfit.errors import CornerfitError, listing
+from cornerfit.errors import InapplicableError, listing
 from cornerfit.numerics import Mask
 
 
@@ -44,7 +44,7 @@ class EffectRows:
         bases = [
             f"{base} is the base from which the other dummies change." for base in self.bases if base in self.wanted
         ]
-        raise CornerfitError(
+        raise InapplicableError(
             " ".join([*self._without_estimate(given), *bases]) or "The model has no variable with an effect."
         )
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
@@ -63,17 +63,6 @@ class Diagnosis(Generic[F]):
 
 
 _ADJUSTED = "Adjusted p-values (Holm) allow for running these tests together."
-
-
-def available(tests: Mapping[str, Callable[[], TestResult]]) -> dict[str, TestResult]:
-    """The tests that apply to the fit."""
-    results = {}
-    for name, test in tests.items():
-        try:
-            results[name] = test()
-        except CornerfitError:
-            continue
-    return results
 
 
 def tabulate(results: Mapping[str, TestResult], alpha: float) -> pd.DataFrame:

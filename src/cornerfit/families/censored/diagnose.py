@@ -4,9 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-import pandas as pd
-
-from cornerfit.answers.tests.diagnosis import Diagnosis, available, tabulate
+from cornerfit.answers.tests.diagnosis import Diagnosis
 from cornerfit.data.outcome.censoring import censored_on
 from cornerfit.data.outcome.pileups import Extreme
 from cornerfit.data.tables.frame import Frame
@@ -14,7 +12,7 @@ from cornerfit.estimation.specification import Specification
 from cornerfit.estimation.standard_errors import ERROR_OPTIONS
 from cornerfit.families.censored.hurdles import TOBIT_ONLY, has_two_processes, hurdles
 from cornerfit.inference.hypotheses import TestResult, format_pvalue
-from cornerfit.results.advice import conclude, try_refit
+from cornerfit.results.advice import Inquiry
 from cornerfit.results.diagnose import (
     FORM,
     NO_REMEDY,
@@ -23,12 +21,10 @@ from cornerfit.results.diagnose import (
     assumptions,
     best_of,
     bic_change,
-    fails,
     not_normal,
     ranking,
     respecified,
     run_tests,
-    stands,
 )
 from cornerfit.results.fit import Fit
 
@@ -45,8 +41,9 @@ _FOR_ANY_MODEL = ("subset", "cluster", "weights", "freq_weights", "strata", "abs
 _STILL_FAILS = 0.01  # stricter than alpha, as a second look at the same data
 
 
-def _still_non_normal(candidate: Fit) -> TestResult | None:
-    found = available({NORMALITY: candidate.normality_test}).get(NORMALITY)
+def _still_non_normal(inquiry: Inquiry, candidate: Fit) -> TestResult | None:
+    results, _ = inquiry.second_look(candidate, {NORMALITY: candidate.normality_test})
+    found = results.get(NORMALITY)
     return found if found is not None and found.pvalue < _STILL_FAILS else None
 
 
@@ -60,15 +57,16 @@ def _against_powell(fit: Fit) -> dict[str, Callable[[], TestResult]]:
     return {HAUSMAN: lambda: fit.hausman_test(_powell(fit))} if affordable else {}
 
 
-def _without_normality(fit: Fit, tests: pd.DataFrame, reasons: list[str], better: Fit | None) -> Diagnosis[Fit]:
+def _without_normality(inquiry: Inquiry, reasons: list[str], better: Fit | None) -> Diagnosis[Fit]:
+    fit = inquiry.fit
     if fit.record.absorbed or fit.recipe.partial_limits:  # Powell's estimators need every row's limit
-        return conclude(fit, tests, "non-normal", reasons, better)
+        return inquiry.conclude("non-normal", reasons, better)
     clad = fit.specification.changed("clad", None, (*TOBIT_ONLY, *ERROR_OPTIONS, "target", "start"))
     free = "cf.clad needs no error law, and cf.scls only a symmetric one; they give the median, not the mean."
-    if HAUSMAN in tests.index:
-        agree = "differ from" if tests["rejected"][HAUSMAN] else "cannot be told from"
+    if HAUSMAN in inquiry.results:
+        agree = "differ from" if HAUSMAN in inquiry.rejected else "cannot be told from"
         free += f" The Tobit's slopes {agree} those of {_powell(fit).upper()}."
-    return conclude(fit, tests, "non-normal", [*reasons, free], better or clad)
+    return inquiry.conclude("non-normal", [*reasons, free], better or clad)
 
 
 def _only_uncensored_value(fit: Fit) -> float | None:
@@ -82,7 +80,8 @@ def _only_uncensored_value(fit: Fit) -> float | None:
     return None if found.neighbours else found.value
 
 
-def _no_amounts(fit: Fit, value: float, alpha: float) -> Diagnosis[Fit]:
+def _no_amounts(inquiry: Inquiry, value: float) -> Diagnosis[Fit]:
+    fit = inquiry.fit
     outcome = fit.recipe.responses["y"]
     reason = (
         f"Every uncensored row has {outcome.text} = {value:g}, so the outcome says only on which side a row lies. A "
@@ -93,33 +92,34 @@ def _no_amounts(fit: Fit, value: float, alpha: float) -> Diagnosis[Fit]:
         kept = {name: given for name, given in fit.specification.options.items() if name in _FOR_ANY_MODEL}
         formula = f"I({outcome.operand} == {value:.12g}) ~{fit.specification.formula.partition('~')[2]}"
         probit = Specification("probit", formula, kept)
-    return conclude(fit, tabulate({}, alpha), "misspecified", [reason], probit)
+    return inquiry.conclude("misspecified", [reason], probit)
 
 
 def diagnose(fit: Fit, alpha: float) -> Diagnosis[Fit]:
-    fit.rows_needed()
+    inquiry = Inquiry(fit, alpha)
     if (value := _only_uncensored_value(fit)) is not None:
-        return _no_amounts(fit, value, alpha)
+        return _no_amounts(inquiry, value)
     shared = assumptions(fit)
     form = shared.pop(FORM)
-    results = run_tests(fit, {**shared, ONE_INDEX: fit.probit_test, FORM: form, **_against_powell(fit)})
-    tests = tabulate(results, alpha)
-    if not tests["rejected"].any():
-        return stands(fit, tests, alpha)
-    candidates = [*respecified(fit, results, alpha), *(Candidate(TWO_PART, f, _TWO_PROCESSES) for f in hurdles(fit))]
+    run_tests(inquiry, {**shared, ONE_INDEX: fit.probit_test, FORM: form, **_against_powell(fit)})
+    if not inquiry.rejected:
+        return inquiry.stands()
+    candidates = [*respecified(inquiry), *(Candidate(TWO_PART, f, _TWO_PROCESSES) for f in hurdles(inquiry))]
     best, compared = best_of(fit, candidates), [ranking(fit, candidates)] if candidates else []
-    if best is not None and best.verdict == TWO_PART and fails(tests, NORMALITY) and not has_two_processes(best.fit):
+    non_normal = NORMALITY in inquiry.rejected
+    if best is not None and best.verdict == TWO_PART and non_normal and not has_two_processes(inquiry, best.fit):
         best = best_of(fit, (c for c in candidates if c.verdict != TWO_PART))
         compared.append(_ONE_PROCESS)
     if best is None:
-        if fails(tests, NORMALITY) or fails(tests, HAUSMAN):
-            return _without_normality(fit, tests, [not_normal(fit), *compared], None)
-        return conclude(fit, tests, "tobit", [NO_REMEDY, *compared])
-    if best.verdict == "heteroskedastic" and (still := _still_non_normal(best.fit)):
-        both = try_refit(best.fit, dist="t")
+        if non_normal or HAUSMAN in inquiry.rejected:
+            return _without_normality(inquiry, [not_normal(inquiry), *compared], None)
+        return inquiry.conclude("tobit", [NO_REMEDY, *compared])
+    if best.verdict == "heteroskedastic" and (still := _still_non_normal(inquiry, best.fit)):
+        scale = best.fit.specification.options["scale"]
+        both = inquiry.refit("The fit with a varying scale and t errors", scale=scale, dist="t")
         reason = f"The errors are not normal, even when their spread may vary ({format_pvalue(still.pvalue)})."
         gains = both is not None and bic_change(best.fit, both) < 0
-        return _without_normality(fit, tests, [reason, *compared], both if gains else None)
+        return _without_normality(inquiry, [reason, *compared], both if gains else None)
     if best.verdict == "non-normal":
-        return _without_normality(fit, tests, [best.reason, *compared], best.fit)
-    return conclude(fit, tests, best.verdict, [best.reason, *compared], best.fit)
+        return _without_normality(inquiry, [best.reason, *compared], best.fit)
+    return inquiry.conclude(best.verdict, [best.reason, *compared], best.fit)

@@ -40,7 +40,8 @@ def hausman_test(fit: Fit, against: str | None = None) -> TestResult:
     try:
         other = fit.refit(against, None, (*TOBIT_ONLY, *ERROR_OPTIONS, "target", "maxiter"))
     except CornerfitError as error:
-        raise CornerfitError(f"There is no {label} fit to compare with. {error}") from None
+        kind = InapplicableError if isinstance(error, InapplicableError) else CornerfitError
+        raise kind(f"There is no {label} fit to compare with. {error}") from None
     data, rows = estimation.dataset(model).kept(), list(slopes.values())
     step, covariance = powell_step(
         model, data, estimation.estimate, cast("FreeOfLaw", other.model), frozenset(fit.errors.keys)

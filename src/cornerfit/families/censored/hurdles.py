@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 from scipy import optimize, special
 
-from cornerfit.answers.tests.diagnosis import available
-from cornerfit.inference.hypotheses import TestResult, quadratic_form
-from cornerfit.results.advice import try_refit
+from cornerfit.inference.hypotheses import quadratic_form
+from cornerfit.results.advice import Inquiry, Tests
+from cornerfit.results.diagnose import FORM, HETEROSKEDASTICITY, NORMALITY
 from cornerfit.results.fit import Fit
 
 _AMOUNTS = ("lognormal", "truncnormal", "gamma")
@@ -17,27 +17,29 @@ _LEVEL = 0.01  # stricter than alpha, as a second look at the same data
 TOBIT_ONLY = ("dist", "df", "scale")
 
 
-def hurdles(fit: Fit) -> Iterator[Fit]:
+def hurdles(inquiry: Inquiry) -> Iterator[Fit]:
     """For a Tobit whose lower limit is a corner. Where a limit only hides y, there is no choice to take part."""
+    fit = inquiry.fit
     options = fit.specification.options
     if "left" not in fit.recipe.values or fit.default_target.about_latent:
         return
     for amount in ("truncnormal",) if "offset" in options else _AMOUNTS:  # an offset to a level is none to a log
-        if other := try_refit(fit, "hurdle", None, TOBIT_ONLY, amount=amount):
+        if other := inquiry.refit(f"The hurdle with amount={amount!r}", "hurdle", None, TOBIT_ONLY, amount=amount):
             yield other
 
 
-def has_two_processes(hurdle: Fit) -> bool:
+def has_two_processes(inquiry: Inquiry, hurdle: Fit) -> bool:
     """A hurdle also improves on one process with skewed errors. But then its slopes are proportional in the two
     equations, and it fails tests of its own."""
     if _proportional_pvalue(hurdle) < _LEVEL:
         return True
-    checks: dict[str, Callable[[], TestResult]] = {
-        "law": hurdle.normality_test,
-        "spread": hurdle.heteroskedasticity_test,
-        "form": hurdle.reset_test,
+    checks: Tests = {
+        NORMALITY: hurdle.normality_test,
+        HETEROSKEDASTICITY: hurdle.heteroskedasticity_test,
+        FORM: hurdle.reset_test,
     }
-    return all(result.pvalue >= _LEVEL for result in available(checks).values())
+    results, _ = inquiry.second_look(hurdle, checks)
+    return all(result.pvalue >= _LEVEL for result in results.values())
 
 
 def _proportional_pvalue(hurdle: Fit) -> float:

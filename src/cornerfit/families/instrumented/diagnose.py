@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 from collections.abc import Callable
 
-from cornerfit.answers.tests.diagnosis import Diagnosis, available, tabulate
-from cornerfit.errors import CornerfitError, listing
+from cornerfit.answers.tests.diagnosis import Diagnosis
+from cornerfit.errors import listing
 from cornerfit.families.instrumented.models.base import LinearFirstStage
 from cornerfit.families.instrumented.testing import InstrumentTests
 from cornerfit.inference.hypotheses import TestResult
-from cornerfit.results.advice import conclude, try_refit
+from cornerfit.results.advice import Inquiry, Tests
 from cornerfit.results.diagnose import FORM, HETEROSKEDASTICITY, NORMALITY
 from cornerfit.results.fit import Fit
 
@@ -30,7 +29,7 @@ def _first_stage_normality(fit: InstrumentTests, name: str) -> TestResult:
     ).normality_test()
 
 
-def _tests(fit: InstrumentTests) -> dict[str, TestResult]:
+def _tests(fit: InstrumentTests) -> Tests:
     given, designs = functools.cache(fit.conditional_fit), fit.recipe.designs
     tests: dict[str, Callable[[], TestResult]] = {
         EXOGENEITY: fit.exogeneity_test,
@@ -43,45 +42,54 @@ def _tests(fit: InstrumentTests) -> dict[str, TestResult]:
     if normal and len(designs["endogenous"].typed_terms) == len(fit.model.endogenous):
         for name in fit.model.endogenous:
             tests[f"{FIRST_NORMALITY} {name}"] = functools.partial(_first_stage_normality, fit, name)
-    return available(tests)
+    return tests
 
 
 def diagnose(fit: InstrumentTests, alpha: float) -> Diagnosis[Fit]:
-    fit.rows_needed()
-    tests = tabulate(_tests(fit), alpha)
+    inquiry = Inquiry(fit, alpha)
+    inquiry.test(_tests(fit))
+    tests = inquiry.tests
     rejected = tests[tests["rejected"]].sort_values("pvalue", kind="stable").index
     facts = [fit.strength_note()]
-    with contextlib.suppress(CornerfitError):
-        facts.append(f"{fit.anderson_rubin(alpha)}.")
+    if confidence_set := inquiry.attempts.make("The Anderson–Rubin set", lambda: f"{fit.anderson_rubin(alpha)}."):
+        facts.append(confidence_set)
     if weakness := fit.weakness():
-        return conclude(fit, tests, "weak instruments", [weakness, *facts])
+        return inquiry.conclude("weak instruments", [weakness, *facts])
     if OVERIDENTIFICATION in rejected:
         reason = (
             "The instruments disagree: at least one affects the outcome directly, or the effect differs between the "
             "rows that they move. The test cannot say which. Move the most doubtful one out of the brackets."
         )
-        return conclude(fit, tests, "invalid instruments", [reason, *facts])
+        return inquiry.conclude("invalid instruments", [reason, *facts])
     if faults := [name for name in rejected if name in _FAULTS]:
         reason = (
             f"The outcome equation fails on {listing(faults)}, which biases the coefficients. Each of these tests "
             "reacts to the others' failures. Try squares and interactions of the regressors, or the log of a skewed "
             "endogenous regressor."
         )
-        return conclude(fit, tests, _FAULTS[faults[0]], [reason, *facts])
+        return inquiry.conclude(_FAULTS[faults[0]], [reason, *facts])
     if any(name.startswith(FIRST_NORMALITY) for name in rejected):
         reason = (
             "The first-stage errors are not normal. The coefficients do not need that, but predictions and effects "
             "do, unless they average over the residuals as they are."
         )
         errors = {"vcov": "robust"} if fit.specification.options.get("vcov") in ("robust", "bootstrap") else {}
-        better = try_refit(fit, method="control", asf="empirical", **errors)
-        return conclude(fit, tests, "non-normal first stage", [reason, *facts], better)
+        better = inquiry.refit("The fit with asf='empirical'", method="control", asf="empirical", **errors)
+        return inquiry.conclude("non-normal first stage", [reason, *facts], better)
+    if inquiry.uncomputed:
+        reasons = [
+            f"The instruments are strong, and no test of the model that could be computed rejects at {alpha:.0%}. "
+            f"{inquiry.standing}"
+        ]
+    else:
+        reasons = [f"The instruments are strong, and no test of the model rejects at {alpha:.0%}."]
     names = listing(fit.model.endogenous)
-    needed = (
-        f"Exogeneity is rejected, so a plain Tobit would be biased: {names} must be instrumented."
-        if EXOGENEITY in rejected
-        else f"Exogeneity of {names} is not rejected. That does not prove it, but if it holds cf.tobit is more precise."
-    )
-    reason = f"The instruments are strong, and no test of the model rejects at {alpha:.0%}."
-    untested = [] if OVERIDENTIFICATION in tests.index else ["The instruments' validity has not been tested."]
-    return conclude(fit, tests, "ivtobit", [reason, needed, *untested, *facts])
+    if EXOGENEITY in rejected:
+        reasons.append(f"Exogeneity is rejected, so a plain Tobit would be biased: {names} must be instrumented.")
+    elif EXOGENEITY in inquiry.results:
+        reasons.append(
+            f"Exogeneity of {names} is not rejected. That does not prove it, but if it holds cf.tobit is more precise."
+        )
+    if OVERIDENTIFICATION not in inquiry.results:
+        reasons.append("The instruments' validity has not been tested.")
+    return inquiry.conclude("ivtobit", [*reasons, *facts])

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import contextlib
-
 from cornerfit.answers.tests.diagnosis import Diagnosis
-from cornerfit.errors import CornerfitError
+from cornerfit.errors import Attempts
 from cornerfit.estimation.estimates import public
 from cornerfit.families.instrumented import diagnose
 from cornerfit.families.instrumented.testing import InstrumentTests
@@ -25,14 +23,12 @@ class InstrumentedFit(InstrumentTests):
         def brief(test: TestResult) -> str:
             return f"{test.name}: {test.brief}."
 
-        notes: list[str | None] = []
-        for note in (
-            self.strength_note,
-            self.weakness,
-            lambda: brief(self.exogeneity_test()),
-            lambda: brief(self.overidentification_test()),
-            lambda: f"{self.anderson_rubin()}.",
-        ):
-            with contextlib.suppress(CornerfitError):  # it does not apply, and says why when asked for by name
-                notes.append(note())
-        return list(filter(None, notes))
+        attempts = Attempts()
+        notes = [
+            attempts.make("The first-stage F", self.strength_note),
+            attempts.make("The first-stage F", self.weakness),
+            attempts.make("The exogeneity test", lambda: brief(self.exogeneity_test())),
+            attempts.make("The overidentification test", lambda: brief(self.overidentification_test())),
+            attempts.make("The Anderson–Rubin set", lambda: f"{self.anderson_rubin()}."),
+        ]
+        return [*filter(None, notes), *attempts.notes]

@@ -19,7 +19,7 @@ from cornerfit.data.tables.frame import Frame
 from cornerfit.data.tables.table import FRAME_ROWS, Grouping, Table, View
 from cornerfit.engine import rank
 from cornerfit.engine.passes.parts import Parts
-from cornerfit.errors import CornerfitError
+from cornerfit.errors import CornerfitError, InapplicableError
 from cornerfit.families.panel.models.entities import Runs
 from cornerfit.families.panel.periods import Calendar, Timeline, label_at, shifted
 from cornerfit.numerics import Mask
@@ -254,7 +254,7 @@ def shape(sample: Sample, entity: str, by_entity: bool) -> dict[str, Any]:
             weight = frame.numbers(weights)
             if len(varying := np.flatnonzero(np.abs(runs.from_first(weight)) > 1e-12 * weight)):
                 option = "freq_weights" if frequency else "weights"
-                raise CornerfitError(
+                raise InapplicableError(
                     f"{option}={weights!r} varies within {entity} = "
                     f"{label_at(frame, entity, varying[0])!r}, but this model weighs whole entities. Give each entity "
                     "one weight, or use model='pooled'."

@@ -6,14 +6,14 @@ the errors' law and the lagged outcome are all tested with the unit means includ
 
 from __future__ import annotations
 
+import contextlib
+import itertools
 from collections.abc import Callable
-from functools import partial
+from functools import cache, cached_property, partial
 
-import pandas as pd
-
-from cornerfit.answers.tests.diagnosis import Diagnosis, available, tabulate
+from cornerfit.answers.tests.diagnosis import Diagnosis
 from cornerfit.data.formula.design import Design
-from cornerfit.errors import CornerfitError, InapplicableError
+from cornerfit.errors import CornerfitError
 from cornerfit.families.panel.state import PanelState
 from cornerfit.families.panel.testing import (
     completeness_test,
@@ -25,13 +25,12 @@ from cornerfit.families.panel.testing import (
     state_dependence,
 )
 from cornerfit.inference.hypotheses import TestResult
-from cornerfit.results.advice import conclude
+from cornerfit.results.advice import Inquiry, Tests
 from cornerfit.results.fit import Fit
 
 EFFECTS, MUNDLAK, PAST = "Entity effects", "Mundlak", "State dependence"
 SPREAD, NORMALITY, COMPLETE = "Heteroskedasticity", "Normality", "Dynamic completeness"
 FIRST = "Initial outcome"
-_STANDS = "The model stands, as far as these tests can see."
 _SIGNS = {
     "dynamic": {PAST},
     "fixed": {SPREAD, NORMALITY},
@@ -50,20 +49,35 @@ _FINDINGS = {
 }
 
 
-def _attempt(fit: PanelState, model: str, means: bool = False, formula: str | None = None) -> PanelState | None:
-    try:
-        return sibling(fit, model, means, formula)
-    except CornerfitError:
-        return None
+class _Siblings:
+    """The other panel models of a fit's data. A test asks for the one it needs, so that it fails if that fit does."""
+
+    def __init__(self, fit: PanelState) -> None:
+        self.fit = fit
+        self.get = cache(partial(sibling, fit))
+
+    def first(self, *models: Callable[[], PanelState]) -> PanelState:
+        """The first of these that can be fitted."""
+        for model in models[:-1]:
+            with contextlib.suppress(CornerfitError):
+                return model()
+        return models[-1]()
+
+    @cached_property
+    def pooled(self) -> PanelState:
+        return self.first(partial(self.get, "pooled", means=True), partial(self.get, "pooled"))
+
+    @cached_property
+    def general(self) -> PanelState:
+        """If the unit means cannot be included, the Mundlak test says why."""
+        if self.fit.variant == "dynamic":
+            return self.fit
+        return self.first(partial(self.get, "correlated"), partial(self.get, "random"), lambda: self.pooled)
 
 
-def _tabulated(
-    fit: PanelState, tests: dict[str, Callable[[], TestResult]], alpha: float
-) -> tuple[pd.DataFrame, set[str]]:
-    if not (results := available(tests)):
-        raise InapplicableError(f"None of the panel tests applies to this fit of {fit.title}. Call one to see why.")
-    table = tabulate(results, alpha)
-    return table, set(table.index[table["rejected"]])
+def _run(inquiry: Inquiry, tests: Tests) -> None:
+    inquiry.test(tests)
+    inquiry.require_a_test(f"None of the panel tests applies to this fit of {inquiry.fit.title}. Call one to see why.")
 
 
 def _without_lagged_outcome(fit: PanelState) -> str:
@@ -74,43 +88,40 @@ def _without_lagged_outcome(fit: PanelState) -> str:
     return f"{fit.specification.formula.partition('~')[0]}~ {Design(design.factors, tuple(kept)).text}"
 
 
-def _with_lagged_outcome(fit: PanelState, alpha: float) -> Diagnosis[Fit]:
+def _with_lagged_outcome(fit: PanelState, inquiry: Inquiry) -> Diagnosis[Fit]:
     design, outcome = fit.recipe.designs["location"], fit.recipe.responses["y"].text
-    dynamic = _attempt(fit, "dynamic", formula=_without_lagged_outcome(fit))
+    dynamic = cache(partial(sibling, fit, "dynamic", formula=_without_lagged_outcome(fit)))
     tests: dict[str, Callable[[], TestResult]] = {COMPLETE: partial(completeness_test, fit)}
     # With the first lag alone the fit lies within the dynamic model, whose tests have more power against effects.
-    if dynamic is not None and [design.names[i] for i in design.touched(fit.lagged_outcomes)] == [f"lag({outcome})"]:
-        tests |= {EFFECTS: partial(pooling_test, dynamic), FIRST: lambda: initial_outcome(dynamic)}
-    table, rejected = _tabulated(fit, tests, alpha)
-    if not rejected:
-        return conclude(fit, table, "pooled", [f"The lags seem to capture what the past says. {_STANDS}"])
+    if [design.names[i] for i in design.touched(fit.lagged_outcomes)] == [f"lag({outcome})"]:
+        tests |= {EFFECTS: lambda: pooling_test(dynamic()), FIRST: lambda: initial_outcome(dynamic())}
+    _run(inquiry, tests)
+    if not inquiry.rejected:
+        return inquiry.conclude("pooled", [f"The lags seem to capture what the past says. {inquiry.standing}"])
     reason = (
         "The past says more than these lags do, as it would with an entity effect. The lagged outcome's coefficient "
         "then mixes state dependence with that effect; the dynamic model tells them apart."
     )
-    return conclude(fit, table, "dynamic", [reason], None if dynamic is None else dynamic.specification)
+    better = inquiry.attempts.make("The dynamic model", lambda: dynamic().specification)
+    return inquiry.conclude("dynamic", [reason], better)
 
 
-def _tests(
-    fit: PanelState, general: PanelState | None, dynamic: PanelState | None
-) -> dict[str, Callable[[], TestResult]]:
-    tests: dict[str, Callable[[], TestResult]] = {}
-    if general is not None:
-        tests |= {EFFECTS: partial(pooling_test, general), MUNDLAK: partial(mundlak_test, general)}
-    if dynamic is not None:
-        tests[PAST] = lambda: state_dependence(dynamic)
-    if pooling_applies(fit) and (pooled := _pooled(fit)) is not None:
-        tests |= {SPREAD: pooled.heteroskedasticity_test, NORMALITY: pooled.normality_test}
+def _tests(fit: PanelState, siblings: _Siblings) -> Tests:
+    tests = {EFFECTS: lambda: pooling_test(siblings.general), MUNDLAK: lambda: mundlak_test(siblings.general)}
+    if "time" in fit.specification.options:
+        tests[PAST] = lambda: state_dependence(siblings.get("dynamic"))
+    if pooling_applies(fit):
+        tests[SPREAD] = lambda: siblings.pooled.heteroskedasticity_test()
+        tests[NORMALITY] = lambda: siblings.pooled.normality_test()
     return tests
 
 
-def _pooled(fit: PanelState) -> PanelState | None:
-    return _attempt(fit, "pooled", means=True) or _attempt(fit, "pooled")
-
-
-def _verdict(fit: PanelState, rejected: set[str]) -> tuple[str, list[str]]:
+def _verdict(fit: PanelState, inquiry: Inquiry) -> tuple[str, list[str]]:
+    rejected = inquiry.rejected
     verdict = next((model for model, signs in _SIGNS.items() if signs & rejected), "pooled")
     reasons = [_FINDINGS[verdict]]
+    if verdict == "random" and MUNDLAK in inquiry.uncomputed:
+        reasons = ["Entities have effects of their own, which may or may not be related to the regressors."]
     if verdict == fit.variant:
         return verdict, reasons
     if fit.variant == "dynamic":
@@ -120,7 +131,7 @@ def _verdict(fit: PanelState, rejected: set[str]) -> tuple[str, list[str]]:
         reasons.append("Errors that are correlated over time would look the same.")
         if rejected & _SIGNS["fixed"]:
             reasons.append("The tests of the errors assume a static model, so that alone can make them reject.")
-    if verdict == "fixed" and MUNDLAK not in rejected:
+    if verdict == "fixed" and MUNDLAK not in {*rejected, *inquiry.uncomputed}:
         reasons.append("As the effect seems unrelated to x, cf.tobit with cluster= and scale= or dist= may do too.")
     return verdict, reasons
 
@@ -132,22 +143,30 @@ def _stays_valid(fit: PanelState, verdict: str) -> bool:
     return fit.variant != "dynamic" and order.index(verdict) <= order.index(most_general)
 
 
+def _rests_on_untested(fit: PanelState, verdict: str, uncomputed: list[str]) -> bool:
+    """Whether the verdict would take a test that failed for one that passed."""
+    if fit.variant == "dynamic":
+        return PAST in uncomputed
+    graver = itertools.takewhile(lambda model: model != verdict, _SIGNS)
+    return _stays_valid(fit, verdict) and any(_SIGNS[model].intersection(uncomputed) for model in graver)
+
+
 def diagnose(fit: PanelState, alpha: float) -> Diagnosis[Fit]:
-    fit.rows_needed()
+    inquiry, siblings = Inquiry(fit, alpha), _Siblings(fit)
     if fit.lagged_outcomes:
-        return _with_lagged_outcome(fit, alpha)
+        return _with_lagged_outcome(fit, inquiry)
     own, options = fit.variant, fit.specification.options
-    dynamic = _attempt(fit, "dynamic") if "time" in options else None
-    general = fit if own == "dynamic" else _attempt(fit, "correlated") or _attempt(fit, "random") or _pooled(fit)
-    table, rejected = _tabulated(fit, _tests(fit, general, dynamic), alpha)
-    verdict, reasons = _verdict(fit, rejected)
+    _run(inquiry, _tests(fit, siblings))
+    verdict, reasons = _verdict(fit, inquiry)
     advice = [] if "time" in options else ["Pass time= to test for state dependence too."]
+    if _rests_on_untested(fit, verdict, inquiry.uncomputed):
+        reason = f"No test that could be computed shows this fit to be biased. {inquiry.standing}"
+        return inquiry.conclude(own, [reason, *advice])
     if verdict == own and not options.get("means"):
-        return conclude(fit, table, verdict, [*reasons, _STANDS, *advice])
+        return inquiry.conclude(verdict, [*reasons, inquiry.standing, *advice])
     if _stays_valid(fit, verdict):
         reasons.append("This fit stays valid, but the suggested one is simpler or more precise.")
-    known = [other for other in (general, dynamic) if other is not None and other.variant == verdict]
-    better = known[0] if known else _attempt(fit, verdict)
+    better = inquiry.attempts.make(f"The fit with model={verdict!r}", partial(siblings.get, verdict))
     if better is not None and "fixed" in (own, verdict):  # effects on the latent outcome are not those on y
-        return conclude(fit, table, verdict, [*reasons, *advice], better.specification)
-    return conclude(fit, table, verdict, [*reasons, *advice], better)
+        return inquiry.conclude(verdict, [*reasons, *advice], better.specification)
+    return inquiry.conclude(verdict, [*reasons, *advice], better)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NoReturn, Self, Unpack
@@ -15,7 +14,7 @@ from cornerfit.answers.effects.effects import Averaged
 from cornerfit.answers.tests.diagnosis import Diagnosis
 from cornerfit.answers.tests.testing import heteroskedasticity_test, normality_test
 from cornerfit.arguments import checked
-from cornerfit.errors import CornerfitError, InapplicableError, listing
+from cornerfit.errors import Attempts, CornerfitError, InapplicableError, listing
 from cornerfit.estimation import standard_errors, targets
 from cornerfit.estimation.estimates import public
 from cornerfit.estimation.model import Model
@@ -148,8 +147,10 @@ class PanelFit(PanelState):
                 ]
             )
         if self.unit_means:
-            with contextlib.suppress(CornerfitError):  # fewer clusters than means
-                notes.append(f"Mundlak test that the unit means can be left out: {self.mundlak_test().brief}.")
+            attempts = Attempts()
+            if test := attempts.make("The Mundlak test", self.mundlak_test):
+                notes.append(f"Mundlak test that the unit means can be left out: {test.brief}.")
+            notes += attempts.notes
         if self.variant == "dynamic":
             outcome = targets.outcome_name(self.recipe)
             notes.append(

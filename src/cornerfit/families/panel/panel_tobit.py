@@ -19,7 +19,7 @@ from cornerfit.data.sample.request import Request
 from cornerfit.data.sample.sample import Sample, settle
 from cornerfit.data.tables.entities import grouped
 from cornerfit.engine.dataset import Dataset
-from cornerfit.errors import CornerfitError, choose, count, listing
+from cornerfit.errors import CornerfitError, InapplicableError, choose, count, listing
 from cornerfit.estimation.inputs import Inputs, reading
 from cornerfit.estimation.location_scale import CENSORED_KINDS
 from cornerfit.estimation.model import Model
@@ -202,7 +202,7 @@ def _sample(
     if means or model in ("correlated", "dynamic"):
         sample, averaged = constructed.add_means(sample, rows, skipped)
         if not averaged and not dynamic:
-            raise CornerfitError(
+            raise InapplicableError(
                 f"There is no unit mean to add: no regressor varies both within and between the entities of {entity}. "
                 + ("Leave means= out." if means else "Use model='random'.")
             )
@@ -236,7 +236,7 @@ def _with_history(table: Lagged, request: Request, static: Sample, rows: Panel, 
 def _require_repeats(shape: dict[str, Any], model: str, entity: str) -> None:
     if model != "pooled" and shape["most"] < 2:
         advice = "It needs three consecutive periods." if model == "dynamic" else "Check entity=, or use cf.tobit."
-        raise CornerfitError(
+        raise InapplicableError(
             f"Every entity of {entity} has a single row in the fit, so model={model!r} cannot tell its effect from "
             f"the error. {advice}"
         )

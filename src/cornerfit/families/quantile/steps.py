@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import TypeVar
 
 from cornerfit.data.sample.sample import Sample
-from cornerfit.errors import CornerfitError, listing
+from cornerfit.errors import CornerfitError
 from cornerfit.estimation.specification import Specification
 from cornerfit.estimation.steps import estimate, infer, prepare
 from cornerfit.families.quantile.fit import PowellFit
@@ -22,5 +22,5 @@ def fit_powell(specification: Specification, model: Powell, sample: Sample, resu
         blurred = type(model)(model.quantile, estimated.estimate.statistics["blur"])
         return infer(replace(estimated, model=blurred), result)
     except UnidentifiedError as error:
-        names = listing(sample.recipe.designs["location"].names[column] for column in error.columns)
-        raise CornerfitError(str(error).replace(error.PLACEHOLDER, names or error.PLACEHOLDER)) from None
+        names = [sample.recipe.designs["location"].names[column] for column in error.columns or ()]
+        raise CornerfitError(error.naming(names)) from None

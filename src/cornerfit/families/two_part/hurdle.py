@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import Any, Unpack
 
 from cornerfit.arguments import checked
-from cornerfit.errors import CornerfitError
+from cornerfit.errors import CornerfitError, InapplicableError
 from cornerfit.estimation.inputs import reading
 from cornerfit.estimation.options import Options
 from cornerfit.estimation.specification import specify
@@ -89,6 +89,8 @@ def hurdle(
             )
         sample = corner_sample(inputs, model, two_equations(inputs, select, scale), amount_apart=True)
         if smearing and "right" in sample.recipe.limits:
-            raise CornerfitError("Smearing needs every amount's residual, and censored ones have none. Leave it out.")
+            raise InapplicableError(
+                "Smearing needs every amount's residual, and censored ones have none. Leave it out."
+            )
         model = replace(model, capped="right" in sample.recipe.limits)
         return infer(estimate(prepare(specification, model, sample)), HurdleFit)

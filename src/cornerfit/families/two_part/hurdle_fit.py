@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable
 
 from cornerfit.answers import measures
 from cornerfit.answers.plausibility import absurdity
-from cornerfit.answers.tests.diagnosis import Diagnosis, available, tabulate
+from cornerfit.answers.tests.diagnosis import Diagnosis
 from cornerfit.answers.tests.testing import design_keys
 from cornerfit.estimation.estimates import public
 from cornerfit.estimation.model import Target
 from cornerfit.families.two_part.mean_test import mean_statistic
 from cornerfit.families.two_part.models.hurdle import AMOUNTS, Hurdle, TwoPart
 from cornerfit.inference.hypotheses import TestResult
-from cornerfit.results.advice import believable, conclude, try_refit
+from cornerfit.results.advice import Inquiry, Tests, believable
 from cornerfit.results.diagnose import (
     FORM,
     HETEROSKEDASTICITY,
@@ -49,14 +49,15 @@ class HurdleFit(Fit):
         The verdict is "hurdle" if the model stands or only its formula is at fault, "heteroskedastic", or "amount"
         if the amount needs another law.
         """
-        self.rows_needed()
-        checks: dict[str, Callable[[], TestResult]] = {
+        inquiry = Inquiry(self, alpha)
+        checks: Tests = {
             MEAN: self.mean_test,
             HETEROSKEDASTICITY: self.heteroskedasticity_test,
             NORMALITY: self.normality_test,
             FORM: self.reset_test,
         }
-        return _diagnose(self, available(checks), alpha)
+        inquiry.test(checks)
+        return _diagnose(self, inquiry)
 
     def summary_notes(self) -> list[str]:
         means = self.remembered("agreement", measures.agreement)
@@ -77,16 +78,18 @@ def _gap(fit: Fit) -> str:
     return f"The mean prediction is {_predicted(fit)} where the sample's mean is {number(sample_mean, 4)}."
 
 
-def _other_amounts(fit: HurdleFit) -> dict[str, Fit]:
+def _other_amounts(fit: HurdleFit, inquiry: Inquiry) -> dict[str, Fit]:
     """An offset to a log is none to a level, so with one the truncated normal is no rival."""
     amount, offset = fit.model.amount, "offset" in fit.specification.options
     others = [name for name in AMOUNTS if name != amount and not (offset and "truncnormal" in (name, amount))]
-    return {name: other for name in others if (other := try_refit(fit, without=["smearing"], amount=name))}
+    fits = {name: inquiry.refit(f"The fit with amount={name!r}", without=["smearing"], amount=name) for name in others}
+    return {name: other for name, other in fits.items() if other is not None}
 
 
-def _mean_holds(fit: Fit, alpha: float) -> bool:
+def _mean_holds(fit: Fit, inquiry: Inquiry) -> bool:
     assert isinstance(fit, HurdleFit)
-    return all(result.pvalue >= alpha for result in available({MEAN: fit.mean_test}).values())
+    results, failed = inquiry.second_look(fit, {MEAN: fit.mean_test})
+    return not failed and all(result.pvalue >= inquiry.alpha for result in results.values())
 
 
 def _no_worse(fit: Fit, remedies: Iterable[Fit], best: Candidate | None) -> Fit | None:
@@ -94,33 +97,31 @@ def _no_worse(fit: Fit, remedies: Iterable[Fit], best: Candidate | None) -> Fit 
     return next((other for other in remedies if other.llf >= fit.llf - 1e-6), best.fit if best else None)
 
 
-def _diagnose(fit: HurdleFit, results: Mapping[str, TestResult], alpha: float) -> Diagnosis[Fit]:
-    tests = tabulate(results, alpha)
-    rejected = set(tests.index[tests["rejected"]])
+def _diagnose(fit: HurdleFit, inquiry: Inquiry) -> Diagnosis[Fit]:
+    rejected = inquiry.rejected
     if absurd := absurdity(fit, Target("mean")):
         rejected.add(MEAN)
     if not rejected:
-        found = f"No test rejects at {alpha:.0%}." if results else "Its means match the sample's by construction."
-        return conclude(fit, tests, "hurdle", [f"{found} The model stands, as far as these tests can see."])
-    others = _other_amounts(fit)
+        if inquiry.results or inquiry.uncomputed:
+            return inquiry.stands()
+        return inquiry.conclude("hurdle", [f"Its means match the sample's by construction. {inquiry.standing}"])
+    others = _other_amounts(fit, inquiry)
     candidates = [
         *(
             Candidate("amount", other, f"The amount follows another law: {other.title} fits better.")
             for other in others.values()
         ),
-        *respecified(fit, results, alpha),
+        *respecified(inquiry),
     ]
     best, compared = best_of(fit, candidates), [ranking(fit, candidates)] if candidates else []
     if absurd and fit.model.amount != "lognormal":
         reasons = [absurd, "Take the log of a regressor with extreme values.", *compared]
-        return conclude(
-            fit, tests, "misspecified" if best is None else best.verdict, reasons, best.fit if best else None
-        )
+        return inquiry.conclude("misspecified" if best is None else best.verdict, reasons, best.fit if best else None)
     lognormal = fit.model.amount == "lognormal"
     # A better lognormal, with a varying scale or more terms, may mend the mean by itself.
-    mended = best is not None and best.verdict != "amount" and _mean_holds(best.fit, alpha)
+    mended = best is not None and best.verdict != "amount" and _mean_holds(best.fit, inquiry)
     if lognormal and not mended and (MEAN in rejected or (best is None and NORMALITY in rejected)):
-        smeared = try_refit(fit, smearing=True) if isinstance(fit.model, Hurdle) else None
+        smeared = inquiry.refit("The fit with smearing=True", smearing=True) if isinstance(fit.model, Hurdle) else None
         fitted = {'amount="gamma"': others.get("gamma"), "smearing=True": smeared}
         remedies = {call: other for call, other in fitted.items() if other is not None and believable(other)}
         offers = [f"{call} predicts {_predicted(other)}" for call, other in remedies.items()]
@@ -135,13 +136,13 @@ def _diagnose(fit: HurdleFit, results: Mapping[str, TestResult], alpha: float) -
                 "The gamma amount's mean holds whatever the law, even if another ranks higher below; give it "
                 "vcov='robust'."
             )
-        return conclude(fit, tests, "amount", [*reasons, *compared], _no_worse(fit, remedies.values(), best))
+        return inquiry.conclude("amount", [*reasons, *compared], _no_worse(fit, remedies.values(), best))
     if best is None and NORMALITY in rejected:
         reason = (
             "The amount's law is rejected, but none of the others fits better. Check the effects against those of "
             "amount='gamma' with vcov='robust', which need only the mean to be right."
         )
-        return conclude(fit, tests, "amount", [reason, *compared])
+        return inquiry.conclude("amount", [reason, *compared])
     if best is None:
-        return conclude(fit, tests, "misspecified", [NO_REMEDY, *compared])
-    return conclude(fit, tests, best.verdict, [best.reason, *compared], best.fit)
+        return inquiry.conclude("misspecified", [NO_REMEDY, *compared])
+    return inquiry.conclude(best.verdict, [best.reason, *compared], best.fit)

@@ -70,7 +70,8 @@ class CensoredQuantile(Powell):
         found = search(rows, self.quantile, data.maxiter, [rows.coordinates.theta(hint) for hint in hints], wide)
         plane = Plane(rows.coordinates, found.theta, _EXACT * rows.spread)
         if fault := self._fault(data, plane, strict=wide):
-            raise UnidentifiedError(f"{fault} {self._remedy(data, rows, fault) if wide else ''}", fault.columns)
+            remedy = f" {self._remedy(data, rows, fault)}" if wide else ""
+            raise UnidentifiedError(fault.before, fault.columns, fault.after + remedy)
         del rows
         bread, statistics, warnings = sandwich(data, plane, self.quantile)
         return Estimate(
@@ -97,9 +98,9 @@ class CensoredQuantile(Powell):
         if factor.full:
             return None
         return UnidentifiedError(
-            f"The {what} does not identify the coefficient of {UnidentifiedError.PLACEHOLDER}: it is censored in all "
-            "the rows that could tell.",
+            f"The {what} does not identify the coefficient of",
             open_columns(data, factor),
+            ": it is censored in all the rows that could tell.",
         )
 
     def _remedy(self, data: Dataset, rows: Canonical, fault: UnidentifiedError) -> str:

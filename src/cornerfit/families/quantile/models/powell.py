@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -11,7 +11,7 @@ import numpy as np
 from cornerfit.engine.blocks import Columns
 from cornerfit.engine.dataset import Dataset
 from cornerfit.engine.rank import Factor
-from cornerfit.errors import CornerfitError
+from cornerfit.errors import CornerfitError, listing
 from cornerfit.estimation.location_scale import CENSORED_KINDS, censor
 from cornerfit.estimation.model import Index, Model, Target
 from cornerfit.numerics import Array, Integers, jet
@@ -22,13 +22,18 @@ _SMALL_SHARE, _AMPLE_ROWS_PER_COLUMN, _FEWEST_ROWS_PER_COLUMN = 0.1, 25, 2
 
 
 class UnidentifiedError(CornerfitError):
-    """The rows fitted between the limits leave some columns open. The caller knows their names, and fills them in."""
+    """The rows fitted between the limits leave some columns open. Only the caller knows their names.
 
-    PLACEHOLDER = "some regressor"
+    The message is `before`, then the names if it is about `columns`, then `after`.
+    """
 
-    def __init__(self, message: str, columns: tuple[int, ...] = ()) -> None:
-        super().__init__(message)
-        self.columns = columns
+    def __init__(self, before: str, columns: tuple[int, ...] | None = None, after: str = "") -> None:
+        self.before, self.columns, self.after = before, columns, after
+        super().__init__(self.naming([]))
+
+    def naming(self, names: Sequence[str]) -> str:
+        subject = "" if self.columns is None else f" {listing(names) or 'some regressor'}"
+        return f"{self.before}{subject}{self.after}"
 
 
 def open_columns(data: Dataset, factor: Factor) -> tuple[int, ...]:

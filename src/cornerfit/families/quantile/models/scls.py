@@ -172,7 +172,8 @@ class SymmetricallyCensored(Powell):
 
         frequency, whole = data.frequency, data.expand(unclipped_rows)
         factor, (inside, squares) = rank.factor(whole, "location"), data.sum(survey)
-        inside *= bool(whole.count())  # otherwise the index lies on the limit, and off it by rounding alone
+        if not whole.count():  # the index lies on the limit, and off it by rounding alone
+            inside = 0
         if not inside or (start is None and too_few(inside, data.count(), width)):
             raise UnidentifiedError(
                 f"The fitted median is off the limit in {inside:,.0f} of {count(data.count(), 'row')}, too few to "
@@ -180,9 +181,9 @@ class SymmetricallyCensored(Powell):
             )
         if not factor.full or (end.error is not None and end.error.drifting):
             raise UnidentifiedError(
-                f"The data do not identify the coefficient of {UnidentifiedError.PLACEHOLDER}: the median is censored "
-                f"in all the rows that could tell. Leave that term out, or use {_REMEDY}",
+                "The data do not identify the coefficient of",
                 open_columns(data, factor),
+                f": the median is censored in all the rows that could tell. Leave that term out, or use {_REMEDY}",
             )
         if end.error is not None:
             raise CornerfitError(f"The fit did not converge in {count(data.maxiter, 'iteration')}. Raise maxiter=.")
