@@ -104,3 +104,10 @@ def test_the_report_names_a_part_that_failed_and_omits_one_that_does_not_apply(d
     broken = page(cf.scls("y ~ x", data))
     assert "The effects could not be computed. It broke." in broken
     assert "The effects plot could not be computed. It broke." in broken
+
+
+def test_the_summary_says_why_it_has_no_test_of_the_slopes(data):
+    summary = cf.tobit("y ~ x + z + d", data, cluster="state").summary()
+    assert "Slopes," not in str(summary)
+    assert summary.notes[-1].startswith("The joint test of the slopes could not be computed.")
+    assert "too few clusters" in summary.notes[-1]

@@ -82,8 +82,5 @@ def test_of_slopes(fit: FittedState) -> TestResult | None:
         return None
     if fit.errors.kind in MODEL_BASED and (null := fit.remembered("null", null_llf)):
         return TestResult.chi2("LR test", NULL, 2 * (fit.llf - null["llf"]), len(slopes))
-    try:
-        root = fit.covariance.root[slopes]
-        return hypotheses.wald("Wald test", NULL, parameters.values[slopes], root, fit.covariance.signs, fit.df_resid)
-    except CornerfitError:  # fewer clusters than slopes
-        return None
+    root = fit.covariance.root[slopes]
+    return hypotheses.wald("Wald test", NULL, parameters.values[slopes], root, fit.covariance.signs, fit.df_resid)

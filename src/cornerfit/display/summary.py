@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cornerfit.answers import measures
+from cornerfit.errors import Attempts
 from cornerfit.estimation import targets
 from cornerfit.estimation.state import FittedState
 from cornerfit.writing import html, text
@@ -72,13 +73,13 @@ def _counts(fit: FittedState) -> dict[str, str]:
     return counts | fit.model.facts(fit.record.statistics)
 
 
-def _measures(fit: FittedState) -> dict[str, str]:
+def _measures(fit: FittedState, attempts: Attempts) -> dict[str, str]:
     facts = {}
     if np.isfinite(fit.llf):
         facts["Log pseudo-likelihood" if np.isnan(fit.aic) else "Log-likelihood"] = f"{fit.llf:.3f}"
     if np.isfinite(fit.aic):
         facts["AIC / BIC"] = f"{fit.aic:.1f} / {fit.bic:.1f}"
-    if test := measures.test_of_slopes(fit):
+    if test := attempts.make("The joint test of the slopes", lambda: measures.test_of_slopes(fit)):
         facts[f"Slopes, {test.name.removesuffix(' test')} {test.distribution}"] = (
             f"{test.statistic:.2f} (p = {test.pvalue:.4f})"
         )
@@ -121,6 +122,7 @@ def summarise(fit: FittedState, alpha: float) -> Summary:
     z = "z" if fit.df_resid is None else "t"
     header = ("", "estimate", "std. error", z, f"P>|{z}|", f"{level} lower", f"{level} upper")
     notes += targets.hidden_by_limit(fit, target)
-    return Summary(
-        fit.title, fit.specification.formula, _counts(fit), _measures(fit), header, _sections(fit, alpha), notes
-    )
+    attempts = Attempts()
+    left, right = _counts(fit), _measures(fit, attempts)
+    notes += attempts.notes
+    return Summary(fit.title, fit.specification.formula, left, right, header, _sections(fit, alpha), notes)

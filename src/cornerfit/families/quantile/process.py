@@ -79,7 +79,7 @@ class QuantileProcess:
         """The effects on each quantile. It takes the arguments of `Fit.effects`."""
         answers = {q: fit.effects(*arguments, **options) for q, fit in self.fits.items()}
         own = f"the {targets.short(self._first.model.default_target())} of"
-        title = next(iter(answers.values())).title.replace(own, "each quantile of")
+        title = next(iter(answers.values())).title.replace(own, "each quantile of", 1)
         notes = dict.fromkeys(note for answer in answers.values() for note in answer.notes)
         return Answer.of(_stacked(answers), title, list(notes))
 
