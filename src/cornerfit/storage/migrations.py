@@ -28,6 +28,7 @@ _NEW_FIELDS: dict[str, Document] = {
     "$hurdle": {"capped": False},
     "$smeared_hurdle": {"capped": False},
 }
+_RESULTS = {"$Honore": "fixed_effects_fit", "$RandomEffects": "random_effects_fit", "$TreatmentTobit": "treatment_fit"}
 # The choices that an estimator made unless told otherwise. Its limits are written in apart.
 _DEFAULTS: dict[str, Document] = {
     "clad": {"quantile": 0.5},
@@ -44,10 +45,8 @@ _DEFAULTS: dict[str, Document] = {
 
 def _from_format_1(document: Document) -> Document:
     document = with_formulas_as_estimated(document)
-    if document["estimator"] == "ivtobit" and document["result"] == "Fit":
-        document["result"] = "plain_fit"
-    else:
-        document["result"] = "fixed_effects_fit" if document["result"] == "FixedEffectsFit" else "fit"
+    is_plain = document["estimator"] == "ivtobit" and document["result"] == "Fit"
+    document["result"] = "plain_fit" if is_plain else _RESULTS.get(next(iter(document["model"]), ""), "fit")
     recipe = document["recipe"]["$Recipe"]
     recipe["limits"] = {
         side: {"$Limit": {"at": at}} for side, at in recipe["values"].items() if side in ("left", "right")

@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 from cornerfit.answers.tests.diagnosis import Diagnosis
+from cornerfit.answers.tests.lagrange import Keys
+from cornerfit.engine.dataset import Dataset
 from cornerfit.errors import Attempts
 from cornerfit.estimation.estimates import public
 from cornerfit.families.instrumented import diagnose
+from cornerfit.families.instrumented.instruments import Plain, spare_instruments_score
+from cornerfit.families.instrumented.models.base import Instrumented
 from cornerfit.families.instrumented.testing import InstrumentTests
-from cornerfit.inference.hypotheses import TestResult
+from cornerfit.inference.hypotheses import TestResult, wald
 from cornerfit.results.fit import Fit
 
 
@@ -32,3 +36,30 @@ class InstrumentedFit(InstrumentTests):
             attempts.make("The Anderson–Rubin set", lambda: f"{self.anderson_rubin()}."),
         ]
         return [*filter(None, notes), *attempts.notes]
+
+
+class TreatmentFit(InstrumentedFit):
+    """The fit with a probit first stage, whose tests cannot use the reduced form of a linear one."""
+
+    def conditional_fit(self) -> Fit:
+        """The outcome's errors are tested within the joint likelihood."""
+        return Fit(**{name: getattr(self, name) for name in self.__dataclass_fields__})
+
+    def _f_kind(self) -> str:
+        return "robust linear "
+
+    def _f_tests(self) -> str:
+        return "robust F test, in a linear probability model,"
+
+    def _without_set(self) -> str:
+        return "a linear first stage, and this one is a probit"
+
+    def _exogeneity(self, null: str) -> TestResult:
+        rho, name = self.parameters.layout["rho"], self._named("Exogeneity ({}Wald test of rho)")
+        return wald(name, null, self.parameters.values[rho], self.covariance.root[rho], self.covariance.signs)
+
+    def _agreement(self, null: str, spare: int) -> TestResult:
+        def score(model: Instrumented, data: Dataset, keys: Keys) -> Plain:
+            return spare_instruments_score(model, data, self.rows_needed().estimate, keys)
+
+        return TestResult.chi2(self._named("Overidentification ({}LM)"), null, **self._found("spare", score))

@@ -21,7 +21,7 @@ from cornerfit.estimation.specification import specify
 from cornerfit.estimation.steps import estimate, infer, prepare
 from cornerfit.families.instrumented import brackets
 from cornerfit.families.instrumented.brackets import Roles
-from cornerfit.families.instrumented.fit import InstrumentedFit
+from cornerfit.families.instrumented.fit import InstrumentedFit, TreatmentFit
 from cornerfit.families.instrumented.models.base import Instrumented
 from cornerfit.families.instrumented.models.joint import JointTobit
 from cornerfit.families.instrumented.models.treatment import TreatmentTobit
@@ -35,6 +35,7 @@ TAGS = {
     "control_function": ControlFunction,
     "minimum_chi_square": MinimumChiSquare,
     "fit": InstrumentedFit,
+    "treatment_fit": TreatmentFit,
     "plain_fit": Fit,
 }
 FINDINGS = INSTRUMENT_FINDINGS
@@ -91,7 +92,9 @@ def ivtobit(
         _check_choices(method, first, asf)
         sample, roles = _sample(inputs, _METHODS[method]())
         model, cautions = _model(sample, roles, method, first)
+        result = InstrumentedFit
         if isinstance(model, TreatmentTobit):
+            result = TreatmentFit
             designs = {**sample.recipe.designs, model.linear_design: sample.recipe.designs["first"]}
             sample = replace(sample, recipe=replace(sample.recipe, designs=designs))
         estimated = estimate(prepare(specification, model, sample))
@@ -99,7 +102,7 @@ def ivtobit(
         if asf == "empirical" and isinstance(model, TwoStep):
             gridded, found = model.with_grid(estimated.data, estimated.estimate)
             estimated = replace(estimated, model=gridded, estimate=found)
-        fit = infer(estimated.warning(*cautions), InstrumentedFit)
+        fit = infer(estimated.warning(*cautions), result)
         fit.memory["strength", fit.errors] = strong
         if weakness := fit.weakness():
             warn(weakness)

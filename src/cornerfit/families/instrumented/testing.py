@@ -27,7 +27,6 @@ from cornerfit.families.instrumented import anderson_rubin, instruments
 from cornerfit.families.instrumented.anderson_rubin import ConfidenceSet
 from cornerfit.families.instrumented.instruments import Plain
 from cornerfit.families.instrumented.models.base import GIVEN_FIRST_STAGE, Instrumented, LinearFirstStage
-from cornerfit.inference import hypotheses
 from cornerfit.inference.covariance import MODEL_BASED, Errors
 from cornerfit.inference.hypotheses import TestResult
 from cornerfit.numerics import Array
@@ -75,6 +74,12 @@ class InstrumentTests(Fit):
         robust = "cluster-robust " if self.errors.cluster else "robust "
         return test.format("" if self.errors.kind in MODEL_BASED else robust)
 
+    def _f_kind(self) -> str:
+        return self._named("{}")
+
+    def _f_tests(self) -> str:
+        return f"{self._f_kind()}F tests"
+
     @public
     def first_stages(self) -> Answer:
         """The strength of the excluded instruments, for each endogenous regressor. `params` has the coefficients.
@@ -90,8 +95,7 @@ class InstrumentTests(Fit):
         if len(table) > 1:
             table["conditional F"] = np.array(found["conditional"], float)
         table["partial R²"] = found["partial"]
-        linear = isinstance(self.model, LinearFirstStage)
-        kind = self._named("{}F tests") if linear else "robust F test, in a linear probability model,"
+        kind = self._f_tests()
         notes = [f"{kind[0].upper()}{kind[1:]} of {listing(dict.fromkeys(self.model.instruments))}."]
         return Answer.of(table, "First stages", [*notes, *filter(None, [self.weakness()])])
 
@@ -124,14 +128,11 @@ class InstrumentTests(Fit):
 
         This is the test of Smith and Blundell (1986), whatever the method. After a probit first stage it tests rho = 0.
         """
-        null = f"{listing(self.model.endogenous)} can be taken as exogenous"
-        if isinstance(self.model, LinearFirstStage):
-            statistic = self._found("exogeneity", instruments.exogeneity)["statistic"]
-            return TestResult.chi2(self._named("Exogeneity ({}Wald)"), null, statistic, len(self.model.endogenous))
-        rho, name = self.parameters.layout["rho"], self._named("Exogeneity ({}Wald test of rho)")
-        return hypotheses.wald(
-            name, null, self.parameters.values[rho], self.covariance.root[rho], self.covariance.signs
-        )
+        return self._exogeneity(f"{listing(self.model.endogenous)} can be taken as exogenous")
+
+    def _exogeneity(self, null: str) -> TestResult:
+        statistic = self._found("exogeneity", instruments.exogeneity)["statistic"]
+        return TestResult.chi2(self._named("Exogeneity ({}Wald)"), null, statistic, len(self.model.endogenous))
 
     @public
     def overidentification_test(self) -> TestResult:
@@ -141,20 +142,14 @@ class InstrumentTests(Fit):
             raise InapplicableError(
                 "The model is just identified, so no instrument is left over to test the others with. Add one."
             )
-        null = "the instruments affect the outcome only through the endogenous regressors"
-        if not isinstance(self.model, LinearFirstStage):
+        return self._agreement("the instruments affect the outcome only through the endogenous regressors", spare)
 
-            def score(model: Instrumented, data: Dataset, keys: Keys) -> Plain:
-                return instruments.spare_instruments_score(model, data, self.rows_needed().estimate, keys)
-
-            return TestResult.chi2(self._named("Overidentification ({}LM)"), null, **self._found("spare", score))
+    def _agreement(self, null: str, spare: int) -> TestResult:
         theta = np.array(self._found("exogeneity", instruments.exogeneity)["theta"])
         statistic = instruments.overidentification(self._found("reduced form", instruments.reduced_form), theta)
         return TestResult.chi2(self._named("Overidentification ({}minimum chi-square)"), null, statistic, spare)
 
     def _without_set(self) -> str | None:
-        if not isinstance(self.model, LinearFirstStage):
-            return "a linear first stage, and this one is a probit"
         if len(self.model.endogenous) > 1:
             return "a single endogenous regressor"
         return "the endogenous regressor to enter through one term alone" if self.model.slope is None else None
@@ -188,8 +183,6 @@ class InstrumentTests(Fit):
     def conditional_fit(self) -> Fit:
         """Where the outcome's errors are tested. Given a linear first stage, y follows a plain Tobit on the regressors
         and the instruments, whose tests need no allowance for a first step."""
-        if not isinstance(self.model, LinearFirstStage):
-            return Fit(**{name: getattr(self, name) for name in self.__dataclass_fields__})
         outcome, designs = self.recipe.responses["y"].typed, self.recipe.designs
         intercept = "" if () in designs["location"].terms else "0 + "
         return self.plain_tobit(f"{outcome} ~ {intercept}{designs['location'].text} + {designs['first'].text}")
@@ -235,7 +228,6 @@ class InstrumentTests(Fit):
             for name, alone, given in zip(self.model.endogenous, found["F"], found["conditional"], strict=True)
             if alone is not None and given is not None
         ]
-        robust = self._named("{}") if isinstance(self.model, LinearFirstStage) else "robust linear "
         return f"Excluded instruments: {listing(dict.fromkeys(self.model.instruments))}." + (
-            f" First-stage {robust}F: {'; '.join(statistics)}." if statistics else ""
+            f" First-stage {self._f_kind()}F: {'; '.join(statistics)}." if statistics else ""
         )

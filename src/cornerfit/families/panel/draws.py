@@ -11,7 +11,6 @@ from cornerfit.answers import predictions
 from cornerfit.answers.rows import Predictor, Rows
 from cornerfit.data.sample.recipe import LIMITS
 from cornerfit.data.tables.frame import Frame, Text
-from cornerfit.errors import CornerfitError
 from cornerfit.estimation import targets
 from cornerfit.estimation.standard_errors import whole_number
 from cornerfit.families.panel.constructed import LAG, PERIOD
@@ -23,15 +22,8 @@ from cornerfit.numerics import Array, Value
 from cornerfit.numerics.jet import Jet
 
 
-def entity_effects(fit: PanelState) -> pd.DataFrame:
-    """Each entity's effect given its rows: the posterior mean, `estimate`, and standard deviation, `sd`.
-
-    The parameters are taken as known. In the correlated and the dynamic model these are of the part that the
-    constructed regressors leave over, and `total` adds the part that they explain.
-    """
-    model, entity = fit.model, fit.entity
-    if not isinstance(model, RandomEffects):
-        raise CornerfitError(f"{fit.title} does not estimate the entity effects. Use model='random' or 'correlated'.")
+def entity_effects(fit: PanelState, model: RandomEffects) -> pd.DataFrame:
+    entity = fit.entity
     estimation, sigma_u = fit.rows_needed(), fit.params["sigma_u"]
     sample, basis = estimation.sample, estimation.bases["location"]
     layout, theta, build = estimation.estimate.layout, estimation.estimate.params, sample.builder(model.arrange)
@@ -55,9 +47,8 @@ def entity_effects(fit: PanelState) -> pd.DataFrame:
     return table.sort_index(key=None if table.index.dtype != object else lambda index: index.astype(str))
 
 
-def simulate(fit: PanelState, data: Any, seed: int | None) -> pd.Series:
-    model, entity, outcome = fit.model, fit.entity, targets.outcome_name(fit.recipe)
-    assert isinstance(model, RandomEffects)
+def simulate(fit: PanelState, model: RandomEffects, data: Any, seed: int | None) -> pd.Series:
+    entity, outcome = fit.entity, targets.outcome_name(fit.recipe)
     targets.require_limits(fit.recipe, "A simulated outcome")
     predictor = Predictor.of(fit, model.default_target())
     history = [LAG + outcome, PERIOD] if fit.variant == "dynamic" and LAG + outcome in fit.params else []

@@ -6,28 +6,24 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NoReturn, Self, Unpack
 
-import numpy as np
 import pandas as pd
 
 from cornerfit.answers.answer import Answer
 from cornerfit.answers.effects.effects import Averaged
 from cornerfit.answers.tests.diagnosis import Diagnosis
 from cornerfit.answers.tests.testing import heteroskedasticity_test, normality_test
-from cornerfit.arguments import checked
 from cornerfit.errors import Attempts, CornerfitError, InapplicableError, listing
 from cornerfit.estimation import standard_errors, targets
 from cornerfit.estimation.estimates import public
 from cornerfit.estimation.model import Model
 from cornerfit.families.censored.probit_contrast import probit_test
-from cornerfit.families.panel import diagnose, draws, testing
+from cornerfit.families.panel import diagnose, testing
 from cornerfit.families.panel.constructed import INITIAL, LAG
 from cornerfit.families.panel.models.pooled import PooledTobit
-from cornerfit.families.panel.models.random_effects import RandomEffects
 from cornerfit.families.panel.periods import Calendar
 from cornerfit.families.panel.state import PanelState
 from cornerfit.inference.covariance import MODEL_BASED
-from cornerfit.inference.hypotheses import TestResult, critical
-from cornerfit.numerics import Array
+from cornerfit.inference.hypotheses import TestResult
 from cornerfit.results.fit import At, Fit, Variables
 
 
@@ -48,7 +44,15 @@ class PanelFit(PanelState):
     pooling_test = public(testing.pooling_test)
     mundlak_test = public(testing.mundlak_test)
     completeness_test = public(testing.completeness_test)
-    entity_effects = public(draws.entity_effects)
+
+    @public
+    def entity_effects(self) -> pd.DataFrame:
+        """Each entity's effect given its rows: the posterior mean, `estimate`, and standard deviation, `sd`.
+
+        The parameters are taken as known. In the correlated and the dynamic model these are of the part that the
+        constructed regressors leave over, and `total` adds the part that they explain.
+        """
+        raise CornerfitError(f"{self.title} does not estimate the entity effects. Use model='random' or 'correlated'.")
 
     @public
     def heteroskedasticity_test(self, *arguments: Any, **options: Any) -> TestResult:
@@ -71,15 +75,6 @@ class PanelFit(PanelState):
         return diagnose.diagnose(self, alpha)
 
     @public
-    def simulate(self, seed: int | None = None, data: Any = None) -> pd.Series:
-        """One draw for each row, with a new effect for each entity. A dynamic model feeds on its own draws."""
-        return (
-            draws.simulate(self, data, seed)
-            if isinstance(self.model, RandomEffects)
-            else Fit.simulate(self, seed, data)
-        )
-
-    @public
     def effects(
         self,
         target: str | None = None,
@@ -99,9 +94,7 @@ class PanelFit(PanelState):
         """Refuse the effects that the model does not identify."""
 
     def _effect_notes(self) -> list[str]:
-        notes = ["Averaged over the entity effect."] if isinstance(self.model, RandomEffects) else []
-        held = self.record.constructed
-        return [" ".join([*notes, f"Held fixed: {listing(held)}."])] if held else notes
+        return [f"Held fixed: {listing(self.record.constructed)}."] if self.record.constructed else []
 
     @public
     def with_vcov(
@@ -116,36 +109,14 @@ class PanelFit(PanelState):
         check_frequencies(self.model, changed.options)
         return Fit.with_vcov(self, vcov, cluster, reps, seed)
 
-    def _free_errors(self) -> Array:
-        errors = super()._free_errors()
-        if self.on_boundary and self.covariance.draws is None:
-            # Every entity's score is 0 there, so a sandwich would claim to know σ_u exactly.
-            errors[self.parameters.names.index("sigma_u")] = self.record.statistics["sigma_u_error"]
-        return errors
-
-    @checked
-    def conf_int(self, alpha: float = 0.05, method: str = "normal") -> pd.DataFrame:
-        """Confidence intervals. That of sigma_u is formed on the log scale, unless it reaches down to 0."""
-        ends = super().conf_int(alpha, method)
-        if isinstance(self.model, RandomEffects) and method == "normal":
-            size, half = self.params["sigma_u"], critical(alpha) * self.bse["sigma_u"]
-            ends.loc["sigma_u"] = size * np.exp([-half / size, half / size]) if size > half else [0.0, size + half]
-        return ends
+    def _entity_effect_notes(self) -> list[str]:
+        return []
 
     def summary_notes(self) -> list[str]:
         facts, notes = self.record.statistics["panel"], []
         if facts["calendar"]:
             notes.append(f"One period is a step of {Calendar(*facts['calendar'])}.")
-        if isinstance(self.model, RandomEffects):
-            share = 1 - 1 / (1 + (self.params["sigma_u"] / self.params["sigma_e"]) ** 2)
-            notes += (
-                ["sigma_u is at its boundary of 0, so the estimates are the pooled Tobit's."]
-                if self.on_boundary
-                else [
-                    f"The entity effect is {share:.1%} of the errors' variance.",
-                    f"Test of sigma_u = 0: {self.pooling_test().brief}.",
-                ]
-            )
+        notes += self._entity_effect_notes()
         if self.unit_means:
             attempts = Attempts()
             if test := attempts.make("The Mundlak test", self.mundlak_test):

@@ -36,6 +36,7 @@ from cornerfit.families.panel.models.pooled import PooledTobit
 from cornerfit.families.panel.models.random_effects import RandomEffects
 from cornerfit.families.panel.models.refinement import MOST_NODES
 from cornerfit.families.panel.models.within import UnboundedError, WithinBasis
+from cornerfit.families.panel.random_effects_fit import RandomEffectsFit
 from cornerfit.storage.tags import Finding
 
 TAGS = {
@@ -43,6 +44,7 @@ TAGS = {
     "random_effects": RandomEffects,
     "honore": Honore,
     "fit": PanelFit,
+    "random_effects_fit": RandomEffectsFit,
     "fixed_effects_fit": FixedEffectsFit,
 }
 FINDINGS = {
@@ -131,7 +133,7 @@ def panel_tobit(
         held = [MEAN + name for name in facts["means"]]
         if model == "dynamic":
             held.append(INITIAL + inputs.formula.outcome.text)
-        return _fit(inputs, estimator, sample, facts, PanelFit, tuple(held))
+        return _fit(inputs, estimator, sample, facts, PanelFit if model == "pooled" else RandomEffectsFit, tuple(held))
 
 
 def _estimator(model: str, entity: str, loss: str, means: bool, nodes: int | None) -> Model:

@@ -7,7 +7,6 @@ from cornerfit.data.tables.entities import grouped
 from cornerfit.data.tables.table import Table
 from cornerfit.families.panel import constructed
 from cornerfit.families.panel.constructed import MEAN, Lagged, Panel
-from cornerfit.families.panel.models.random_effects import RandomEffects
 from cornerfit.families.panel.periods import Calendar
 from cornerfit.results.fit import Fit
 
@@ -23,7 +22,8 @@ class PanelState(Fit):
 
     @property
     def on_boundary(self) -> bool:
-        return isinstance(self.model, RandomEffects) and self.params["sigma_u"] == 0
+        """Whether the entity effects were estimated to have no variance."""
+        return bool(self.params.get("sigma_u") == 0)
 
     @property
     def unit_means(self) -> list[str]:
