@@ -10,6 +10,7 @@ from cornerfit.answers.predictions import observed
 from cornerfit.answers.rows import Predictor, Rows
 from cornerfit.data.tables.frame import Frame
 from cornerfit.errors import CornerfitError
+from cornerfit.estimation import constraints
 from cornerfit.estimation.likelihood import Likelihood
 from cornerfit.estimation.standard_errors import ERROR_OPTIONS
 from cornerfit.estimation.state import FittedState
@@ -61,6 +62,7 @@ def agreement(fit: FittedState) -> dict[str, float]:
 def null_llf(fit: FittedState) -> dict[str, Any]:
     """The log-likelihood with an intercept alone, where that model is the plain restriction of this one."""
     plain = isinstance(fit.model, Likelihood) and set(fit.recipe.designs) <= {"location", "scale"}
+    plain = plain and not constraints.given(fit.specification)
     if not plain or fit.separations or "Intercept" not in fit.params or "entity" in fit.specification.options:
         return {}
     try:
@@ -73,12 +75,19 @@ def null_llf(fit: FittedState) -> dict[str, Any]:
 def test_of_slopes(fit: FittedState) -> TestResult | None:
     """The likelihood ratio where it is valid, and otherwise the Wald test with the fit's covariance."""
     parameters = fit.parameters
-    slopes = [
-        position
-        for position, name, group in zip(parameters.listed, parameters.names, parameters.groups, strict=True)
-        if group.name == "location" and name != "Intercept"
-    ]
-    if not slopes:
+    is_slope = np.array(
+        [
+            group.name == "location" and name != "Intercept"
+            for name, group in zip(parameters.names, parameters.groups, strict=True)
+        ],
+        bool,
+    )
+    imposed = constraints.stated(fit.specification, parameters.names).equations
+    on_slopes = imposed.rows[:, is_slope].any(axis=1)
+    if imposed.targets[on_slopes].any() or imposed.rows[on_slopes][:, ~is_slope].any():
+        return None  # the constraints rule out that just the slopes are zero
+    is_slope[imposed.pivots] = False
+    if not len(slopes := parameters.listed[is_slope]):
         return None
     if fit.errors.kind in MODEL_BASED and (null := fit.remembered("null", null_llf)):
         return TestResult.chi2("LR test", NULL, 2 * (fit.llf - null["llf"]), len(slopes))

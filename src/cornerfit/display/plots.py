@@ -94,7 +94,7 @@ def _effects(fit: Reportable, ax: Any, variable: str | None, target: str | None,
 def strongest_variable(fit: Reportable) -> str:
     """The numeric variable whose effect is surest."""
     numeric = [name for name, found in fit.catalogue.variables.items() if found.kind == "number"]
-    z = _thinned(fit, _CURVE_ROWS).effects()["z"].abs()
+    z = _thinned(fit, _CURVE_ROWS).effects()["z"].abs().fillna(0.0)
     if not z.index.isin(numeric).any():
         raise InapplicableError("The model has no numeric variable to draw a curve along. Use plot('effects').")
     return str(z[z.index.isin(numeric)].idxmax())

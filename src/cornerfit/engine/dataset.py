@@ -11,6 +11,7 @@ import numpy as np
 from cornerfit.engine import blocks
 from cornerfit.engine.basis import Basis
 from cornerfit.engine.blocks import Block
+from cornerfit.engine.parameter_map import ParameterMap
 from cornerfit.engine.passes.parts import LocalParts, Parts
 from cornerfit.numerics import Array
 
@@ -32,6 +33,7 @@ class Dataset:
     borrowed: bool = False  # a view, whose blocks `rebased` must leave alone
     # Blocks that are built on each pass, and a cheaper way to build them when a pass wants only some kinds.
     narrowed: tuple[Parts[Block], Callable[[Collection[int]], Parts[Block]]] | None = None
+    constraints: ParameterMap | None = None  # on the model being fitted; a subsample or a resample inherits them
     _known: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
 
     def sum(self, function: Callable[[Block], Any], kinds: Collection[int] | None = None) -> Any:
@@ -95,6 +97,14 @@ class Dataset:
     def holding(self, held: Iterable[Block]) -> Dataset:
         """A dataset like this one, of a few blocks in memory."""
         return replace(self, blocks=LocalParts([list(held)]))
+
+    def constrained(self, constraints: ParameterMap | None) -> Dataset:
+        """The same rows under other constraints. An auxiliary fit, such as one for starting values, takes None."""
+        if constraints is self.constraints:
+            return self
+        same = replace(self, constraints=constraints)
+        same._known.update(self._known)
+        return same
 
     def seen_in(self, equation: str, basis: Basis) -> Dataset:
         """This dataset with one equation in new coordinates, worked out on each pass."""

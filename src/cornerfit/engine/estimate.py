@@ -11,6 +11,7 @@ import numpy as np
 from cornerfit.engine.basis import Basis
 from cornerfit.engine.blocks import Block
 from cornerfit.engine.layout import Layout
+from cornerfit.engine.parameter_map import ParameterMap
 from cornerfit.numerics import Array, Integers
 
 
@@ -34,7 +35,8 @@ class Estimate:
 
     `params` follow `layout`, in the dataset's coordinates. Scores and bread may be in other coordinates still, and
     then `jacobian` is the derivative of `params` by those. `covariance` is the model-based one where that is not
-    the bread. `statistics` holds what else the model reports, as plain numbers, lists and dicts.
+    the bread. `statistics` holds what else the model reports, as plain numbers, lists and dicts. Under
+    `constraints`, the bread moves the estimate only in the free directions.
     """
 
     layout: Layout
@@ -47,6 +49,17 @@ class Estimate:
     statistics: dict[str, Any] = field(default_factory=dict)
     warnings: tuple[str, ...] = ()
     levels: Levels | None = None
+    constraints: ParameterMap | None = None
+
+    @property
+    def free_parameters(self) -> int:
+        searched = self.layout.size if self.constraints is None else self.constraints.size
+        return searched + int(self.statistics.get("unlisted_parameters", 0))
+
+    @property
+    def fixed(self) -> Mapping[int, float]:
+        """The `coefficients` that constraints fix, by position."""
+        return {} if self.constraints is None else self.constraints.fixed
 
     def __getitem__(self, group: str) -> Array:
         return self.params[self.layout[group]]
@@ -57,12 +70,18 @@ class Estimate:
             bases[str(group.design)].coefficients(self[group.name]) if group.design in bases else self[group.name]
             for group in self.layout
         ]
-        return np.concatenate(parts)
+        coefficients = np.concatenate(parts)
+        for position, value in self.fixed.items():
+            coefficients[position] = value
+        return coefficients
 
     def coefficient_jacobian(self, bases: Mapping[str, Basis]) -> Array:
         """The derivative of `coefficients` by the coordinates of the scores."""
         inner = np.eye(self.layout.size) if self.jacobian is None else self.jacobian
         rows = {group: inner[self.layout[group.name]] for group in self.layout}
-        return np.vstack(
+        jacobian = np.vstack(
             [bases[str(group.design)].lift(part) if group.design in bases else part for group, part in rows.items()]
         )
+        for position in self.fixed:
+            jacobian[position] = 0.0
+        return jacobian

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from scipy.linalg import lapack
 
+from cornerfit.engine.parameter_map import ParameterMap
 from cornerfit.errors import CornerfitError
 from cornerfit.numerics import Array
 from cornerfit.numerics.scaling import spectrum
@@ -48,10 +49,15 @@ class NoMaximumError(CornerfitError):
         return type(self), (str(self), self.theta, self.value, self.step, self.drifting)
 
 
-def ascent(information: Array | Solvable, gradient: Array) -> tuple[Array, bool]:
+def ascent(
+    information: Array | Solvable, gradient: Array, constraints: ParameterMap | None = None
+) -> tuple[Array, bool]:
     """Newton's step and True; or, where the objective is not concave, an uphill step and False."""
     if not isinstance(information, np.ndarray):
         return information.ascent(gradient)
+    if constraints is not None:
+        step, concave = ascent(constraints.information(information), gradient @ constraints.directions)
+        return constraints.directions @ step, concave
     if not len(gradient):
         return gradient, True
     factor, step, failed = lapack.dposv(information, gradient)
@@ -67,12 +73,22 @@ def _usable(point: tuple[float, Array, Any]) -> bool:
 
 
 def maximize(
-    objective: Objective, start: Array, maxiter: int, tolerance: float = TOLERANCE, exists: bool = False
+    objective: Objective,
+    start: Array,
+    maxiter: int,
+    tolerance: float = TOLERANCE,
+    exists: bool = False,
+    constraints: ParameterMap | None = None,
 ) -> Maximum:
     """Climb from `start`. The objective must be on a log-likelihood's scale, for `tolerance` to mean what it says.
 
     If the maximum is known to exist, slow progress is no asymptote: one far-out x can hold the steps back for long.
+    With `constraints`, which `start` must meet, every step is in the free directions.
     """
+
+    def moved(theta: Array, step: Array) -> Array:
+        return theta + step if constraints is None else constraints.completed(theta + step)
+
     theta, point = start, objective(start)
     if not _usable(point):
         message = "The likelihood is not finite at the starting values. Pass others as start=, or leave it out."
@@ -80,7 +96,7 @@ def maximize(
     previous, slow = np.inf, 0
     for iteration in range(maxiter + 1):
         value, gradient, information = point
-        step, concave = ascent(information, gradient)
+        step, concave = ascent(information, gradient, constraints)
         decrement = float(gradient @ step)
         # Near a proper maximum the decrement falls quadratically. A steady ratio means an asymptote.
         slow = slow + 1 if decrement > 0.05 * previous else 0
@@ -91,17 +107,17 @@ def maximize(
             if not concave:
                 raise NoMaximumError("The likelihood is flat in some direction.", theta, value, step, drifting=True)
             if slow < 2:
-                return Maximum(theta + step, value + decrement / 2, information)
+                return Maximum(moved(theta, step), value + decrement / 2, information)
         if iteration == maxiter:
             break
         previous = decrement
         for _ in range(_HALVINGS):
-            point = objective(theta + step)
+            point = objective(moved(theta, step))
             if _usable(point) and point[0] >= value - max(1e-13 * abs(value), _ROUNDING):
                 break
             step = step * (0.5 if point[0] > value - 10 * decrement else 0.2)
         else:
             raise NoMaximumError("The search stalled before it reached a maximum.", theta, value, step)
-        theta = theta + step
+        theta = moved(theta, step)
     message = f"The fit did not converge in {maxiter} iterations. Raise maxiter=, or simplify the model."
     raise NoMaximumError(message, theta, value, step)

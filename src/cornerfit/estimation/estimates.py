@@ -16,7 +16,7 @@ from cornerfit.data.tables.changes import one_call
 from cornerfit.engine.basis import Separation
 from cornerfit.engine.passes import workers
 from cornerfit.errors import CornerfitError, choose
-from cornerfit.estimation import standard_errors
+from cornerfit.estimation import constraints, standard_errors
 from cornerfit.estimation.inference_table import inference_table
 from cornerfit.estimation.model import Model
 from cornerfit.estimation.parameters import Parameters
@@ -76,8 +76,11 @@ class Estimates:
 
     @property
     def tvalues(self) -> pd.Series:
-        """`params / bse`."""
-        return (self.params / self.bse).rename("z")
+        """`params / bse`; NaN for a parameter that constraints fix."""
+        errors = self.bse
+        return (self.params / (errors.where(errors > 0) if constraints.given(self.specification) else errors)).rename(
+            "z"
+        )
 
     @property
     def pvalues(self) -> pd.Series:
@@ -124,7 +127,7 @@ class Estimates:
         index = pd.Index(self.parameters.names, name="parameter")
         table = inference_table(index, self.params.to_numpy(), self.bse.to_numpy(), alpha, self.df_resid)
         table[["lower", "upper"]] = self.conf_int(alpha, method).to_numpy()
-        return table
+        return constraints.untested(self.specification, table)
 
     @property
     def vcov_description(self) -> str:

@@ -36,6 +36,7 @@ class Fenced(Likelihood):
         return super().totals(layout, theta, block.without_offset() if self.shifts_with_y else block)
 
     def climb(self, data: Dataset, layout: Layout, start: Array) -> Maximum:
+        start = self.allowed(data, layout, start)
         beyond, highest, last = self.fence(data, layout), -np.inf, start
 
         def objective(theta: Array) -> tuple[float, Array, Any]:
@@ -47,7 +48,7 @@ class Fenced(Likelihood):
                 highest, last = point[0], theta
             return point
 
-        best = newton.maximize(objective, start, data.maxiter)
+        best = newton.maximize(objective, start, data.maxiter, constraints=data.constraints)
         if beyond(best.theta) > 0:
             raise NoMaximumError("The likelihood has no maximum.", best.theta, best.value, best.theta - start, True)
         return best

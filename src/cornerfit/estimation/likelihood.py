@@ -17,11 +17,11 @@ from cornerfit.engine.estimate import Estimate, Scores
 from cornerfit.engine.indices import Indices
 from cornerfit.engine.layout import Group, Layout
 from cornerfit.engine.newton import Maximum, NoMaximumError
+from cornerfit.engine.parameter_map import ParameterMap, bread
 from cornerfit.errors import CornerfitError
 from cornerfit.estimation.model import Index, Model, Start
 from cornerfit.numerics import Array, Value
 from cornerfit.numerics.jet import Jet, Pair, pair
-from cornerfit.numerics.scaling import invert
 
 Moments = tuple[list[Value], dict[tuple[int, int], Value]]
 HERMITE_INDICES = ("location", "scale", "skewness", "kurtosis")
@@ -94,6 +94,9 @@ class Likelihood(Model):
     def layout(self, data: Dataset) -> Layout:
         return Layout([*self.groups(data.widths), *absorption.level_groups(data.widths)])
 
+    def constrainable(self, data: Dataset) -> Layout:
+        return self.layout(data)
+
     def fit(self, data: Dataset, start: Start | None = None) -> Estimate:
         layout = self.layout(data)
         if absorption.roles(data.widths):
@@ -104,7 +107,7 @@ class Likelihood(Model):
             best = self.search(data, layout) if start is None else self.climb(data, layout, layout.pack(start))
         except NoMaximumError as error:
             raise self.explain(error, layout, data) from None
-        return self.estimate(layout, best)
+        return self.estimate(layout, best, data.constraints)
 
     def _pooled_start(self, data: Dataset) -> Start:
         """The fit with one intercept for all absorbed levels."""
@@ -117,19 +120,35 @@ class Likelihood(Model):
         start = found.layout.unpack(found.params)
         return start | {"location": start["location"][:-1], absorption.roles(data.widths)[0]: start["location"][-1]}
 
-    def estimate(self, layout: Layout, best: Maximum) -> Estimate:
+    def estimate(self, layout: Layout, best: Maximum, constraints: ParameterMap | None) -> Estimate:
         if isinstance(best.information, levels.Bordered):
             theta = best.theta
             return absorption.estimate(
                 layout, best, lambda block: self.loglik(block, Indices(layout, theta, block, 1)).first
             )
-        bread = invert(best.information)
-        return Estimate(layout, best.theta, bread, lambda block: self.scores(layout, best.theta, block), best.value)
+        return Estimate(
+            layout,
+            best.theta,
+            bread(best.information, constraints),
+            lambda block: self.scores(layout, best.theta, block),
+            best.value,
+            constraints=constraints,
+        )
 
     def climb(self, data: Dataset, layout: Layout, start: Array) -> Maximum:
         return newton.maximize(
-            lambda theta: data.sum(lambda block: self.totals(layout, theta, block)), start, data.maxiter
+            lambda theta: data.sum(lambda block: self.totals(layout, theta, block)),
+            self.allowed(data, layout, start),
+            data.maxiter,
+            constraints=data.constraints,
         )
+
+    def allowed(self, data: Dataset, layout: Layout, start: Array) -> Array:
+        """The start, moved to where it meets the constraints."""
+        if data.constraints is None or data.constraints.holds(start):
+            return start
+        information = data.sum(lambda block: self.totals(layout, start, block))[2]
+        return data.constraints.nearest(start, information, layout.slices.values())
 
     def search(self, data: Dataset, layout: Layout) -> Maximum:
         """Try the starts on a subsample, and finish the best on all rows."""
@@ -144,7 +163,7 @@ class Likelihood(Model):
     def ends(self, data: Dataset, layout: Layout) -> list[Maximum | NoMaximumError]:
         """Where each start leads, the highest first."""
         ends: list[Maximum | NoMaximumError] = []
-        for start in self.starts(data):
+        for start in self.starts(data.constrained(None)):
             try:
                 ends.append(self.climb(data, layout, layout.pack(start)))
             except NoMaximumError as error:

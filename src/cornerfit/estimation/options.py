@@ -32,6 +32,8 @@ class Options(TypedDict, total=False):
         A column added to the index with coefficient 1.
     absorb
         Categorical columns with many levels, fitted but not listed.
+    constraints
+        Linear constraints on the parameters, such as "educ = exper, age = 0". A scale or a correlation may be fixed.
     target
         The default target of predictions and effects; "latent" suits top-coding.
     reps
@@ -58,6 +60,7 @@ class Options(TypedDict, total=False):
     strata: str | None
     offset: str | None
     absorb: str | Sequence[str] | None
+    constraints: str | Sequence[str] | None
     target: str | None
     reps: int | None
     seed: int | None

@@ -10,8 +10,16 @@ import numpy as np
 
 from cornerfit.data.formula.design import Design
 from cornerfit.engine.basis import Basis
-from cornerfit.engine.layout import Group, Layout
+from cornerfit.engine.layout import Group, Layout, Link
 from cornerfit.numerics import Array, Integers, Mask
+
+
+def held(link: Link, value: float) -> float:
+    """A parameter's value on the scale on which it is held; not finite if it cannot take that value."""
+    if link == "nonnegative":
+        return value if value >= 0 else np.nan
+    with np.errstate(all="ignore"):
+        return float(np.log(value) if link == "log" else np.arctanh(value) if link == "atanh" else value)
 
 
 @dataclass(frozen=True, eq=False)

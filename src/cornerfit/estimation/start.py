@@ -14,11 +14,8 @@ from cornerfit.engine.newton import NoMaximumError
 from cornerfit.errors import CornerfitError, listing, suggestion
 from cornerfit.estimation.likelihood import Likelihood
 from cornerfit.estimation.model import Model, Start
-from cornerfit.estimation.parameters import Parameters
+from cornerfit.estimation.parameters import Parameters, held
 from cornerfit.numerics import Array
-
-_LINKS: dict[str, Any] = {"identity": lambda x: x, "log": np.log, "atanh": np.arctanh}
-_LINKS["nonnegative"] = lambda x: x if x >= 0 else np.nan
 
 
 def _parameters(layout: Layout, recipe: Recipe, data: Dataset, theta: Array, moves: bool = False) -> Parameters:
@@ -47,7 +44,7 @@ def start(model: Model, recipe: Recipe, data: Dataset, given: Any) -> Start | No
                 f"start= names {name!r}, which is not a parameter. {suggestion(name, parameters.names)}"
             )
         at = parameters.names.index(name)
-        parameters.values[parameters.listed[at]] = free = _LINKS[parameters.groups[at].link](float(value))
+        parameters.values[parameters.listed[at]] = free = held(parameters.groups[at].link, float(value))
         if not np.isfinite(free):
             raise CornerfitError(f"start= gives {name} the value {value}, which it cannot take.")
     values = parameters.layout.unpack(parameters.values)

@@ -11,7 +11,7 @@ from cornerfit.data.tables.table import Table
 from cornerfit.data.variables.catalogue import Catalogue, catalogue
 from cornerfit.engine.layout import Layout
 from cornerfit.errors import CornerfitError, quietly
-from cornerfit.estimation import targets
+from cornerfit.estimation import constraints, targets
 from cornerfit.estimation.estimates import Estimates
 from cornerfit.estimation.model import Target
 from cornerfit.estimation.record import Estimation
@@ -80,6 +80,8 @@ class FittedState(Estimates):
         self, estimator: str | None = None, formula: str | None = None, without: Iterable[str] = (), **options: Any
     ) -> FittedState:
         """Another fit to the same rows, without its warnings. The options in `without` go back to their defaults."""
+        if estimator or formula:  # the same names would then stand for other parameters
+            constraints.refuse(self.specification, "What needs a fit of another model")
         limits = self.recipe.limits
         settled = {side: limits[side].option if side in limits else None for side in self.record.limit_options}
         with quietly():

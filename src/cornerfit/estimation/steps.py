@@ -11,7 +11,7 @@ from cornerfit.engine.dataset import MAX_ITERATIONS, Dataset
 from cornerfit.engine.estimate import Estimate
 from cornerfit.engine.newton import NoMaximumError
 from cornerfit.errors import warn
-from cornerfit.estimation import standard_errors, start, targets
+from cornerfit.estimation import constraints, standard_errors, start, targets
 from cornerfit.estimation.model import Model
 from cornerfit.estimation.notes import few_rows_notes, identification_notes
 from cornerfit.estimation.parameters import Parameters
@@ -46,6 +46,7 @@ class Estimated(Prepared):
 
 def prepare(specification: Specification, model: Model, sample: Sample) -> Prepared:
     options = specification.options
+    constraints.require_support(specification, model)
     errors = standard_errors.choose_errors(model, options, sample.request.keys.get("entity"))
     if "target" in options:
         targets.resolve(model, sample.recipe, options["target"])
@@ -61,10 +62,12 @@ def prepare(specification: Specification, model: Model, sample: Sample) -> Prepa
 
 def estimate(prepared: Prepared) -> Estimated:
     model, recipe, data = prepared.model, prepared.sample.recipe, prepared.data
+    constrained = constraints.imposed(prepared.specification, model, recipe, data)
     try:
-        found = model.fit(data, start.start(model, recipe, data, prepared.specification.options.get("start")))
+        found = model.fit(constrained, start.start(model, recipe, data, prepared.specification.options.get("start")))
     except NoMaximumError as error:
         raise start.named(error, model, recipe, data) from None
+    constraints.require_held(found, constrained, model)
     return Estimated(**vars(prepared), estimate=found)
 
 
@@ -79,9 +82,10 @@ def infer(estimated: Estimated, result: type[State], constructed: tuple[str, ...
     record = Record(
         nobs=data.count(),
         llf=found.llf,
-        free_parameters=found.layout.size + found.statistics.get("unlisted_parameters", 0),
+        free_parameters=found.free_parameters,
         censoring=found.statistics.get("censoring") or _censoring(model, sample, data),
         notes=(
+            *constraints.notes(estimated.specification, parameters.names),
             *(f"{phrase}." for phrase in (*sample.source.origin.left_out, *sample.left_out)),
             *targets.beyond_limits(sample.recipe),
             *warnings,

@@ -117,7 +117,7 @@ def bootstrap(
     errors: Errors, fit: Callable[[Dataset, dict[str, Array]], Estimate], data: Dataset, estimate: Estimate
 ) -> Covariance:
     """An entity drawn twice counts twice, as two entities would."""
-    held = require_memory(data)
+    held, data = require_memory(data), data.constrained(estimate.constraints)
     units, start = _Units(held, errors, data.frequency), estimate.layout.unpack(estimate.params)
     clusters = (units.count,) * len(errors.cluster)
     refuse_single_cluster(errors, clusters)
@@ -134,5 +134,6 @@ def bootstrap(
 
     draws = np.array(repeat(draw, data, errors.reps, errors.seed))
     root = np.transpose(np.linalg.qr((draws - draws.mean(axis=0)) / np.sqrt(len(draws) - 1), mode="r"))
+    root[list(estimate.fixed)] = 0.0  # the mean of equal draws is rounded
     strata = len(units.members) * units.stratified
     return Covariance(root, np.ones(root.shape[1]), clusters, strata, draws, errors.reps - len(draws))

@@ -85,9 +85,13 @@ class Covariance:
 
 
 def _model_based(kind: str, data: Dataset, estimate: Estimate, expected: Information) -> Array:
+    """The covariance of the free parameters."""
+    constraints = estimate.constraints
     if kind == "oim":
-        return estimate.bread if estimate.covariance is None else estimate.covariance
-    return _inverse(outer_product(data, estimate.scores)[0] if kind == "opg" else expected(data, estimate), kind)
+        full = estimate.bread if estimate.covariance is None else estimate.covariance
+        return full if constraints is None else full[np.ix_(constraints.free, constraints.free)]
+    information = outer_product(data, estimate.scores)[0] if kind == "opg" else expected(data, estimate)
+    return _inverse(information if constraints is None else constraints.information(information), kind)
 
 
 def _inverse(information: Array, kind: str) -> Array:
@@ -100,7 +104,8 @@ def covariance(errors: Errors, data: Dataset, estimate: Estimate, expected: Info
     """The covariance of the coefficients as the user wrote them."""
     jacobian = estimate.coefficient_jacobian(data.bases)
     if errors.kind in MODEL_BASED:
-        return Covariance.through(jacobian, _model_based(errors.kind, data, estimate, expected))
+        by_free = jacobian if estimate.constraints is None else jacobian @ estimate.constraints.directions
+        return Covariance.through(by_free, _model_based(errors.kind, data, estimate, expected))
     filling = meat(data, estimate.scores, frozenset(errors.keys))
     refuse_single_cluster(errors, filling.clusters)
     # The bread goes onto the meat's root. Multiplying out the sandwich would square the condition number.

@@ -6,7 +6,7 @@ import ast
 import operator
 import re
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from cornerfit.errors import CornerfitError, suggestion
 from cornerfit.numerics import Array, jet
 from cornerfit.numerics.jet import Jet
 
+T = TypeVar("T")
 _OPERATORS: dict[type, Callable[..., Jet]] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
@@ -25,6 +26,22 @@ _OPERATORS: dict[type, Callable[..., Jet]] = {
 }
 _FUNCTIONS = {"exp": jet.exp, "log": jet.log, "ln": jet.log, "sqrt": jet.sqrt, "tanh": jet.tanh}
 _MARK = "ǂ"  # a letter to Python, and in nobody's column names
+
+
+def _degree(node: ast.expr) -> int:
+    """0 for a number, 1 for what is linear in the parameters, and more for anything else."""
+    match node:
+        case ast.Name(id=name):
+            return int(name.startswith(_MARK))
+        case ast.UnaryOp(operand=operand):
+            return _degree(operand)
+        case ast.BinOp(left=left, op=ast.Add() | ast.Sub(), right=right):
+            return max(_degree(left), _degree(right))
+        case ast.BinOp(left=left, op=ast.Mult(), right=right):
+            return _degree(left) + _degree(right)
+        case ast.BinOp(left=left, op=ast.Div(), right=right):
+            return _degree(left) + 2 * _degree(right)
+    return 2 * sum(_degree(child) for child in ast.iter_child_nodes(node) if isinstance(child, ast.expr))
 
 
 class Reader:
@@ -54,10 +71,28 @@ class Reader:
 
     def restrictions(self, text: Any) -> tuple[list[str], Array, Array]:
         """Each restriction in words, its value, and its gradient. `a = b = 0` is two; a bare `a` is `a = 0`."""
+        return self._differences(self._sides(text))
+
+    def linear(self, text: Any) -> tuple[list[str], Array, Array]:
+        """Each restriction in words, with its row of R and its entry of r in R·parameters = r."""
+        pairs = self._sides(text)
+        for a, b in pairs:
+            if max(self._read(a, _degree), self._read(b, _degree)) > 1:
+                raise CornerfitError(
+                    f"The constraint {self._restored(f'{a} = {b}')!r} is not linear in the parameters. Use sums and "
+                    "multiples of them, as in 'a = 2*b'. To test a nonlinear restriction, use wald_test."
+                )
+        labels, values, gradients = self._differences(pairs)
+        return labels, gradients, gradients @ self.values - values
+
+    def _sides(self, text: Any) -> list[tuple[str, str]]:
         pairs = []
         for part in self._parts(text):
             sides = [side.strip() for side in re.split("==?", part)]
             pairs += [(side, sides[-1]) for side in sides[:-1]] or [(part, "0")]
+        return pairs
+
+    def _differences(self, pairs: list[tuple[str, str]]) -> tuple[list[str], Array, Array]:
         return self._stacked([(f"{a} = {b}", self._value(a) - self._value(b)) for a, b in pairs])
 
     def combinations(self, text: Any) -> tuple[list[str], Array, Array]:
@@ -75,12 +110,15 @@ class Reader:
         return labels, values, gradients
 
     def _value(self, part: str) -> Jet:
+        return self._read(part, self._evaluate)
+
+    def _read(self, part: str, walk: Callable[[ast.expr], T]) -> T:
         for word in re.findall(r"(?<![\w.])[^\W\d][\w.]*", part):
             if not word.startswith(_MARK) and word.removeprefix("np.") not in _FUNCTIONS:
                 shown = self._restored(part) if "(" in part or "[" in part else word
                 raise CornerfitError(f"{shown!r} is not a parameter of this fit. {suggestion(shown, self.names)}")
         try:
-            return self._evaluate(ast.parse(part.replace("np.", ""), mode="eval").body)
+            return walk(ast.parse(part.replace("np.", ""), mode="eval").body)
         except (RecursionError, MemoryError):  # how Python's parser, too, refuses deep nesting
             raise CornerfitError(
                 "The expression is too long or too deeply nested. Group its terms in brackets."

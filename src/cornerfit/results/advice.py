@@ -12,6 +12,7 @@ from cornerfit.answers.answer import Answer
 from cornerfit.answers.plausibility import absurdity
 from cornerfit.answers.tests.diagnosis import Diagnosis, tabulate
 from cornerfit.errors import Attempts, InapplicableError, listing
+from cornerfit.estimation import constraints
 from cornerfit.estimation.model import Target
 from cornerfit.estimation.specification import Specification
 from cornerfit.estimation.standard_errors import ERROR_OPTIONS
@@ -27,6 +28,7 @@ class Inquiry:
     """One diagnosis as it is made. Every test and refit goes through it, so that its reasons name each that failed."""
 
     def __init__(self, fit: Fit, alpha: float) -> None:
+        constraints.refuse(fit.specification, "diagnose()")
         fit.rows_needed()
         self.fit, self.alpha, self.attempts = fit, alpha, Attempts()
         self.results: dict[str, TestResult] = {}

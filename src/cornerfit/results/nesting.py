@@ -14,6 +14,7 @@ from cornerfit.engine.blocks import INSIDE, Block
 from cornerfit.engine.dataset import Dataset
 from cornerfit.engine.passes import workers
 from cornerfit.errors import CornerfitError
+from cornerfit.estimation import constraints
 from cornerfit.estimation.likelihood import Likelihood
 from cornerfit.inference.hypotheses import TestResult, boundary_test
 from cornerfit.results.fit import Fit
@@ -84,6 +85,35 @@ def _select_takes_the_shift(restricted: Fit, full: Fit) -> bool:
     return all(shift == 0.0 or getattr(shift, "text", "Intercept") in names for shift in shifts)
 
 
+def _meets_constraints(restricted: Fit, full: Fit) -> bool:
+    """Whether the constraints of `full` follow from those of `restricted` and from the terms that it lacks."""
+    names, groups, own = full.parameters.names, full.parameters.groups, restricted.parameters.names
+    wanted = constraints.stated(full.specification, names).equations
+    if not len(wanted.rows):
+        return True
+    # With other columns or another offset, the same name may stand for another parameter.
+    coefficients = {name for name, group in zip(own, restricted.parameters.groups, strict=True) if group.design}
+    offsets = {fit.specification.options.get("offset") for fit in (restricted, full)}
+    if not coefficients <= set(names) or len(offsets) > 1:
+        return False
+    rows = np.zeros((len(wanted.rows), len(own)))
+    for at in np.flatnonzero(wanted.rows.any(axis=0)):
+        if names[at] in own:
+            rows[:, own.index(names[at])] = wanted.rows[:, at]
+        elif groups[at].design not in restricted.recipe.designs:  # otherwise a term that is left out, and so 0
+            return False
+    known = constraints.stated(restricted.specification, own).equations
+    both = known.together_with(rows, wanted.targets)
+    return both.consistent and len(both.rows) == len(known.rows)
+
+
+def _scales_at_zero(fit: Fit) -> set[str]:
+    """The scales that constraints hold at the edge of their range."""
+    parameters = fit.parameters
+    fixed = constraints.stated(fit.specification, parameters.names).equations.fixed
+    return {parameters.names[at] for at, value in fixed.items() if value == 0 and parameters.groups[at].is_scale}
+
+
 def nesting(restricted: Fit, full: Fit) -> str | None:
     """How `restricted` is a special case of `full`, in the words of `Model.restrictions`; None if it is not."""
     relation = full.model.restrictions(restricted.model)
@@ -101,7 +131,9 @@ def nesting(restricted: Fit, full: Fit) -> str | None:
     pairs = full.model.nested_designs(restricted.model, roles)
     if ("location", "select") in pairs and not _select_takes_the_shift(restricted, full):
         return None
-    return relation if all(_spans(restricted, full, *roles) for roles in pairs) else None
+    if not all(_spans(restricted, full, *roles) for roles in pairs) or not _meets_constraints(restricted, full):
+        return None
+    return "boundary" if relation == "inside" and _scales_at_zero(restricted) - _scales_at_zero(full) else relation
 
 
 @checked

@@ -30,7 +30,7 @@ from cornerfit.engine import indices
 from cornerfit.engine.absorb.levels import dense_part
 from cornerfit.engine.passes import workers
 from cornerfit.errors import CornerfitError, choose, count, listing, suggestion
-from cornerfit.estimation import targets
+from cornerfit.estimation import constraints, targets
 from cornerfit.estimation.inference_table import inference_table
 from cornerfit.estimation.model import Target
 from cornerfit.estimation.standard_errors import column_names
@@ -229,6 +229,7 @@ class _Asked:
             sampling = averaging.sampling_covariance(self.sample, averages, fit.errors.keys)
             se = np.sqrt(se**2 + np.diag(arrange(arrange(sampling).T)))
         table = inference_table(index, estimate - cells.null, se, question.alpha, fit.df_resid)
+        table = constraints.untested(fit.specification, table)
         table[["estimate", "lower", "upper"]] += cells.null
         if asked.names == ("target",) and not question.contrast:
             fixed_limits = {side: at for side, at in self.predictor.recipe.values.items() if isinstance(at, float)}

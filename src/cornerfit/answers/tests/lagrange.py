@@ -19,6 +19,7 @@ from cornerfit.engine.dataset import Dataset
 from cornerfit.engine.estimate import Estimate, Scores
 from cornerfit.engine.indices import Indices
 from cornerfit.engine.layout import Group, Layout, scalar
+from cornerfit.engine.parameter_map import ParameterMap
 from cornerfit.errors import InapplicableError
 from cornerfit.estimation.likelihood import HERMITE_INDICES, Likelihood, by_index
 from cornerfit.inference.hypotheses import quadratic_form
@@ -33,15 +34,24 @@ ADDED = "added"
 
 
 def with_new_columns(
-    data: Dataset, equation: str, columns: Callable[[Block], Array], width: int, kinds: Kinds = None
+    data: Dataset,
+    equation: str,
+    columns: Callable[[Block], Array],
+    width: int,
+    kinds: Kinds = None,
+    estimate: Estimate | None = None,
 ) -> Dataset:
     """`data` with the design `added`: what `columns` add to an equation and a constant, made orthonormal over the
-    `kinds` of row that enter it."""
-    known = data.widths.get(equation, 0) + (equation == "scale")
+    `kinds` of row that enter it. Under an `estimate`'s constraints, the equation spans only what they leave free."""
+    free = None
+    if estimate is not None and estimate.constraints is not None and equation in data.widths:
+        free = estimate.constraints.within(estimate.layout[equation]).directions
+    known = (data.widths.get(equation, 0) if free is None else free.shape[1]) + (equation == "scale")
 
     def stack(block: Block) -> Array:
         constant = [np.ones((1, block.size))] if equation == "scale" else []
-        return np.vstack([*constant, *([block.designs[equation]] if equation in block.designs else []), columns(block)])
+        own = [block.designs[equation]] if equation in block.designs else []
+        return np.vstack([*constant, *(own if free is None else [free.T @ own[0]]), columns(block)])
 
     factor = rank.factor(
         data.map(lambda block: block.with_designs(added=stack(block)), added=known + width), ADDED, kinds
@@ -68,7 +78,7 @@ def with_index_powers(data: Dataset, estimate: Estimate, kinds: Kinds = None) ->
         centred = index(block) - centre
         return np.array([centred * centred, centred * centred * centred])
 
-    return with_new_columns(data, "location", powers, 2, kinds)
+    return with_new_columns(data, "location", powers, 2, kinds, estimate)
 
 
 @dataclass(frozen=True)
@@ -79,6 +89,22 @@ class Larger:
     scores: ScoresOf
     totals: Callable[[Block], tuple[Array, Array]]  # the gradient and the information
     expected: bool = False
+
+    def under(self, constraints: ParameterMap | None) -> Larger:
+        """The same model, with only the free ones of its old parameters."""
+        if constraints is None:
+            return self
+        wider = constraints.extended(self.tested)
+
+        def scores(block: Block) -> Scores:
+            matrix, rows = self.scores(block)
+            return Scores(wider.directions.T @ matrix, rows)
+
+        def totals(block: Block) -> tuple[Array, Array]:
+            gradient, information = self.totals(block)
+            return gradient @ wider.directions, wider.information(information)
+
+        return replace(self, scores=scores, totals=totals)
 
 
 def extended(model: Likelihood, data: Dataset, estimate: Estimate, index: str, observed: bool = False) -> Larger:
@@ -96,7 +122,9 @@ def extended(model: Likelihood, data: Dataset, estimate: Estimate, index: str, o
             layout, block, information
         )
 
-    return Larger(data.widths[ADDED], lambda block: model.scores(layout, theta, block), totals, expected)
+    return Larger(data.widths[ADDED], lambda block: model.scores(layout, theta, block), totals, expected).under(
+        estimate.constraints
+    )
 
 
 def _extended_layout(data: Dataset, estimate: Estimate, index: str) -> tuple[Layout, Array]:
@@ -125,7 +153,9 @@ def non_normal(model: Likelihood, estimate: Estimate) -> Larger:
         first, second = rows(block)
         return indices.gradient(layout, block, first), indices.curvature(layout, block, second)
 
-    return Larger(2, lambda block: Scores(indices.row_gradients(layout, block, rows(block)[0])), totals, expected=True)
+    return Larger(
+        2, lambda block: Scores(indices.row_gradients(layout, block, rows(block)[0])), totals, expected=True
+    ).under(estimate.constraints)
 
 
 def _efficient(information: Array, tested: int) -> Array:
@@ -186,7 +216,8 @@ def _power(matrix: Array, exponent: float) -> Array:
 def refitted(model: Likelihood, data: Dataset, estimate: Estimate, index: str, keys: Keys) -> Statistic:
     """Fit the larger model: the likelihood ratio, or with `keys` the Wald test on its sandwich."""
     layout, theta = _extended_layout(data, estimate, index)
-    full, new = model.estimate(layout, model.climb(data, layout, theta)), layout[ADDED]
+    wider = None if estimate.constraints is None else estimate.constraints.extended(data.widths[ADDED])
+    full, new = model.estimate(layout, model.climb(data.constrained(wider), layout, theta), wider), layout[ADDED]
     if keys is None:
         return 2 * ((full.llf or 0.0) - (estimate.llf or 0.0)), data.widths[ADDED]
     return quadratic_form(full[ADDED], full.bread[new] @ meat(data, full.scores, keys).matrix @ full.bread[new].T)

@@ -38,6 +38,6 @@ def simulated_statistics(
         columns = whole.columns | {"y": model.simulate(index, whole.columns, rng, whole.size)}
         kinds = model.arrange(columns)
         drawn = data.holding(whole._replace(columns=columns).split(kinds))
-        return statistic(drawn, model.fit(drawn, start))
+        return statistic(drawn, model.fit(drawn.constrained(estimate.constraints), start))
 
     return np.array(repeat(draw, data, reps, seed))

@@ -17,6 +17,7 @@ from cornerfit.data.formula.parsing import parse_terms
 from cornerfit.engine.dataset import Dataset
 from cornerfit.engine.estimate import Estimate
 from cornerfit.errors import CornerfitError, InapplicableError, choose, listing
+from cornerfit.estimation import constraints
 from cornerfit.estimation.inference_table import inference_table
 from cornerfit.estimation.likelihood import Likelihood
 from cornerfit.estimation.location_scale import NormalTailsError
@@ -37,6 +38,12 @@ def wald_test(fit: FittedState, restrictions: Terms) -> TestResult:
     A bare name is tested against 0, and `a = b = 0` is two restrictions. Stata: `test` and `testnl`.
     """
     labels, values, gradients = Reader(fit.parameters.names, fit.params.to_numpy()).restrictions(restrictions)
+    imposed = constraints.stated(fit.specification, fit.parameters.names).equations
+    if len(imposed.rows) and imposed.added_by(gradients) < len(gradients):
+        raise CornerfitError(
+            f"The fit's constraints already settle {'one of ' if len(labels) > 1 else ''}{listing(map(repr, labels))}, "
+            "so it has nothing to test. Use a fit without constraints=."
+        )
     moved = fit.parameters.jacobian(gradients) @ fit.covariance.root
     return hypotheses.wald("Wald test", ", ".join(labels), values, moved, fit.covariance.signs, fit.df_resid)
 
@@ -45,7 +52,11 @@ def combine(fit: FittedState, expressions: Terms, alpha: float = 0.05) -> Answer
     """Functions of the parameters with delta-method errors, as in "-exper / (2 * I(exper**2))". Stata: `nlcom`."""
     labels, values, gradients = Reader(fit.parameters.names, fit.params.to_numpy()).combinations(expressions)
     se = fit.covariance.errors(fit.parameters.jacobian(gradients))
+    imposed = constraints.stated(fit.specification, fit.parameters.names).equations
+    settled = [not imposed.added_by(gradient[None]) for gradient in gradients]
+    se[settled] = 0.0  # rounding is all that these would have for an error
     table = inference_table(pd.Index(labels, name="combination"), values, se, alpha, fit.df_resid)
+    table = constraints.untested(fit.specification, table)
     return Answer.of(table, "Combinations of parameters", [f"Delta-method errors ({fit.vcov_description})."])
 
 
@@ -79,7 +90,12 @@ def _with_terms(fit: FittedState, terms: Terms | None, equation: str, option: st
         sample = sample.with_equation(role, parse_terms(terms, option))
     data = estimation.dataset(fit.model, sample).kept()
     wider = lagrange.with_new_columns(
-        data, equation, lambda block: block.designs[role], data.widths[role], fit.model.kinds_in(equation)
+        data,
+        equation,
+        lambda block: block.designs[role],
+        data.widths[role],
+        fit.model.kinds_in(equation),
+        estimation.estimate,
     )
     return wider, "the regressors" if terms is None else listing(sample.recipe.designs[role].typed_terms)
 

@@ -9,6 +9,7 @@ import pandas as pd
 
 from cornerfit.answers.tests.testing import likelihood_of
 from cornerfit.errors import CornerfitError, InapplicableError, choose
+from cornerfit.estimation import constraints
 from cornerfit.estimation.standard_errors import ERROR_OPTIONS
 from cornerfit.estimation.targets import require_limits
 from cornerfit.families.censored.hurdles import TOBIT_ONLY
@@ -21,6 +22,7 @@ from cornerfit.results.fit import Fit
 
 def hausman_test(fit: Fit, against: str | None = None) -> TestResult:
     model = cast("Tobit", likelihood_of(fit, "Hausman test"))
+    constraints.refuse(fit.specification, "The Hausman test")
     require_limits(fit.recipe, "The Hausman test")
     two_limits = {"left", "right"} <= set(fit.recipe.values)
     if against is None:

@@ -18,6 +18,7 @@ from cornerfit.engine.indices import Indices
 from cornerfit.engine.layout import Layout
 from cornerfit.engine.newton import NoMaximumError
 from cornerfit.errors import InapplicableError
+from cornerfit.estimation import constraints
 from cornerfit.estimation.location_scale import least_squares
 from cornerfit.estimation.state import FittedState
 from cornerfit.estimation.targets import require_limits
@@ -90,6 +91,7 @@ def probit_test(fit: FittedState, reps: int | None = None, seed: int = 0) -> Tes
         raise InapplicableError(
             "The probit test is for a Tobit with normal errors of constant scale. Use cf.lr_test or cf.vuong_test."
         )
+    constraints.refuse(fit.specification, "The probit test")
     require_limits(fit.recipe, "The probit test")
     estimation = fit.rows_needed()
     data = estimation.dataset(model).kept()

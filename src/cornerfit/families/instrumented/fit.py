@@ -5,7 +5,8 @@ from __future__ import annotations
 from cornerfit.answers.tests.diagnosis import Diagnosis
 from cornerfit.answers.tests.lagrange import Keys
 from cornerfit.engine.dataset import Dataset
-from cornerfit.errors import Attempts
+from cornerfit.errors import Attempts, InapplicableError
+from cornerfit.estimation import constraints
 from cornerfit.estimation.estimates import public
 from cornerfit.families.instrumented import diagnose
 from cornerfit.families.instrumented.instruments import Plain, spare_instruments_score
@@ -35,7 +36,12 @@ class InstrumentedFit(InstrumentTests):
             attempts.make("The overidentification test", lambda: brief(self.overidentification_test())),
             attempts.make("The Anderson–Rubin set", lambda: f"{self.anderson_rubin()}."),
         ]
+        if constraints.given(self.specification):
+            notes.append(self._constraints_note())
         return [*filter(None, notes), *attempts.notes]
+
+    def _constraints_note(self) -> str:
+        return "These statistics of the instruments do not impose the constraints."
 
 
 class TreatmentFit(InstrumentedFit):
@@ -44,6 +50,9 @@ class TreatmentFit(InstrumentedFit):
     def conditional_fit(self) -> Fit:
         """The outcome's errors are tested within the joint likelihood."""
         return Fit(**{name: getattr(self, name) for name in self.__dataclass_fields__})
+
+    def _constraints_note(self) -> str:
+        return "The first-stage F does not impose the constraints."
 
     def _f_kind(self) -> str:
         return "robust linear "
@@ -55,10 +64,14 @@ class TreatmentFit(InstrumentedFit):
         return "a linear first stage, and this one is a probit"
 
     def _exogeneity(self, null: str) -> TestResult:
+        if "rho" in constraints.fixed(self.specification, self.parameters.names):
+            raise InapplicableError("constraints= fixes rho, so there is nothing to test. Leave it free.")
         rho, name = self.parameters.layout["rho"], self._named("Exogeneity ({}Wald test of rho)")
         return wald(name, null, self.parameters.values[rho], self.covariance.root[rho], self.covariance.signs)
 
     def _agreement(self, null: str, spare: int) -> TestResult:
+        constraints.refuse(self.specification, "After a probit first stage, the overidentification test")
+
         def score(model: Instrumented, data: Dataset, keys: Keys) -> Plain:
             return spare_instruments_score(model, data, self.rows_needed().estimate, keys)
 

@@ -19,6 +19,7 @@ from cornerfit.engine import layout as groups
 from cornerfit.engine.dataset import Dataset
 from cornerfit.engine.layout import Layout
 from cornerfit.errors import CornerfitError, InapplicableError, listing, warn
+from cornerfit.estimation import constraints
 from cornerfit.estimation.estimates import public
 from cornerfit.estimation.model import Target
 from cornerfit.estimation.standard_errors import ERROR_OPTIONS
@@ -183,6 +184,7 @@ class InstrumentTests(Fit):
     def conditional_fit(self) -> Fit:
         """Where the outcome's errors are tested. Given a linear first stage, y follows a plain Tobit on the regressors
         and the instruments, whose tests need no allowance for a first step."""
+        constraints.refuse(self.specification, "A test of the outcome's errors given the first stage")
         outcome, designs = self.recipe.responses["y"].typed, self.recipe.designs
         intercept = "" if () in designs["location"].terms else "0 + "
         return self.plain_tobit(f"{outcome} ~ {intercept}{designs['location'].text} + {designs['first'].text}")

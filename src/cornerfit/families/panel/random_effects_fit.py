@@ -48,6 +48,8 @@ class RandomEffectsFit(PanelFit):
         return [" ".join(["Averaged over the entity effect.", *super()._effect_notes()])]
 
     def _entity_effect_notes(self) -> list[str]:
+        if self.effect_is_fixed:
+            return []
         if self.on_boundary:
             return ["sigma_u is at its boundary of 0, so the estimates are the pooled Tobit's."]
         share = 1 - 1 / (1 + (self.params["sigma_u"] / self.params["sigma_e"]) ** 2)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from cornerfit.data.outcome.limits import missing_outcome
 from cornerfit.data.tables.entities import grouped
 from cornerfit.data.tables.table import Table
+from cornerfit.estimation import constraints
 from cornerfit.families.panel import constructed
 from cornerfit.families.panel.constructed import MEAN, Lagged, Panel
 from cornerfit.families.panel.periods import Calendar
@@ -24,6 +25,11 @@ class PanelState(Fit):
     def on_boundary(self) -> bool:
         """Whether the entity effects were estimated to have no variance."""
         return bool(self.params.get("sigma_u") == 0)
+
+    @property
+    def effect_is_fixed(self) -> bool:
+        """Whether constraints fix sigma_u."""
+        return "sigma_u" in constraints.fixed(self.specification, self.parameters.names)
 
     @property
     def unit_means(self) -> list[str]:

@@ -16,8 +16,8 @@ from cornerfit.data.tables.frame import Frame
 from cornerfit.data.tables.table import View
 from cornerfit.engine.blocks import LEFT, RIGHT, Block
 from cornerfit.engine.estimate import Scores
-from cornerfit.errors import CornerfitError, InapplicableError
-from cornerfit.estimation import targets
+from cornerfit.errors import CornerfitError, InapplicableError, listing
+from cornerfit.estimation import constraints, targets
 from cornerfit.estimation.model import Target
 from cornerfit.estimation.standard_errors import ERROR_OPTIONS
 from cornerfit.estimation.state import FittedState
@@ -73,6 +73,8 @@ def on_pooled(fit: PanelState, test: Callable[..., TestResult], *arguments: Any,
 
 def _against_pooled(fit: FittedState) -> dict[str, float]:
     estimation = fit.rows_needed()
+    if labels := constraints.stated(fit.specification, fit.parameters.names).labels:
+        return {"llf": fit.refit(without=ERROR_OPTIONS, constraints=[*labels, "sigma_u = 0"]).llf}
     return {"llf": float(olsen.maximize(entities.by_kind(estimation.dataset(fit.model)).kept()).value)}
 
 
@@ -106,6 +108,10 @@ def pooling_test(fit: PanelState) -> TestResult:
     the pooled residuals within entities.
     """
     _require_likelihood(fit, "pooling test")
+    if fit.effect_is_fixed:
+        raise InapplicableError(
+            "constraints= fixes sigma_u, so there is nothing to test. Use a fit that leaves it free."
+        )
     null, keys = "there is no entity effect (sigma_u = 0)", testing.design_keys(fit)
     if fit.variant == "pooled":
         if fit.lagged_outcomes:
@@ -127,7 +133,10 @@ def pooling_test(fit: PanelState) -> TestResult:
 
 
 def _wald(fit: PanelState, names: list[str], name: str, null: str) -> TestResult:
-    positions = fit.parameters.listed[[fit.parameters.names.index(each) for each in names]]
+    listed = [fit.parameters.names.index(each) for each in names]
+    if constraints.stated(fit.specification, fit.parameters.names).equations.rows[:, listed].any():
+        raise InapplicableError(f"constraints= bears on {listing(names)}. Use wald_test on what it leaves free.")
+    positions = fit.parameters.listed[listed]
     values, root = fit.parameters.values[positions], fit.covariance.root[positions]
     return hypotheses.wald(name, null, values, root, fit.covariance.signs)
 
@@ -171,6 +180,7 @@ def completeness_test(fit: PanelState) -> TestResult:
     time, entity = fit.specification.options.get("time"), fit.entity
     if fit.variant != "pooled" or time is None:
         raise InapplicableError("The test of dynamic completeness needs a fit with model='pooled' and time=.")
+    constraints.refuse(fit.specification, "The test of dynamic completeness")
     sample, predictor = fit.rows_needed().sample, Predictor.of(fit, Target("latent"))
     calendar = Calendar.of(constructed.plain_table(sample.source), time)
     sides = {f"previous period {s}": k for s, k in zip(LIMITS, (LEFT, RIGHT), strict=True) if s in fit.recipe.values}

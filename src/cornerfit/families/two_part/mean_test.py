@@ -61,4 +61,4 @@ def mean_statistic(model: TwoPart, data: Dataset, estimate: Estimate, keys: Keys
         return indices.gradient(layout, block, first(block)), indices.curvature(layout, block, second)
 
     larger = Larger(1, lambda block: Scores(indices.row_gradients(layout, block, first(block))), totals, expected=True)
-    return lagrange(larger, data, keys)
+    return lagrange(larger.under(estimate.constraints), data, keys)

@@ -60,9 +60,18 @@ def above(inputs: Inputs, limit: Limit) -> Callable[[Frame], Mask]:
 
 def with_exclusion_checked(estimated: Estimated) -> Estimated:
     """Warn if nothing but the normal's functional form identifies the selection."""
-    designs, kept = estimated.sample.recipe.designs, estimated.data.bases["select"].kept
-    excluded = [name for name in designs["select"].variables if name not in designs["location"].variables]
-    if set(kept.tolist()) & set(designs["select"].touched(excluded)):
+    designs, bases, found = estimated.sample.recipe.designs, estimated.data.bases, estimated.estimate
+    layout = found.layout.resized({role: basis.width for role, basis in bases.items()})
+
+    def fixed(name: str) -> bool:
+        """Whether constraints leave a variable of the outcome's equation nothing to estimate there."""
+        return all(layout["location"].start + i in found.fixed for i in designs["location"].touched([name]))
+
+    excluded = [
+        name for name in designs["select"].variables if name not in designs["location"].variables or fixed(name)
+    ]
+    entering = {i for i in bases["select"].kept.tolist() if found.fixed.get(layout["select"].start + i) != 0}
+    if entering & set(designs["select"].touched(excluded)):
         return estimated
     return estimated.warning(
         "The select equation has no excluded variable, one that the outcome's lacks, so only the normal's "

@@ -55,14 +55,19 @@ class Tobit(LocationScale):
         theta = olsen.maximize(data).theta
         return theta[:-1], theta[-1]
 
-    def _concave(self, layout: Layout) -> bool:
-        return self.dist == "normal" and [group.design for group in layout] == ["location", None]
+    def _olsen(self, data: Dataset, layout: Layout) -> bool:
+        """Whether Olsen's solver applies. Under constraints it gives only the start."""
+        return (
+            self.dist == "normal"
+            and data.constraints is None
+            and [group.design for group in layout] == ["location", None]
+        )
 
     def search(self, data: Dataset, layout: Layout) -> Maximum:
-        return olsen.maximize(data) if self._concave(layout) else super().search(data, layout)
+        return olsen.maximize(data) if self._olsen(data, layout) else super().search(data, layout)
 
     def climb(self, data: Dataset, layout: Layout, start: Array) -> Maximum:
-        return olsen.maximize(data, start) if self._concave(layout) else super().climb(data, layout, start)
+        return olsen.maximize(data, start) if self._olsen(data, layout) else super().climb(data, layout, start)
 
     def hermite(self, block: Block, index: Index, order: int) -> Moments | None:
         if self.dist != "normal" or PARTIAL_LIMITS in block.columns:

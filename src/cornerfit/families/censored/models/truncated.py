@@ -70,7 +70,7 @@ class Truncated(Amount):
         return [{"location": theta[:-1], "scale": scale_start(data, theta[-1])}]
 
     def fence(self, data: Dataset, layout: Layout) -> Fence:
-        if "scale" in data.widths:
+        if "scale" in data.widths or (data.constraints is not None and not data.constraints.moves(layout["scale"])):
             return super().fence(data, layout)
         limit = regression(data, "y")[1] + np.log(_ENDLESS_SIGMA)
         return lambda theta: float(theta[layout["scale"]][0] - limit)

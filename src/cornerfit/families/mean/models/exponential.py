@@ -16,13 +16,13 @@ from cornerfit.engine.dataset import Dataset
 from cornerfit.engine.estimate import Estimate
 from cornerfit.engine.indices import Indices
 from cornerfit.engine.layout import Group
+from cornerfit.engine.parameter_map import bread
 from cornerfit.errors import CornerfitError, choose
 from cornerfit.estimation.likelihood import Likelihood
 from cornerfit.estimation.location_scale import constant_in, least_squares
 from cornerfit.estimation.model import Index, Start, Target
 from cornerfit.numerics import Array, Integers, Value, jet
 from cornerfit.numerics.jet import Jet, Pair
-from cornerfit.numerics.scaling import invert
 
 _VANISHED = 200.0  # an index lowered by this much gives a mean that no sum can tell from 0
 
@@ -109,7 +109,7 @@ class Exponential(Likelihood):
             expected = self.expected(block, Indices(found.layout, found.params, block))
             return indices.curvature(found.layout, block, expected)
 
-        return replace(found, bread=invert(data.sum(gauss_newton)))
+        return replace(found, bread=bread(data.sum(gauss_newton), data.constraints))
 
     def target(self, target: Target, index: Index, columns: Columns) -> Jet:
         return index["location"] if target.name == "latent" else jet.exp(index["location"])

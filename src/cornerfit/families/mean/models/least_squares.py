@@ -16,12 +16,12 @@ from cornerfit.engine.estimate import Estimate, Scores
 from cornerfit.engine.indices import Indices
 from cornerfit.engine.layout import Layout
 from cornerfit.engine.newton import Maximum
+from cornerfit.engine.parameter_map import bread
 from cornerfit.errors import CornerfitError, count
 from cornerfit.estimation.model import Index, Model, Start, Target
 from cornerfit.numerics import Array, Value
 from cornerfit.numerics.jet import Jet
 from cornerfit.numerics.normal import LOG_ROOT_2PI
-from cornerfit.numerics.scaling import invert
 
 
 def _solved(information: Any, gradient: Array) -> Array:
@@ -54,7 +54,7 @@ class LeastSquares(Model):
     def fit(self, data: Dataset, start: Start | None = None) -> Estimate:
         found, squares = self._within(data) if absorption.roles(data.widths) else self._plain(data)
         unlisted = found.statistics.get("unlisted_parameters", 0)
-        rows, free = data.weight(), data.count() - found.layout.size - unlisted
+        rows, free = data.weight(), data.count() - found.free_parameters
         if free < 1 or squares <= 0:
             raise CornerfitError("The regressors and absorbed levels fit every row exactly. Use fewer of them.")
         variance = float(squares / free)
@@ -62,18 +62,27 @@ class LeastSquares(Model):
         llf = -rows * (LOG_ROOT_2PI + 0.5 + 0.5 * np.log(squares / rows))
         return replace(found, llf=llf, covariance=found.bread * variance, statistics=statistics)
 
+    def constrainable(self, data: Dataset) -> Layout:
+        return Layout([groups.equation("location", data.widths["location"])])
+
     def _plain(self, data: Dataset) -> tuple[Estimate, float]:
-        gram = data.gram("location", outcome="y")
-        coefficients = _solved(gram[:-1, :-1], gram[:-1, -1])
+        gram, constraints = data.gram("location", outcome="y"), data.constraints
+        information, products = gram[:-1, :-1], gram[:-1, -1]
+        if constraints is None:
+            coefficients = _solved(information, products)
+            squares = gram[-1, -1] - coefficients @ products
+        else:
+            gradient = (products - information @ constraints.origin) @ constraints.directions
+            free = _solved(constraints.information(information), gradient)
+            coefficients = constraints.origin + constraints.directions @ free
+            squares = gram[-1, -1] - coefficients @ (2 * products - information @ coefficients)
 
         def scores(block: Block) -> Scores:
             design = block.designs["location"]
             return Scores(design * (block.net() - coefficients @ design))
 
-        layout = Layout([groups.equation("location", len(coefficients))])
-        return Estimate(layout, coefficients, invert(gram[:-1, :-1]), scores), gram[-1, -1] - coefficients @ gram[
-            :-1, -1
-        ]
+        layout = self.constrainable(data)
+        return Estimate(layout, coefficients, bread(information, constraints), scores, constraints=constraints), squares
 
     def _within(self, data: Dataset) -> tuple[Estimate, float]:
         """With absorbed levels, one Newton step on the sum of squares is exact."""

@@ -138,7 +138,9 @@ class RandomEffects(Likelihood):
         signs = np.where(np.arange(layout.size) == effect, np.copysign(1.0, best.theta[effect]), 1.0)
         theta, information = best.theta * signs, best.information * np.outer(signs, signs)
         theta[effect] *= theta[effect] > 1e-5 * np.exp(theta[layout["scale"].start])
-        estimate = replace(self, nodes=nodes).estimate(layout, best._replace(theta=theta, information=information))
+        estimate = replace(self, nodes=nodes).estimate(
+            layout, best._replace(theta=theta, information=information), data.constraints
+        )
         statistics = {"nodes": nodes, "sigma_u_error": float(np.sqrt(estimate.bread[effect, effect]))}
         coarse = f"nodes={nodes} is too few: twice as many change the result noticeably. Leave nodes out."
         return replace(estimate, statistics=statistics, warnings=(coarse,) if movement > _NOTICEABLE else ())
@@ -157,10 +159,13 @@ class RandomEffects(Likelihood):
 
         theta = layout.pack(start)
         theta[effect] = max(abs(theta[effect]), _LEAST_START * np.exp(theta[scale]))
+        theta = self.allowed(data, layout, theta)
         # Errors of quadrature add up over entities, while standard errors shrink.
         tolerance = float(np.clip(2e-9 * rows, 5e-6, 1e-3)) if self.refines else np.inf
         try:
-            return refinement.maximize(evaluate, theta, self.nodes, tolerance, data.maxiter, nearing_zero)
+            return refinement.maximize(
+                evaluate, theta, self.nodes, tolerance, data.maxiter, nearing_zero, data.constraints
+            )
         except NoMaximumError as error:
             if not self.refines:
                 raise CornerfitError(

@@ -9,6 +9,7 @@ import numpy as np
 
 from cornerfit.engine import newton
 from cornerfit.engine.newton import Maximum, NoMaximumError
+from cornerfit.engine.parameter_map import ParameterMap
 from cornerfit.errors import CornerfitError
 from cornerfit.numerics import Array
 
@@ -33,8 +34,8 @@ class _Objective:
     So over a step of less than a standard error, the gain is taken from the gradients at its two ends.
     """
 
-    def __init__(self, evaluate: Evaluate, nodes: int) -> None:
-        self.evaluate, self.nodes = evaluate, nodes
+    def __init__(self, evaluate: Evaluate, nodes: int, constraints: ParameterMap | None) -> None:
+        self.evaluate, self.nodes, self.constraints = evaluate, nodes, constraints
         self.last: tuple[Array, Point] | None = None
         self.reported = 0.0
 
@@ -60,7 +61,7 @@ class _Objective:
         finer, slope, curvature = self.evaluate(theta, 2 * self.nodes)
         if not np.isfinite(value + finer + information.sum() + curvature.sum()):
             return np.inf
-        shift = np.sqrt(abs((slope - gradient) @ newton.ascent(curvature, slope - gradient)[0]))
+        shift = np.sqrt(abs((slope - gradient) @ newton.ascent(curvature, slope - gradient, self.constraints)[0]))
         spread = np.abs(np.diag(information) / np.diag(curvature) - 1).max()
         return float(np.max([shift, abs(finer - value) / 10, spread / 10]))
 
@@ -68,7 +69,7 @@ class _Objective:
 def _climb(objective: _Objective, start: Array, maxiter: int, resumes: Callable[[NoMaximumError], bool]) -> Maximum:
     for _ in range(3):
         try:
-            best = newton.maximize(objective, start, maxiter)
+            best = newton.maximize(objective, start, maxiter, constraints=objective.constraints)
         except NoMaximumError as error:
             if not resumes(error):
                 raise
@@ -86,11 +87,12 @@ def maximize(
     tolerance: float,
     maxiter: int,
     resumes: Callable[[NoMaximumError], bool],
+    constraints: ParameterMap | None,
 ) -> Refined:
     """Double `nodes` until the movement is within `tolerance`. `resumes` says which stops are only slow progress."""
     steps = min(maxiter, _STEPS_BEFORE_A_CHECK)
     while nodes <= MOST_NODES:
-        objective = _Objective(evaluate, nodes)
+        objective = _Objective(evaluate, nodes, constraints)
         try:
             best = _climb(objective, start, steps, resumes)
         except NoMaximumError as error:

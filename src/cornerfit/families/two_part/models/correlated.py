@@ -14,6 +14,7 @@ from scipy import special
 from cornerfit.engine.dataset import Dataset
 from cornerfit.engine.layout import Layout
 from cornerfit.engine.newton import Maximum, NoMaximumError
+from cornerfit.engine.parameter_map import bread
 from cornerfit.errors import CornerfitError
 from cornerfit.estimation.fenced import Fence, Fenced
 from cornerfit.estimation.likelihood import start_rows
@@ -22,7 +23,6 @@ from cornerfit.families.binary.model import CERTAIN
 from cornerfit.numerics import Array, Value, bivariate, jet
 from cornerfit.numerics.jet import Jet
 from cornerfit.numerics.laws import NORMAL
-from cornerfit.numerics.scaling import invert
 
 _FENCE, _NEAR_ONE = np.arctanh(0.99999), np.arctanh(0.999)
 _SAME, _CLEAR_LEAD = 1e-4, 15.0  # differences in a subsample's log-likelihood
@@ -100,7 +100,7 @@ class Correlated(Fenced):
         if thin is not data:
             try:
                 best, *others = self.ends(thin, layout)
-                if isinstance(best, Maximum) and _settled(best, others, layout, thin.rows / thin.weight()):
+                if isinstance(best, Maximum) and _settled(best, others, layout, thin):
                     return self.climb(data, layout, best.theta)
             except CornerfitError:
                 pass  # a rare dummy can leave a subsample without a maximum
@@ -119,10 +119,10 @@ class Correlated(Fenced):
         return error
 
 
-def _settled(best: Maximum, others: list[Maximum | NoMaximumError], layout: Layout, share: float) -> bool:
-    """`share` undoes the weights that make the subsample stand for all rows."""
+def _settled(best: Maximum, others: list[Maximum | NoMaximumError], layout: Layout, thin: Dataset) -> bool:
+    share = thin.rows / thin.weight()  # undoes the weights that make the subsample stand for all rows
     if any(_SAME < (best.value - other.value) * share < _CLEAR_LEAD for other in others):
         return False
     if "rho" not in layout:
         return True
-    return bool(np.diag(invert(best.information * share))[layout["rho"]][0] < _SHARP**2)
+    return bool(np.diag(bread(best.information * share, thin.constraints))[layout["rho"]][0] < _SHARP**2)

@@ -16,6 +16,7 @@ from cornerfit.engine.dataset import Dataset
 from cornerfit.engine.indices import Indices
 from cornerfit.engine.layout import Group, Layout
 from cornerfit.engine.newton import Maximum, NoMaximumError
+from cornerfit.engine.parameter_map import bread
 from cornerfit.errors import CornerfitError
 from cornerfit.estimation.location_scale import CENSORED_TARGETS, censor, censored_target, constant_in
 from cornerfit.estimation.model import Index, Model, Start, Target
@@ -35,9 +36,9 @@ from cornerfit.numerics import Array, Integers, Value, jet
 from cornerfit.numerics.clipped import finite_limit
 from cornerfit.numerics.jet import Jet
 from cornerfit.numerics.laws import NORMAL
-from cornerfit.numerics.scaling import invert
 
 _SURE = 4.0  # a select index beyond which the first hurdle leaves nothing to chance
+_PASSED = 50.0  # and one at which no float tells its probability from 1
 _FLAT = 1e3  # a standard error of the select index that only a level likelihood gives
 _NO_CAP = 30.0
 _SAME = 1e-3  # a difference in log-likelihood
@@ -140,7 +141,8 @@ class DoubleHurdle(Correlated):
     def climb(self, data: Dataset, layout: Layout, start: Array) -> Maximum:
         """A long step can land where a group passes for certain. The likelihood is level there, not at a maximum."""
         best, select = super().climb(data, layout, start), layout["select"]
-        spread = invert(best.information[select, select]) @ data.gram("select") / data.weight()
+        within = None if data.constraints is None else data.constraints.within(select)
+        spread = bread(best.information[select, select], within) @ data.gram("select") / data.weight()
         if np.trace(spread) < _FLAT**2:
             return best
         step = np.zeros(layout.size)
@@ -160,7 +162,7 @@ class DoubleHurdle(Correlated):
 
     def _restarts(self, data: Dataset, layout: Layout) -> Iterator[Array]:
         """The starts in turn, with the select index moved by a seeded unit normal in each direction."""
-        starts, rng = self.starts(data), np.random.default_rng(0)
+        starts, rng = self.starts(data.constrained(None)), np.random.default_rng(0)
         triangle = np.linalg.cholesky(data.gram("select") / data.weight()).T
         for turn in range(_RESTARTS):
             theta = layout.pack(starts[turn % len(starts)])
@@ -169,9 +171,21 @@ class DoubleHurdle(Correlated):
 
     def search(self, data: Dataset, layout: Layout) -> Maximum:
         best = super().search(data, layout)
-        if best.value < olsen.maximize(data).value:
+        if best.value < self._tobit_llf(data, layout):
             raise CornerfitError(_ONLY_A_TOBIT)
         return best
+
+    def _tobit_llf(self, data: Dataset, layout: Layout) -> float:
+        """What the likelihood tends to as every row passes the first hurdle; −inf if the constraints forbid that."""
+        tobit = olsen.maximize(data)
+        if data.constraints is None:
+            return tobit.value
+        start = {"location": tobit.theta[:-1], "scale": tobit.theta[-1], "select": constant_in(data, "select", _PASSED)}
+        try:
+            self.climb(data, layout, layout.pack(start))
+        except NoMaximumError as error:
+            return error.value
+        return -np.inf
 
     def explain(self, error: NoMaximumError, layout: Layout, data: Dataset) -> CornerfitError:
         def sides(block: Block) -> Array:
@@ -179,7 +193,7 @@ class DoubleHurdle(Correlated):
             return np.array([block.total(select > _SURE), block.total(select < -_SURE)])
 
         passing, stopped = data.sum(sides, [LEFT]) / data.weight([LEFT])
-        if passing > 0.9 and error.value < olsen.maximize(data).value + _SAME:
+        if passing > 0.9 and error.value < self._tobit_llf(data, layout) + _SAME:
             return CornerfitError(_ONLY_A_TOBIT)
         if stopped and passing + stopped > 0.99:
             return CornerfitError(_SHARP_RULE)
