@@ -18,6 +18,7 @@ from cornerfit.engine.indices import Indices
 from cornerfit.engine.layout import Group, Layout
 from cornerfit.engine.newton import Maximum, NoMaximumError
 from cornerfit.engine.parameter_map import ParameterMap, bread
+from cornerfit.engine.search import from_subsample, start_rows
 from cornerfit.errors import CornerfitError
 from cornerfit.estimation.model import Index, Model, Start
 from cornerfit.numerics import Array, Value
@@ -25,13 +26,6 @@ from cornerfit.numerics.jet import Jet, Pair, pair
 
 Moments = tuple[list[Value], dict[tuple[int, int], Value]]
 HERMITE_INDICES = ("location", "scale", "skewness", "kurtosis")
-_START_ROWS = 12_000
-_START_ROWS_PER_PARAMETER = 60
-
-
-def start_rows(parameters: int) -> int:
-    """Rows enough for a subsample's fit to lie a few Newton steps from the full one."""
-    return max(_START_ROWS, _START_ROWS_PER_PARAMETER * parameters)
 
 
 def by_index(moments: Moments, index: Index) -> tuple[dict[str, Value], dict[Pair, Value]]:
@@ -152,13 +146,17 @@ class Likelihood(Model):
 
     def search(self, data: Dataset, layout: Layout) -> Maximum:
         """Try the starts on a subsample, and finish the best on all rows."""
-        thin = data.thinned(start_rows(layout.size))
-        if thin is not data:
-            try:
-                return self.climb(data, layout, self._best(thin, layout).theta)
-            except CornerfitError:
-                pass  # a rare dummy can leave a subsample without a maximum
-        return self._best(data, layout)
+        return from_subsample(
+            data,
+            data.thinned(start_rows(layout.size)),
+            search=lambda rows: self._best(rows, layout),
+            finish=lambda rough: self.climb(data, layout, rough.theta),
+            rough=lambda thin: self.pick(thin, layout),
+        )
+
+    def pick(self, thin: Dataset, layout: Layout) -> Maximum | None:
+        """The maximum that a subsample points to; None if every start must be tried on all rows."""
+        return self._best(thin, layout)
 
     def ends(self, data: Dataset, layout: Layout) -> list[Maximum | NoMaximumError]:
         """Where each start leads, the highest first."""

@@ -15,8 +15,9 @@ from cornerfit.engine.blocks import LEFT, RIGHT, Block, Columns
 from cornerfit.engine.dataset import Dataset
 from cornerfit.engine.layout import Group, Layout
 from cornerfit.engine.newton import NoMaximumError
+from cornerfit.engine.search import start_rows
 from cornerfit.errors import CornerfitError, count
-from cornerfit.estimation.likelihood import Likelihood, Moments, start_rows
+from cornerfit.estimation.likelihood import Likelihood, Moments
 from cornerfit.estimation.location_scale import censored_loglik
 from cornerfit.estimation.model import Index, Start, Target
 from cornerfit.numerics import Array, Integers, Value, hermite, jet

@@ -9,15 +9,13 @@ where G is the Gram matrix of the n₁ uncensored rows. After one pass for G, on
 
 from __future__ import annotations
 
-import contextlib
-
 import numpy as np
 
 from cornerfit.engine import blocks, newton
 from cornerfit.engine.blocks import INSIDE, LEFT, RIGHT, Block
 from cornerfit.engine.dataset import Dataset
 from cornerfit.engine.newton import Maximum
-from cornerfit.estimation.likelihood import start_rows
+from cornerfit.engine.search import from_subsample, start_rows
 from cornerfit.estimation.location_scale import least_squares
 from cornerfit.numerics import Array, normal
 
@@ -56,19 +54,25 @@ def maximize(data: Dataset, start: Array | None = None) -> Maximum:
     """The maximum and its information in (β, log σ). `start` is in those parameters too."""
     gram = data.gram("location", [INSIDE], "y")
     exact = data.weight([INSIDE])
+
+    def climb(p: Array) -> Maximum:
+        exists = start is None and "location" in data.bases
+        return newton.maximize(_objective(gram, exact, data), p, data.maxiter, exists=exists)
+
     if start is not None:
-        p = _olsen(start[:-1], start[-1])
+        p, value, information = climb(_olsen(start[:-1], start[-1]))
     else:
         # G stays exact while the censored rows are thinned, so a rare dummy cannot mislead this fit far.
         thin = data.thinned(start_rows(len(gram)), _CENSORED)
         location, squares = least_squares(gram + thin.gram("location", _CENSORED, "y"))
-        p = _olsen(location, 0.5 * np.log(squares / data.weight()))
-        if thin is not data:
-            with contextlib.suppress(newton.NoMaximumError):
-                p = newton.maximize(_objective(gram, exact, thin), p, data.maxiter, tolerance=1e-2).theta
-    p, value, information = newton.maximize(
-        _objective(gram, exact, data), p, data.maxiter, exists=start is None and "location" in data.bases
-    )
+        first = _olsen(location, 0.5 * np.log(squares / data.weight()))
+        p, value, information = from_subsample(
+            data,
+            thin,
+            search=lambda _: climb(first),
+            finish=lambda rough: climb(rough.theta),
+            rough=lambda rows: newton.maximize(_objective(gram, exact, rows), first, data.maxiter, tolerance=1e-2),
+        )
     jacobian = -p[-1] * np.eye(len(p))
     jacobian[:, -1] = -p
     return Maximum(np.append(-p[:-1] / p[-1], -np.log(p[-1])), value, jacobian.T @ information @ jacobian)

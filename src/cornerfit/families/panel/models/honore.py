@@ -6,7 +6,6 @@ exchangeable whatever the entity's effect, so their difference is symmetric roun
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -20,6 +19,7 @@ from cornerfit.engine.dataset import Dataset
 from cornerfit.engine.estimate import Estimate
 from cornerfit.engine.layout import Layout
 from cornerfit.engine.newton import Maximum, NoMaximumError
+from cornerfit.engine.search import from_subsample
 from cornerfit.errors import CornerfitError
 from cornerfit.estimation.location_scale import censor, least_squares
 from cornerfit.estimation.model import Index, Model, Start, Target
@@ -126,10 +126,12 @@ class Honore(Model):
     def _squares(self, data: Dataset, slopes: Array, scale: float, start: Start | None) -> Maximum:
         if start is not None:
             return _climb(data, start["location"], scale)
-        if (thin := entities.subsample(data)) is not data:
-            with contextlib.suppress(NoMaximumError):  # a rare dummy can leave a subsample without a minimum
-                return _climb(data, _search(thin, slopes, scale).theta, scale)
-        return _search(data, slopes, scale)
+        return from_subsample(
+            data,
+            entities.subsample(data),
+            search=lambda rows: _search(rows, slopes, scale),
+            finish=lambda rough: _climb(data, rough.theta, scale),
+        )
 
     def _flat(self) -> CornerfitError:
         return CornerfitError(

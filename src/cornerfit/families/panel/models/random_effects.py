@@ -5,7 +5,6 @@ The correlated and the dynamic model are this one with constructed regressors.
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
@@ -18,6 +17,7 @@ from cornerfit.engine.dataset import Dataset
 from cornerfit.engine.estimate import Estimate, Scores
 from cornerfit.engine.layout import Group, Layout
 from cornerfit.engine.newton import NoMaximumError
+from cornerfit.engine.search import from_subsample
 from cornerfit.errors import CornerfitError
 from cornerfit.estimation.likelihood import Likelihood
 from cornerfit.estimation.location_scale import (
@@ -127,12 +127,18 @@ class RandomEffects(Likelihood):
         return [{"location": pooled[:-1], "effect": effect, "scale": pooled[-1] + np.log1p(-share) / 2}]
 
     def fit(self, data: Dataset, start: Start | None = None) -> Estimate:
-        layout, model = self.layout(data), self
-        if start is None and (thin := entities.subsample(data)) is not data:
-            with contextlib.suppress(CornerfitError):  # a rare dummy can leave a subsample without a maximum
-                rough = self._refined(thin, layout, self.starts(thin)[0], data.rows)
-                start, model = layout.unpack(rough.maximum.theta), replace(self, nodes=rough.nodes)
-        best, nodes, movement = model._refined(data, layout, start or self.starts(data)[0], data.rows)
+        layout = self.layout(data)
+
+        def search(rows: Dataset) -> refinement.Refined:
+            return self._refined(rows, layout, start or self.starts(rows)[0], data.rows)
+
+        def finish(rough: refinement.Refined) -> refinement.Refined:
+            model = replace(self, nodes=rough.nodes)
+            return model._refined(data, layout, layout.unpack(rough.maximum.theta), data.rows)
+
+        best, nodes, movement = from_subsample(
+            data, entities.subsample(data) if start is None else data, search, finish
+        )
         effect = layout["effect"].start
         # The likelihood is even in σ_u, and a maximum that rounding alone keeps from 0 is at 0.
         signs = np.where(np.arange(layout.size) == effect, np.copysign(1.0, best.theta[effect]), 1.0)

@@ -21,8 +21,8 @@ from cornerfit.engine.dataset import Dataset
 from cornerfit.engine.estimate import Estimate, Scores
 from cornerfit.engine.layout import Layout
 from cornerfit.engine.newton import NoMaximumError
+from cornerfit.engine.search import from_subsample, start_rows
 from cornerfit.errors import CornerfitError, count
-from cornerfit.estimation.likelihood import start_rows
 from cornerfit.estimation.location_scale import least_squares
 from cornerfit.estimation.model import Index, Start, Target
 from cornerfit.families.censored.models import olsen
@@ -121,11 +121,19 @@ def _lowest(data: Dataset) -> _End:
 def _search(data: Dataset) -> _End:
     """Try the starts on a subsample, and finish the best on all rows."""
     thin = data.thinned(start_rows(data.widths["location"]))
-    if thin is not data and (rough := _lowest(thin)).error is None:
-        end = _descend(data, rough.theta, _variance(thin, rough.theta))
-        if end.error is None:
-            return end
-    return _lowest(data)
+
+    def converged(end: _End) -> _End:
+        if end.error is not None:
+            raise end.error
+        return end
+
+    return from_subsample(
+        data,
+        thin,
+        search=_lowest,
+        finish=lambda rough: converged(_descend(data, rough.theta, _variance(thin, rough.theta))),
+        rough=lambda rows: converged(_lowest(rows)),
+    )
 
 
 @dataclass(frozen=True)

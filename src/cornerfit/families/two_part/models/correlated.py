@@ -17,7 +17,6 @@ from cornerfit.engine.newton import Maximum, NoMaximumError
 from cornerfit.engine.parameter_map import bread
 from cornerfit.errors import CornerfitError
 from cornerfit.estimation.fenced import Fence, Fenced
-from cornerfit.estimation.likelihood import start_rows
 from cornerfit.estimation.model import Index
 from cornerfit.families.binary.model import CERTAIN
 from cornerfit.numerics import Array, Value, bivariate, jet
@@ -94,17 +93,10 @@ class Correlated(Fenced):
             return super().fence(data, layout)
         return lambda theta: float(abs(theta[layout["rho"]][0]) - _FENCE)
 
-    def search(self, data: Dataset, layout: Layout) -> Maximum:
-        """A subsample picks the maximum only where it leaves no doubt. Otherwise every start is tried on all rows."""
-        thin = data.thinned(start_rows(layout.size))
-        if thin is not data:
-            try:
-                best, *others = self.ends(thin, layout)
-                if isinstance(best, Maximum) and _settled(best, others, layout, thin):
-                    return self.climb(data, layout, best.theta)
-            except CornerfitError:
-                pass  # a rare dummy can leave a subsample without a maximum
-        return self._best(data, layout)
+    def pick(self, thin: Dataset, layout: Layout) -> Maximum | None:
+        """A subsample picks the maximum only where it leaves no doubt."""
+        best, *others = self.ends(thin, layout)
+        return best if isinstance(best, Maximum) and _settled(best, others, layout, thin) else None
 
     def explain(self, error: NoMaximumError, layout: Layout, data: Dataset) -> CornerfitError:
         if (
