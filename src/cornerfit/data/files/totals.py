@@ -148,10 +148,12 @@ class _Search:
         """Whether each of `rows` is the sum, or the mean, of the `base` rows that share its number in `blocks`."""
         hits, misses, gross, strong, evidence = np.zeros((5, len(rows)))
         members, own, most = blocks[base], blocks[rows], int(blocks.max()) + 1
+        sizes = np.bincount(members, minlength=most)[own]
         for column in self.figures():
-            values, known = column[rows], np.isfinite(column[base])
-            x = np.where(known, column[base], 0)
-            n, sums, second = (np.bincount(members, w, most)[own] for w in (known, x, np.abs(x) if is_sum else x * x))
+            values, x = column[rows], column[base]
+            gaps = np.flatnonzero(~np.isfinite(x))
+            x[gaps], n = 0, sizes - np.bincount(members[gaps], minlength=most)[own]
+            sums, second = (np.bincount(members, w, most)[own] for w in (x, np.abs(x) if is_sum else x * x))
             mean = sums / n
             if is_sum:
                 terms = np.bincount(members, x != 0, most)[own]
@@ -252,7 +254,8 @@ class _Search:
         for column in self.labelled:
             forms = [(label.word, bool(label.before), bool(label.after)) for label in column.labels]
             for form, label in dict(zip(forms, column.labels, strict=True)).items():
-                if label.is_sum or label.is_mean:
+                is_phrase = label.before and label.after and not re.fullmatch(_SUM, label.word)  # "It's All True"
+                if (label.is_sum or label.is_mean) and not is_phrase:
                     self.family(column, np.array([form == other for other in forms])[column.codes], label.is_sum)
 
     def label(self, row: int) -> tuple[Label, int] | None:
