@@ -96,3 +96,16 @@ def test_marks_leave_the_answers_about_the_outcome(capped, model):
     assert "Right-censored" in str(uneven.summary())
     with refuses("needs the right limit of every row"):
         uneven.means()
+
+
+def test_advice_for_a_pile_at_the_top_alone_leads_to_a_fit(rng):
+    x, e = rng.standard_normal((2, 500))
+    table = {"x": x, "y": np.minimum(90 + 10 * x + 10 * e, 100)}
+    with pytest.raises(cf.CornerfitError, match=r"I\(100 - y\)"):
+        cf.hurdle("y ~ x", table, right=100)
+    assert cf.hurdle("I(100 - y) ~ x", table).censoring["left"] == np.sum(table["y"] == 100)
+
+
+def test_one_value_between_the_limits_is_not_blamed_on_the_regressors(rng):
+    with pytest.raises(cf.CornerfitError, match="have the same outcome"):
+        cf.hurdle("y ~ x", {"x": rng.standard_normal(300), "y": rng.choice([0, 50, 100], 300)}, right=100)

@@ -139,7 +139,7 @@ def settle_limits(sample: Sample, stated: Stated, truncates: bool = False, needs
     if "left" in undeclared and (corner := _corner_at_zero(rows, survey, needs_left)):
         limits["left"] = corner
     elif "left" in undeclared and (needs_left or not limits):
-        raise _no_default(rows, survey)
+        raise _no_default(rows, survey, needs_left)
     for side in undeclared:
         if side not in limits:
             _check_undeclared(rows, side, survey)
@@ -393,12 +393,17 @@ def _found(rows: OutcomeRows, side: str, survey: _Survey, pile: Pile) -> str:
     )
 
 
-def _no_default(rows: OutcomeRows, survey: _Survey) -> CornerfitError:
+def _no_default(rows: OutcomeRows, survey: _Survey, needs_left: bool) -> CornerfitError:
     low, high = (survey.pile(side) for side in SIDES)
     if low.strays:
         found = f"{_found(rows, 'left', survey, low)} Pass left={number(low.at)} to count them as censored there."
     elif low.large or low.stands_out(5 if low.at == 0 else 2):
         found = f"{count(low.rows, 'row')} pile up at {number(low.at)}. Pass left={number(low.at)}."
+    elif needs_left and (high.strays or high.large or high.stands_out(3)):
+        found = (
+            f"{count(high.rows, 'row')} pile up at the top, at {number(high.at)}. For a hurdle there, write the "
+            f"outcome as I({number(high.at)} - {rows.response.operand}) and leave out right=. Otherwise use cf.tobit."
+        )
     elif high.strays:
         found = f"{_found(rows, 'right', survey, high)} Pass right={number(high.at)} to count them as censored there."
     elif high.large or high.stands_out(3):

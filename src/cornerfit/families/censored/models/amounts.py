@@ -33,6 +33,12 @@ def condition_amount(data: Dataset, outcome: str) -> Dataset:
     """Condition the equations that only the rows off the limit enter."""
     factor = rank.factor(data, "location", [INSIDE], outcome)
     if factor.width - 1 not in factor.kept:
+        values = data.sum(lambda block: np.unique(block.columns[outcome])[:2].tolist(), [INSIDE])
+        if len(set(values or ())) == 1:
+            raise conditioning.ExactFitError(
+                f"All {count(data.count([INSIDE]), 'row')} off the limits have the same outcome, so the amount has no "
+                "spread to estimate. Use cf.probit for each step of the outcome, such as I(y > 0)."
+            )
         raise conditioning.ExactFitError(
             f"The regressors fit the outcome exactly in the {count(data.count([INSIDE]), 'row')} with an amount, so "
             "its spread shrinks to 0 and the likelihood has no maximum. Use fewer regressors, and none computed from "
