@@ -156,7 +156,7 @@ REFUSED = {
     "takes a number or text": lambda d: cf.hurdle(FORMULA, d, left=None),
     "pile up at a smallest wage of 0": lambda d: cf.hurdle("wage ~ x", d),
     "only two values, so use cf.probit": lambda d: cf.hurdle("works ~ x", d),
-    "fit the outcome exactly.*cf.probit": lambda d: cf.hurdle("works ~ x", d, right=None),
+    "have the same outcome.*cf.probit": lambda d: cf.hurdle("works ~ x", d, right=None),
     "stays out": lambda d: cf.hurdle("I(0 * y) ~ x", d),
     "right-hand side alone": lambda d: cf.hurdle(FORMULA, d, select="works ~ z"),
     "by construction": lambda d: cf.hurdle("double ~ x", d, amount="truncnormal").mean_test(),
