@@ -32,6 +32,7 @@ CASES = {name.replace(" ", "-"): call for name, call in CALLS.items()} | {
     "separation-hurdle": lambda data: cf.hurdle("sold ~ x + z + shop", data, amount="gamma"),
     "collinear": lambda data: cf.tobit("y ~ x + z + size + shift", data),
     "linked": lambda data: cf.tobit("y ~ x + d + dx + size + sizesq", data),
+    "constrained": lambda data: cf.tobit(f"y ~ {TERMS}", data, constraints="x = -2*z, sigma = 1.2"),
     "dummies": lambda data: cf.tobit("y ~ x + z + d + a + b + c", data),
     "flagged": lambda data: cf.tobit(f"seen ~ {TERMS}", data, left_censored="below", right="cap"),
     "hurdle-capped": lambda data: cf.hurdle(f"y ~ {TERMS}", data, right=3),

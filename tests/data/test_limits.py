@@ -435,3 +435,12 @@ def test_the_tails_of_frames_join_into_that_of_the_whole(seed):
     frames = np.split(rng.permutation(y), np.sort(rng.integers(0, len(y), 6)))
     joined = Tail.joined([Tail.of(np.sort(frame), None, 1e-9) for frame in frames], 1e-9)
     assert (joined.end, joined.crowd, joined.following, joined.behind_strays(len(y))) == (-9, 1, -2, 0)
+
+
+@pytest.mark.parametrize("expanded", [False, True])
+def test_many_copies_of_one_record_in_the_tail_are_no_top_code(rng, expanded):
+    x, e = rng.standard_normal((2, 400))
+    table = pd.DataFrame({"x": x, "y": np.maximum(x + e, 0), "n": 1}).sort_values("y", ignore_index=True)
+    table.loc[394, "n"] = 1000
+    data, options = (table.loc[table.index.repeat(table.n)], {}) if expanded else (table, {"freq_weights": "n"})
+    assert_same_fit(cf.tobit("y ~ x", data, **options), cf.tobit("y ~ x", data, right=None, **options))

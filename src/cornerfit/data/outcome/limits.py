@@ -113,10 +113,10 @@ class _Survey(NamedTuple):
         if (value := self.tails[side].behind_strays(self.rows.total)) is not None:
             pile = self.rows.pile(side, -SIDES[side] * value, self.single)
             corner = side == "left" and pile.at == 0
-            apart = (
-                pile.stands_out(5) and abs(self.extreme(side) - pile.at) > 1.5 * pile.step
-            )  # unlike a rare top grade
-            if pile.large and pile.strays <= max(1, pile.rows / 10) and (corner or apart):
+            # A rare top grade lies one step beyond its neighbour.
+            apart = pile.stands_out(5) and abs(self.extreme(side) - pile.at) > 1.5 * pile.step
+            few_strays = pile.large and pile.strays <= max(1, pile.rows / 10)
+            if few_strays and (corner or (apart and not self.rows.are_copies(-SIDES[side] * value))):
                 return pile
         return self.rows.pile(side, self.extreme(side), self.single)
 

@@ -98,6 +98,18 @@ class OutcomeRows:
         free = ~np.logical_or.reduce([censored_on(side, columns) for side in self.claiming])
         return columns["y"][free], None if copies is None else copies[free]
 
+    def are_copies(self, value: float) -> bool:
+        """Whether the rows with this outcome repeat one record, regressors and all. A limit gathers different ones."""
+        regressors = self.sample.recipe.variables()
+
+        def records(frame: Frame) -> dict[tuple[int, ...], int]:
+            there = frame.where(observe(self.response, self.limits, frame)["y"] == value)
+            keys = np.unique([there.keys(name) for name in regressors], axis=1)
+            return dict.fromkeys(map(tuple, keys.T[:2].tolist()), 1)
+
+        names = [*regressors, *self.response.variables, *(n for limit in self.limits.values() for n in limit.variables)]
+        return bool(regressors) and len(self.sample.frames(list(dict.fromkeys(names))).sum(records)) == 1
+
     def pile(self, side: str, extreme: float, single: bool) -> Pile:
         """The unclaimed rows at `extreme`, which is the outcome's minimum or maximum but for any strays."""
 
