@@ -344,3 +344,34 @@ def test_the_map_spans_exactly_the_solutions(rng):
         found = ParameterMap.solving(equations)
         assert (equations.consistent, found.size) == (True, size - rank)
         assert_allclose(found.completed(point), point, rtol=1e-7)
+
+
+@pytest.fixture
+def instrumented(rng):
+    a, b, p, q, r, u, v, w = rng.standard_normal((8, 800))
+    first, second = p + r + 0.8 * u + 0.6 * v, q - r + 0.8 * u + 0.6 * w
+    y = np.maximum(a + b + first - second + u, 0)
+    columns = {"a": a, "b": b, "p": p, "q": q, "r": r, "first": first, "second": second, "y": y}
+    return pd.DataFrame(columns | {"unit": np.arange(800) // 4})
+
+
+@pytest.mark.parametrize("test", [cf.lr_test, cf.vuong_test])
+def test_a_constraint_beside_its_substitution_is_not_called_unnested(instrumented, test):
+    with refuses("same formula"):
+        test(cf.tobit("y ~ I(a + b)", instrumented), cf.tobit("y ~ a + b + p", instrumented, constraints="a = b"))
+
+
+def test_a_constraint_cannot_take_an_instrument_away(instrumented):
+    with refuses("takes the instrument p out"):
+        cf.ivtobit("y ~ a + [first ~ p + r]", instrumented, constraints="first.first.p = 0")
+
+
+def test_a_fixed_correlation_far_from_the_others_start(instrumented):
+    formula, options = "y ~ a + b + [first + second ~ p + q + r]", {"constraints": "rho.first = -0.5"}
+    helped = cf.ivtobit(formula, instrumented, start={"rho.second": 0, "rho.first.second": 0}, **options)
+    assert cf.ivtobit(formula, instrumented, **options).llf == pytest.approx(helped.llf, abs=1e-6)
+
+
+def test_a_pooled_test_says_that_it_cannot_hold_a_panels_scale(instrumented):
+    with refuses("cannot hold sigma_u or sigma_e fixed"):
+        cf.panel_tobit("y ~ a", instrumented, entity="unit", constraints="sigma_e = 2").normality_test()

@@ -142,7 +142,12 @@ class Likelihood(Model):
         if data.constraints is None or data.constraints.holds(start):
             return start
         information = data.sum(lambda block: self.totals(layout, start, block))[2]
-        return data.constraints.nearest(start, information, layout.slices.values())
+        near = data.constraints.nearest(start, information, layout.slices.values())
+        correlations = [layout[group.name].start for group in layout if group.link == "atanh"]
+        if len(correlations) > 1 and not np.isfinite(data.sum(lambda block: self.totals(layout, near, block)[0])):
+            near[correlations] = 0.0  # beside the fixed ones, the others made no correlation matrix
+            return data.constraints.completed(near)
+        return near
 
     def search(self, data: Dataset, layout: Layout) -> Maximum:
         """Try the starts on a subsample, and finish the best on all rows."""

@@ -136,6 +136,18 @@ def nesting(restricted: Fit, full: Fit) -> str | None:
     return "boundary" if relation == "inside" and _scales_at_zero(restricted) - _scales_at_zero(full) else relation
 
 
+def refuse_unclear_nesting(a: Fit, b: Fit) -> None:
+    """Constraints are compared by the parameters' names, so one that is written into a formula is not recognised."""
+    names = [set(fit.parameters.names) for fit in (a, b)]
+    related = a.model.restrictions(b.model) or b.model.restrictions(a.model)
+    comparable = names[0] <= names[1] or names[1] <= names[0]
+    if related and not comparable and any(constraints.given(fit.specification) for fit in (a, b)):
+        raise CornerfitError(
+            "With constraints= and different terms, it is not clear whether one of these models is nested in the "
+            "other. Fit both with the same formula, and state all that differs as constraints=."
+        )
+
+
 @checked
 def lr_test(restricted: Fit, full: Fit) -> TestResult:
     """The likelihood-ratio test of a model against one that contains it. Stata: `lrtest`.
@@ -162,6 +174,8 @@ def lr_test(restricted: Fit, full: Fit) -> TestResult:
             f"{restricted.title} is only a limit of the larger model, at the edge of its parameters, where the "
             "likelihood ratio is not chi-squared. Compare their bic."
         )
+    if relation is None:
+        refuse_unclear_nesting(restricted, full)
     if relation is None or df == 0:
         remedy = "cf.vuong_test" if isinstance(full.model, Likelihood) else "their aic or bic"
         raise CornerfitError(

@@ -20,7 +20,7 @@ from cornerfit.inference.hypotheses import TestResult, two_sided
 from cornerfit.inference.meat import meat, outer_product
 from cornerfit.numerics import Array
 from cornerfit.results.fit import Fit
-from cornerfit.results.nesting import nesting, require_fit, require_same_rows
+from cornerfit.results.nesting import nesting, refuse_unclear_nesting, require_fit, require_same_rows
 
 _NAME = "vuong_test"
 _INDISTINGUISHABLE = 1e-14  # the variance of the rows' differences
@@ -51,6 +51,7 @@ def vuong_test(a: Fit, b: Fit) -> TestResult:
             raise CornerfitError(
                 f"{_NAME} is not valid for nested models, and one of these contains the other. Use {remedy}."
             )
+        refuse_unclear_nesting(a, b)
         statistic = _statistic(a, b)
     pvalue, (winner, place) = float(two_sided(statistic)), (a, "first") if statistic > 0 else (b, "second")
     note = f"The {place} ({winner.title}) fits better{'' if pvalue < 0.05 else ', but not significantly at 5%'}."

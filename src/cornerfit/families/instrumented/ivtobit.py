@@ -5,6 +5,7 @@ cornerfit ivtobit mroz "hours ~ educ + exper + age + kidslt6 + [nwifeinc ~ hused
 
 from __future__ import annotations
 
+import itertools
 from dataclasses import replace
 from typing import Any, Unpack
 
@@ -14,6 +15,7 @@ from cornerfit.data.outcome import limits
 from cornerfit.data.sample.sample import Sample
 from cornerfit.data.variables.catalogue import catalogue
 from cornerfit.errors import CornerfitError, choose, listing, warn
+from cornerfit.estimation import constraints
 from cornerfit.estimation.inputs import Inputs, reading
 from cornerfit.estimation.model import Model
 from cornerfit.estimation.options import Options
@@ -103,10 +105,23 @@ def ivtobit(
             gridded, found = model.with_grid(estimated.data, estimated.estimate)
             estimated = replace(estimated, model=gridded, estimate=found)
         fit = infer(estimated.warning(*cautions), result)
+        _refuse_removed_instruments(fit)
         fit.memory["strength", fit.errors] = strong
         if weakness := fit.weakness():
             warn(weakness)
         return fit
+
+
+def _refuse_removed_instruments(fit: InstrumentedFit) -> None:
+    """Identification and the instruments' strength are judged as if every instrument entered every first stage."""
+    fixed = constraints.fixed(fit.specification, fit.parameters.names)
+    excluded = fit.recipe.designs["first"].names[-len(fit.model.instruments) :]
+    for regressor, instrument in itertools.product(fit.model.endogenous, excluded):
+        if fixed.get(f"first.{regressor}.{instrument}") == 0:
+            raise CornerfitError(
+                f"constraints= takes the instrument {instrument} out of a first stage, which may leave the model "
+                "unidentified. Take it out of the brackets."
+            )
 
 
 def _check_choices(method: str, first: str, asf: str) -> None:

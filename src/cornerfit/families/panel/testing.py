@@ -66,6 +66,10 @@ def on_pooled(fit: PanelState, test: Callable[..., TestResult], *arguments: Any,
     if not pooling_applies(fit):
         cause = "the dynamic model" if fit.variant == "dynamic" else "freq_weights="
         raise InapplicableError(f"The {words} uses a pooled fit, which is not valid for {cause}. Use reset_test().")
+    if constraints.fixed(fit.specification, fit.parameters.names).keys() & {"sigma_u", "sigma_e"}:
+        raise InapplicableError(
+            f"The {words} uses a pooled fit, which cannot hold sigma_u or sigma_e fixed. Leave that constraint out."
+        )
     pooled = sibling(fit, "pooled", bool(fit.unit_means))
     result = test(replace(pooled, model=Tobit()), *arguments, **options)
     return result if pooled is fit else replace(result, note=f"On the pooled fit. {result.note}".strip())
