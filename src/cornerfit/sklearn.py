@@ -14,7 +14,7 @@ from scipy import sparse
 from cornerfit import estimators
 from cornerfit.arguments import MismatchError, annotations_of, conformed
 from cornerfit.data.sample.recipe import LIMITS
-from cornerfit.engine.conditioning import ExactFitError
+from cornerfit.engine.identification import ExactFitError
 from cornerfit.errors import CornerfitError, extra, quietly
 from cornerfit.machine import memory_bytes
 from cornerfit.numerics import Array

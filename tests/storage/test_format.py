@@ -68,7 +68,7 @@ def test_only_the_findings_under_the_fits_own_errors_are_saved(written, tmp_path
 @pytest.mark.parametrize("change", ["added", "renamed", "removed"])
 def test_a_field_cannot_change_without_a_migration(monkeypatch, change):
     """A new field is refused even with a default, so the files in `saved/` fail until a migration supplies it."""
-    fields = [(field.name, field.type) for field in dataclasses.fields(tags.Errors)]
+    fields = [(field.name, field.type) for field in dataclasses.fields(tags.CovarianceOptions)]
     new = [("lags", "int", 0)]
     changed = {"added": fields + new, "renamed": fields[:-1] + new, "removed": fields[:-1]}[change]
     monkeypatch.setitem(tags.TAGS, "errors", dataclasses.make_dataclass("Errors", changed))

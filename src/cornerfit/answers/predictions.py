@@ -153,7 +153,7 @@ def predictions(
 def observed(predictor: Predictor, rows: Rows) -> tuple[Columns, Any]:
     """The rows' columns with the responses among them, as the model sees those, and each row's kind."""
     columns = rows.block.columns | predictor.recipe.observed(rows.frame)
-    return columns, predictor.model.arrange(columns)
+    return columns, predictor.model.classify_rows(columns)
 
 
 def residuals(fit: FittedState, kind: str, data: Any, seed: int | None) -> pd.Series:

@@ -54,14 +54,14 @@ def can_raise(moves: Array, coordinate: int) -> bool:
 
 
 def separating(moves: Array) -> Array:
-    """Directions that, taken in order, carry off every row that can be carried off."""
+    """Directions that, taken in order, predict perfectly every row that can be so predicted."""
     scaled, units = _normalised(moves)
     found = []
     while len(scaled):
         direction = _best(scaled, scaled.sum(axis=0))
-        carried = scaled @ direction > _MOVED
-        if not carried.any():
+        separated = scaled @ direction > _MOVED
+        if not separated.any():
             break
         found.append(direction / units)
-        scaled = scaled[~carried]
+        scaled = scaled[~separated]
     return np.reshape(found, (len(found), moves.shape[1]))

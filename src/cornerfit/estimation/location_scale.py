@@ -65,7 +65,7 @@ def censored_target(target: Target, law: Law, location: Jet, log_scale: Jet, col
         return seen.at_limit(1.0 if target.name == "left" else -1.0)
     if target.levels is None:
         if target.name == "quantile":
-            return seen.quantile(target.quantile, target.blur)
+            return seen.quantile(target.quantile, target.index_se)
         if target.name != "latent":
             _require_mean(law, seen)
         return seen.conditional() if target.name == "conditional" else seen.mean()
@@ -74,7 +74,7 @@ def censored_target(target: Target, law: Law, location: Jet, log_scale: Jet, col
         law, location * unit, log_scale + np.log(unit), *(None if at is None else at * unit for at in limits)
     )
     if target.name == "quantile":
-        return jet.exp(natural.quantile(target.quantile, target.blur * unit)) - target.levels.shift
+        return jet.exp(natural.quantile(target.quantile, target.index_se * unit)) - target.levels.shift
     _require_exp_mean(law, natural)
     return (natural.exp_conditional() if target.name == "conditional" else natural.exp_mean()) - target.levels.shift
 

@@ -11,9 +11,9 @@ import numpy as np
 
 from cornerfit.data.outcome.logged import Logged
 from cornerfit.engine.blocks import Block, Columns
-from cornerfit.engine.conditioning import independent
 from cornerfit.engine.dataset import Dataset
 from cornerfit.engine.estimate import Estimate
+from cornerfit.engine.identification import independent
 from cornerfit.errors import CornerfitError, InapplicableError, listing
 from cornerfit.numerics import Array, Integers, Value, jet
 from cornerfit.numerics.jet import Jet
@@ -31,7 +31,7 @@ class Target:
     quantile: float = 0.5
     levels: Logged | None = None
     logged: bool = False  # its log is wanted
-    blur: float = 0.0  # a quantile's typical standard error, for the errors of its effects
+    index_se: float = 0.0  # a quantile's typical standard error, for the errors of its effects
     latent: bool = False  # the quantile is that of the latent outcome
 
     @property
@@ -63,11 +63,11 @@ class Model(ABC):
         """Whether the mean is the exponential of an index that was fitted to the log of the outcome."""
         return False
 
-    def arrange(self, columns: Columns) -> Integers | None:
+    def classify_rows(self, columns: Columns) -> Integers | None:
         """Each row's kind, or None if all are alike. May replace entries of `columns`, as clipping y does."""
         return None
 
-    def condition(self, data: Dataset) -> Dataset:
+    def drop_and_whiten(self, data: Dataset) -> Dataset:
         """`data` without collinear or separating columns, in coordinates that are safe to solve in."""
         for equation in data.widths:
             data = independent(data, equation)
@@ -75,7 +75,7 @@ class Model(ABC):
 
     @abstractmethod
     def fit(self, data: Dataset, start: Start | None = None) -> Estimate:
-        """The estimate on conditioned data. The bootstrap calls this with other weights and the first estimate."""
+        """The estimate on whitened data. The bootstrap calls this with other weights and the first estimate."""
 
     @abstractmethod
     def target(self, target: Target, index: Index, columns: Columns) -> Jet:

@@ -30,7 +30,7 @@ class Record:
 
 
 @dataclass(frozen=True)
-class Estimation:
+class RowsOfFit:
     """The part of a fit that needs its rows, and so is not saved."""
 
     sample: Sample
@@ -40,7 +40,7 @@ class Estimation:
 
     def dataset(self, model: Model, sample: Sample | None = None) -> Dataset:
         """The blocks that `estimate` refers to. They are built again on each pass, so that a fit holds no copy."""
-        data = (sample or self.sample).dataset(model.arrange)
+        data = (sample or self.sample).dataset(model.classify_rows)
         for equation, basis in self.bases.items():
             data = data.seen_in(equation, basis)
         return replace(data, maxiter=self.maxiter)

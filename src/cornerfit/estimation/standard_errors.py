@@ -18,7 +18,7 @@ from cornerfit.estimation.parameters import Parameters
 from cornerfit.estimation.specification import Specification
 from cornerfit.inference import level_errors
 from cornerfit.inference.bootstrap import bootstrap
-from cornerfit.inference.covariance import MODEL_BASED, NEGATIVE_VARIANCE, Covariance, Errors, covariance
+from cornerfit.inference.covariance import MODEL_BASED, NEGATIVE_VARIANCE, Covariance, CovarianceOptions, covariance
 from cornerfit.inference.meat import LonelyStratumError
 
 FEW_CLUSTERS = 30
@@ -44,7 +44,7 @@ def whole_number(option: str, value: Any, least: int) -> int:
     return int(value)
 
 
-def choose_errors(model: Model, options: Mapping[str, Any], entity: str | None = None) -> Errors:
+def choose_errors(model: Model, options: Mapping[str, Any], entity: str | None = None) -> CovarianceOptions:
     """In a panel, robust errors and the bootstrap take entities as their units."""
     kind = options.get("vcov")
     cluster, strata = column_names("cluster", options.get("cluster"), 2), column_name("strata", options.get("strata"))
@@ -77,7 +77,7 @@ def choose_errors(model: Model, options: Mapping[str, Any], entity: str | None =
         )
     if not cluster and entity is not None and kind not in MODEL_BASED:
         cluster = (entity,)
-    errors = Errors(kind, cluster, strata)
+    errors = CovarianceOptions(kind, cluster, strata)
     for name, least in (("reps", 2), ("seed", 0)):
         if options.get(name) is not None:
             if kind != "bootstrap":
@@ -88,7 +88,7 @@ def choose_errors(model: Model, options: Mapping[str, Any], entity: str | None =
 
 def respecified(
     specification: Specification,
-    errors: Errors,
+    errors: CovarianceOptions,
     vcov: str | None,
     cluster: str | Sequence[str] | bool | None,
     reps: int | None,
@@ -109,7 +109,7 @@ def respecified(
 
 
 def estimate_covariance(
-    errors: Errors, model: Model, sample: Sample, data: Dataset, estimate: Estimate, parameters: Parameters
+    errors: CovarianceOptions, model: Model, sample: Sample, data: Dataset, estimate: Estimate, parameters: Parameters
 ) -> Covariance:
     try:
         if errors.kind == "bootstrap":
@@ -136,7 +136,7 @@ def estimate_covariance(
     return found
 
 
-def _lonely(errors: Errors, sample: Sample, key: int) -> CornerfitError:
+def _lonely(errors: CovarianceOptions, sample: Sample, key: int) -> CornerfitError:
     name = str(errors.strata)
 
     def labels(frame: Frame) -> list[Any]:
@@ -149,7 +149,7 @@ def _lonely(errors: Errors, sample: Sample, key: int) -> CornerfitError:
     )
 
 
-def describe(errors: Errors, found: Covariance, model: Model) -> str:
+def describe(errors: CovarianceOptions, found: Covariance, model: Model) -> str:
     if errors.kind in MODEL_BASED:
         return model.model_based if errors.kind == "oim" else _WORDS[errors.kind]
     clusters = " and ".join(

@@ -12,22 +12,22 @@ from cornerfit.data.variables.catalogue import Catalogue, catalogue
 from cornerfit.engine.layout import Layout
 from cornerfit.errors import CornerfitError, quietly
 from cornerfit.estimation import constraints, targets
-from cornerfit.estimation.estimates import Estimates
+from cornerfit.estimation.fitted_numbers import FittedNumbers
 from cornerfit.estimation.model import Target
-from cornerfit.estimation.record import Estimation
+from cornerfit.estimation.record import RowsOfFit
 from cornerfit.numerics import Array
 
 T = TypeVar("T")
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class FittedState(Estimates):
+class FittedState(FittedNumbers):
     """The estimates, the way back to their rows, and what has been worked out from those."""
 
-    estimation: Estimation | None  # None once it has been saved and loaded
+    estimation: RowsOfFit | None  # None once it has been saved and loaded
     memory: dict[Hashable, Any] = field(default_factory=dict)
 
-    def rows_needed(self, option: str | None = None) -> Estimation:
+    def rows_needed(self, option: str | None = None) -> RowsOfFit:
         if self.estimation is None:
             remedy = f"Pass {option}, or attach" if option else "Attach"
             raise CornerfitError(f"A loaded fit holds no rows of data. {remedy} its own rows with fit.with_data(data).")

@@ -15,11 +15,11 @@ from cornerfit.estimation import constraints, standard_errors, start, targets
 from cornerfit.estimation.model import Model
 from cornerfit.estimation.notes import few_rows_notes, identification_notes
 from cornerfit.estimation.parameters import Parameters
-from cornerfit.estimation.record import Estimation, Record
+from cornerfit.estimation.record import Record, RowsOfFit
 from cornerfit.estimation.specification import Specification
 from cornerfit.estimation.standard_errors import whole_number
 from cornerfit.estimation.state import FittedState
-from cornerfit.inference.covariance import Errors
+from cornerfit.inference.covariance import CovarianceOptions
 
 State = TypeVar("State", bound=FittedState)
 
@@ -32,7 +32,7 @@ class Prepared:
     model: Model
     sample: Sample
     data: Dataset
-    errors: Errors
+    errors: CovarianceOptions
     warnings: tuple[str, ...]
 
 
@@ -51,11 +51,11 @@ def prepare(specification: Specification, model: Model, sample: Sample) -> Prepa
     if "target" in options:
         targets.resolve(model, sample.recipe, options["target"])
     maxiter = whole_number("maxiter", options.get("maxiter", MAX_ITERATIONS), 1)
-    data = replace(sample.dataset(model.arrange), maxiter=maxiter).kept()
+    data = replace(sample.dataset(model.classify_rows), maxiter=maxiter).kept()
     if sample.request.absorb:
-        data = absorption.condition(data, model.condition, "y" if model.outcome_in_index_units else None)
+        data = absorption.drop_and_whiten(data, model.drop_and_whiten, "y" if model.outcome_in_index_units else None)
     else:
-        data = model.condition(data)
+        data = model.drop_and_whiten(data)
     warnings = (*identification_notes(sample, data), *few_rows_notes(model, sample, data))
     return Prepared(specification, model, sample, data, errors, warnings)
 
@@ -105,7 +105,7 @@ def infer(estimated: Estimated, result: type[State], constructed: tuple[str, ...
         standard_errors.estimate_covariance(estimated.errors, model, sample, data, found, parameters),
         record,
         {role: basis.separation for role, basis in data.bases.items() if basis.separation},
-        estimation=Estimation(sample, found, data.bases, data.maxiter),
+        estimation=RowsOfFit(sample, found, data.bases, data.maxiter),
     )
 
 

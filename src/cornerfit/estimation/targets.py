@@ -12,7 +12,7 @@ from cornerfit.data.formula.expression import Expression
 from cornerfit.data.formula.parsing import logged
 from cornerfit.data.sample.recipe import Recipe
 from cornerfit.errors import CornerfitError, InapplicableError, choose, count
-from cornerfit.estimation.estimates import Estimates
+from cornerfit.estimation.fitted_numbers import FittedNumbers
 from cornerfit.estimation.model import Model, Target
 
 TARGETS = ("mean", "conditional", "probability", "left", "right", "latent", "median")
@@ -87,7 +87,7 @@ def limit_text(recipe: Recipe, side: str) -> str | None:
     return None if limit is None else limit.text if isinstance(limit, Expression) else f"{limit:.10g}"
 
 
-def in_words(fit: Estimates, target: Target) -> str:
+def in_words(fit: FittedNumbers, target: Target) -> str:
     """The target in the notation of a textbook, with the outcome's own name."""
     name = outcome_name(fit.recipe)
     left, right = limit_text(fit.recipe, "left"), limit_text(fit.recipe, "right")
@@ -121,7 +121,7 @@ def beyond_limits(recipe: Recipe) -> list[str]:
     ]
 
 
-def hidden_by_limit(fit: Estimates, target: Target) -> list[str]:
+def hidden_by_limit(fit: FittedNumbers, target: Target) -> list[str]:
     """A limit other than a left one at 0 often hides the outcome, and then the observed mean is not what is wanted."""
     values, name = fit.recipe.values, outcome_name(fit.recipe)
     if target.name != "mean" or "latent" not in fit.model.targets:

@@ -13,7 +13,7 @@ from cornerfit.engine.estimate import Estimate
 from cornerfit.engine.passes import workers
 from cornerfit.engine.passes.groups import joint_key
 from cornerfit.errors import CornerfitError
-from cornerfit.inference.covariance import Covariance, Errors, refuse_single_cluster
+from cornerfit.inference.covariance import Covariance, CovarianceOptions, refuse_single_cluster
 from cornerfit.inference.meat import LonelyStratumError
 from cornerfit.numerics import Array, Integers
 
@@ -76,7 +76,7 @@ def repeat(draw: Callable[[np.random.Generator], T], data: Dataset, reps: int, s
 class _Units:
     """The things that are drawn: rows or clusters, within strata."""
 
-    def __init__(self, held: list[Block], errors: Errors, frequency: bool) -> None:
+    def __init__(self, held: list[Block], errors: CovarianceOptions, frequency: bool) -> None:
         def column(role: str) -> Array:
             return np.concatenate([block.columns[role] for block in held])
 
@@ -114,7 +114,7 @@ class _Units:
 
 
 def bootstrap(
-    errors: Errors, fit: Callable[[Dataset, dict[str, Array]], Estimate], data: Dataset, estimate: Estimate
+    errors: CovarianceOptions, fit: Callable[[Dataset, dict[str, Array]], Estimate], data: Dataset, estimate: Estimate
 ) -> Covariance:
     """An entity drawn twice counts twice, as two entities would."""
     held, data = require_memory(data), data.constrained(estimate.constraints)

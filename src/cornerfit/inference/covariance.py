@@ -24,7 +24,7 @@ MODEL_BASED = ("oim", "eim", "opg")
 
 
 @dataclass(frozen=True)
-class Errors:
+class CovarianceOptions:
     """A choice of standard errors."""
 
     kind: str
@@ -100,7 +100,7 @@ def _inverse(information: Array, kind: str) -> Array:
     return invert(information)
 
 
-def covariance(errors: Errors, data: Dataset, estimate: Estimate, expected: Information) -> Covariance:
+def covariance(errors: CovarianceOptions, data: Dataset, estimate: Estimate, expected: Information) -> Covariance:
     """The covariance of the coefficients as the user wrote them."""
     jacobian = estimate.coefficient_jacobian(data.bases)
     if errors.kind in MODEL_BASED:
@@ -112,7 +112,7 @@ def covariance(errors: Errors, data: Dataset, estimate: Estimate, expected: Info
     return Covariance.through(jacobian @ estimate.bread, *filling)
 
 
-def refuse_single_cluster(errors: Errors, clusters: tuple[int, ...]) -> None:
+def refuse_single_cluster(errors: CovarianceOptions, clusters: tuple[int, ...]) -> None:
     for name, groups in zip(errors.cluster, clusters, strict=False):
         if groups < 2:
             raise CornerfitError(

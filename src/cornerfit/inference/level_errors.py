@@ -14,7 +14,7 @@ from cornerfit.engine.absorb import levels
 from cornerfit.engine.blocks import Block
 from cornerfit.engine.dataset import Dataset
 from cornerfit.engine.estimate import Estimate, Scores
-from cornerfit.inference.covariance import Covariance, Errors
+from cornerfit.inference.covariance import Covariance, CovarianceOptions
 from cornerfit.inference.meat import meat
 from cornerfit.numerics import Array
 
@@ -26,7 +26,9 @@ def model_based(covariance: Covariance, gradients: Array) -> Array:
     return covariance.matrix(gradients) + by_level @ covariance.levels.solve(np.ascontiguousarray(by_level.T))
 
 
-def sandwich(covariance: Covariance, gradients: Array, errors: Errors, data: Dataset, estimate: Estimate) -> Array:
+def sandwich(
+    covariance: Covariance, gradients: Array, errors: CovarianceOptions, data: Dataset, estimate: Estimate
+) -> Array:
     """The same from each row's influence on the functions, which costs a pass."""
     assert estimate.levels is not None
     through = gradients @ estimate.coefficient_jacobian(data.bases) @ estimate.bread

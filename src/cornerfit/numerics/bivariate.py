@@ -111,9 +111,9 @@ def log_cdf(a: Jet, b: Jet, rho: Jet) -> Jet:
     by_a = np.exp(log_edge - 0.5 * x * x - normal.LOG_ROOT_2PI - value)
     by_b = np.exp(normal.lower_tail(x_given_y)[0] - 0.5 * y * y - normal.LOG_ROOT_2PI - value)
     by_rho = by_a * mills / root
-    bends = {}
+    curvatures = {}
     if all(argument.second is not None for argument in (a, b, rho)):
-        bends = {
+        curvatures = {
             (0, 0): -by_a * (x + by_a) - p * by_rho,
             (1, 1): -by_b * (y + by_b) - p * by_rho,
             (0, 1): by_rho - by_a * by_b,
@@ -121,4 +121,4 @@ def log_cdf(a: Jet, b: Jet, rho: Jet) -> Jet:
             (1, 2): -by_rho * (y_given_x / root + by_b),
             (2, 2): by_rho * (p / root**2 + x_given_y * y_given_x / root**2 - by_rho),
         }
-    return jet.combine(value, [a, b, rho], [by_a, by_b, by_rho], bends)
+    return jet.combine(value, [a, b, rho], [by_a, by_b, by_rho], curvatures)

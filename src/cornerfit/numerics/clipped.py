@@ -20,17 +20,20 @@ def finite_limit(limit: Value) -> Value:
     return np.clip(limit, -_NO_LIMIT, _NO_LIMIT)
 
 
-def blurred_clip(latent: Jet, left: Value | None, right: Value | None, blur: float) -> Jet:
+def clipped_quantile(latent: Jet, left: Value | None, right: Value | None, index_se: float) -> Jet:
     """A quantile between its limits. Its average slope is β times the share of rows between them, and that share is
-    estimated too. The second derivative carries its error: a spike at each limit, spread over `blur`, the quantile's
+    estimated too. The second derivative carries its error: a spike at each limit, spread over `index_se`, the
+    quantile's
     own standard error."""
     left, right = -np.inf if left is None else left, np.inf if right is None else right
-    bend = 0.0
-    if blur and latent.first and latent.second is not None:
-        bend = (normal.density((latent.value - left) / blur) - normal.density((latent.value - right) / blur)) / blur
-    margin = 1e-7 * blur  # a row that the fit puts exactly on a limit must not cross it by rounding
+    curvature = 0.0
+    if index_se and latent.first and latent.second is not None:
+        curvature = (
+            normal.density((latent.value - left) / index_se) - normal.density((latent.value - right) / index_se)
+        ) / index_se
+    margin = 1e-7 * index_se  # a row that the fit puts exactly on a limit must not cross it by rounding
     inside = (latent.value > left + margin) & (latent.value < right - margin)
-    return latent.chain(np.clip(latent.value, left, right), inside * 1.0, bend)
+    return latent.chain(np.clip(latent.value, left, right), inside * 1.0, curvature)
 
 
 @dataclass(frozen=True)
@@ -101,8 +104,8 @@ class Clipped:
         spread = gap - jet.where(near.value < 0, near, 0.0) - self.law.gap(far) + far
         return self.clip(self.location) + (gap + odds * spread) * self.scale * np.where(left_nearer, 1.0, -1.0)
 
-    def quantile(self, p: float, blur: float = 0.0) -> Jet:
-        return blurred_clip(self.location + self.scale * self.law.quantile(p), self.left, self.right, blur)
+    def quantile(self, p: float, index_se: float = 0.0) -> Jet:
+        return clipped_quantile(self.location + self.scale * self.law.quantile(p), self.left, self.right, index_se)
 
     def exp_conditional(self) -> Jet:
         """E[exp y | left < y < right], for a logged outcome. The caller checks that it is finite."""

@@ -78,12 +78,12 @@ class Jet:
     def first_order(self) -> Jet:
         return Jet(self.value, self.first, None)
 
-    def chain(self, value: Value, slope: Value, bend: Value) -> Jet:
+    def chain(self, value: Value, slope: Value, curvature: Value) -> Jet:
         """f(self), given f, f' and f'' at `self.value`."""
         first = _scaled(self.first, slope)
         if self.second is None:
             return Jet(value, first, None)
-        bent = _scaled(self.first, bend)
+        bent = _scaled(self.first, curvature)
         square = {(a, b): _times(x, y) for a, x in bent.items() for b, y in self.first.items() if a <= b}
         return Jet(value, first, _merged(square, _scaled(self.second, slope)))
 
@@ -134,21 +134,21 @@ class Jet:
         x, p = np.asarray(self.value, float), power.value
         if not self.first:
             return Jet.of(x**p)
-        bend = None if self.second is None else p * (p - 1) * x ** np.where(p == 1, 0, p - 2)[()]
-        return self.chain(x**p, p * x ** (p - 1), bend)
+        curvature = None if self.second is None else p * (p - 1) * x ** np.where(p == 1, 0, p - 2)[()]
+        return self.chain(x**p, p * x ** (p - 1), curvature)
 
 
 def combine(
-    value: Value, arguments: Sequence[Jet], slopes: Sequence[Value], bends: Mapping[tuple[int, int], Value]
+    value: Value, arguments: Sequence[Jet], slopes: Sequence[Value], curvatures: Mapping[tuple[int, int], Value]
 ) -> Jet:
     """f(*arguments), given f, its slopes, and its second derivatives keyed by (i, j) with i ≤ j."""
     total = Jet.of(value)
     for i, argument in enumerate(arguments):
-        total += argument.chain(0.0, slopes[i], bends.get((i, i), 0.0))
+        total += argument.chain(0.0, slopes[i], curvatures.get((i, i), 0.0))
     if total.second is not None:
-        for (i, j), bend in bends.items():
+        for (i, j), curvature in curvatures.items():
             if i != j:
-                total.second = _merged(total.second, _outer(_scaled(arguments[i].first, bend), arguments[j].first))
+                total.second = _merged(total.second, _outer(_scaled(arguments[i].first, curvature), arguments[j].first))
     return total
 
 
@@ -158,8 +158,12 @@ def with_differences(curve: Callable[[Value], tuple[Value, Value, Value]], x: Je
     if not shape.first:
         return x.chain(*here)
     down, up = curve(shape.value - step), curve(shape.value + step)
-    bends = {(0, 0): here[2], (0, 1): (up[1] - down[1]) / (2 * step), (1, 1): (up[0] - 2 * here[0] + down[0]) / step**2}
-    return combine(here[0], [x, shape], [here[1], (up[0] - down[0]) / (2 * step)], bends)
+    curvatures = {
+        (0, 0): here[2],
+        (0, 1): (up[1] - down[1]) / (2 * step),
+        (1, 1): (up[0] - 2 * here[0] + down[0]) / step**2,
+    }
+    return combine(here[0], [x, shape], [here[1], (up[0] - down[0]) / (2 * step)], curvatures)
 
 
 def where(condition: Value, if_true: Jet | Value, if_false: Jet | Value) -> Jet:

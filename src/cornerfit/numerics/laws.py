@@ -153,8 +153,8 @@ class StudentT(Law):
     def _log_pdf(self, z: Value) -> Curve:
         df, square = self.df, z * z
         constant = np.log(special.poch(df / 2, 0.5)) - 0.5 * np.log(df * np.pi)
-        pull = (df + 1) / (df + square)
-        return constant - 0.5 * (df + 1) * np.log1p(square / df), -z * pull, pull * (square - df) / (df + square)
+        weight = (df + 1) / (df + square)
+        return constant - 0.5 * (df + 1) * np.log1p(square / df), -z * weight, weight * (square - df) / (df + square)
 
     def _log_cdf(self, z: Value) -> Curve:
         log_pdf, slope, _ = self._log_pdf(z)

@@ -13,7 +13,7 @@ import numpy as np
 
 from cornerfit.answers.tests.diagnosis import Diagnosis
 from cornerfit.errors import listing
-from cornerfit.estimation.estimates import public
+from cornerfit.estimation.fitted_numbers import public
 from cornerfit.estimation.likelihood import Likelihood
 from cornerfit.estimation.location_scale import LocationScale
 from cornerfit.inference.hypotheses import TestResult

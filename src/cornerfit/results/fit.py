@@ -23,7 +23,7 @@ from cornerfit.display.reportable import Reportable
 from cornerfit.display.summary import Summary, summarise
 from cornerfit.errors import CornerfitError, InapplicableError, quietly
 from cornerfit.estimation import standard_errors, targets
-from cornerfit.estimation.estimates import public
+from cornerfit.estimation.fitted_numbers import public
 from cornerfit.estimation.standard_errors import ERROR_OPTIONS
 from cornerfit.inference.hypotheses import TestResult
 from cornerfit.storage import saving

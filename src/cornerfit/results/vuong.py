@@ -74,7 +74,7 @@ def _require_row_likelihoods(fit: Fit) -> None:
 
 def _row_logliks(fit: Fit) -> Callable[[Frame], Array]:
     """For a frame's rows: the log-likelihood, and 1 where it is a density and not a probability."""
-    model, builder = fit.model, fit.rows_needed().sample.builder(fit.model.arrange)
+    model, builder = fit.model, fit.rows_needed().sample.builder(fit.model.classify_rows)
     layout, values, separations = fit.parameters.layout, fit.parameters.values, fit.separations
     assert isinstance(model, Likelihood)
 

@@ -51,6 +51,9 @@ def _from_format_1(document: Document) -> Document:
     recipe["limits"] = {
         side: {"$Limit": {"at": at}} for side, at in recipe["values"].items() if side in ("left", "right")
     }
+    for model in document["model"].values():
+        if "blur" in model:
+            model["index_se"] = model.pop("blur")
     _write_in_defaults(document)
     _widen_catalogue(document["memory"]["catalogue"]["$Catalogue"])
     _relate_separations(document)

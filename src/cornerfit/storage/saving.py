@@ -9,7 +9,7 @@ from typing import Any
 from cornerfit import estimators
 from cornerfit._version import __version__
 from cornerfit.errors import CornerfitError
-from cornerfit.estimation.estimates import Estimates
+from cornerfit.estimation.fitted_numbers import FittedNumbers
 from cornerfit.estimation.state import FittedState
 from cornerfit.storage import migrations, soundness
 from cornerfit.storage.encoding import packed, tag_of, unpacked
@@ -25,7 +25,7 @@ def save(fit: FittedState, path: Location) -> None:
     schema = schema_of(fit.specification.estimator)
     tags = {part: tag for tag, part in schema.tags.items()}
     head = (FORMAT, VERSION, __version__, fit.specification.estimator, tag_of(fit, tags))
-    parts = {name: getattr(fit, name) for name in fields_of(Estimates)}
+    parts = {name: getattr(fit, name) for name in fields_of(FittedNumbers)}
     parts["specification"] = fit.specification.changed(without=("start", "threads", "progress"))
     keys = {name: finding.key(fit.errors) for name, finding in schema.findings.items()}
     parts["findings"] = {name: fit.memory[key] for name, key in keys.items() if key in fit.memory}
@@ -49,7 +49,7 @@ def read(path: os.PathLike[str]) -> FittedState:
         raise ValueError("its kind of result is not known")
     parts = unpacked({name: value for name, value in document.items() if name not in _HEAD}, schema.tags)
     findings = soundness.checked_findings(parts.pop("findings", None), schema.findings)
-    parts = soundness.checked_fields("it", parts, result, fields_of(Estimates))
+    parts = soundness.checked_fields("it", parts, result, fields_of(FittedNumbers))
     memory = {schema.findings[name].key(parts["errors"]): value for name, value in findings.items()}
     fit = result(**parts, estimation=None, memory=memory)
     require(fit.specification.estimator == document["estimator"], "it names two estimators")

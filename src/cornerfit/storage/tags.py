@@ -26,7 +26,7 @@ from cornerfit.engine.layout import Group
 from cornerfit.estimation.parameters import Parameters
 from cornerfit.estimation.record import Record
 from cornerfit.estimation.specification import Specification
-from cornerfit.inference.covariance import Covariance, Errors
+from cornerfit.inference.covariance import Covariance, CovarianceOptions
 
 
 class Finding(NamedTuple):
@@ -37,7 +37,7 @@ class Finding(NamedTuple):
     required: bool = False
     follows_errors: bool = False  # it changes with the kind of standard errors, and is saved for the fit's own
 
-    def key(self, errors: Errors) -> Hashable:
+    def key(self, errors: CovarianceOptions) -> Hashable:
         """Its place in a fit's memory."""
         return (self.remembered_as, errors) if self.follows_errors else self.remembered_as
 
@@ -51,7 +51,7 @@ TAGS: dict[str, type] = {
     "factor": Factor,
     "parameters": Parameters,
     "group": Group,
-    "errors": Errors,
+    "errors": CovarianceOptions,
     "covariance": Covariance,
     "level_system": LevelSystem,
     "record": Record,

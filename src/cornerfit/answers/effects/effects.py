@@ -186,7 +186,7 @@ class _Asked:
         fixed = [{name: constant(name, value, variables.get(name)) for name, value in s.items()} for s in self.settings]
         return Averaging(self.predictor, self.catalogue, asked, weights, self.by, fixed, self.at_mean, self.subset)
 
-    def blurred(self) -> Target:
+    def with_index_se(self) -> Target:
         """The target, with a quantile's typical error."""
         target, fit = self.predictor.target, self.fit
         if target.name != "quantile":
@@ -206,7 +206,7 @@ class _Asked:
             return float(np.dot(np.square(moved), weight).sum()), float(weight.sum())
 
         found = self.sample.frames([*predictor.variables, *filter(None, [fit.recipe.weights])]).sum(squares)
-        return target if found is None else replace(target, blur=float(np.sqrt(found[0] / found[1])))
+        return target if found is None else replace(target, index_se=float(np.sqrt(found[0] / found[1])))
 
     def answer(self, asked: Quantities, title: str, effect_rows: EffectRows | None = None) -> Answer:
         fit, question = self.fit, self.question
@@ -300,7 +300,7 @@ def effects(fit: FittedState, target: Target, question: Question, variables: Any
     asked = _Asked(fit, target, question)
     rows = asked.effect_rows(variables, kind)
     return asked.answer(
-        quantities.effects(asked.blurred(), rows.changes, asked.catalogue, kind), asked.title(_KINDS[kind]), rows
+        quantities.effects(asked.with_index_se(), rows.changes, asked.catalogue, kind), asked.title(_KINDS[kind]), rows
     )
 
 

@@ -36,7 +36,7 @@ def simulated_statistics(
 
     def draw(rng: np.random.Generator) -> float:
         columns = whole.columns | {"y": model.simulate(index, whole.columns, rng, whole.size)}
-        kinds = model.arrange(columns)
+        kinds = model.classify_rows(columns)
         drawn = data.holding(whole._replace(columns=columns).split(kinds))
         return statistic(drawn, model.fit(drawn.constrained(estimate.constraints), start))
 

@@ -16,14 +16,14 @@ from cornerfit.data.tables.frame import Frame
 from cornerfit.engine.blocks import Block, Columns, rows_by_kind, take_columns
 from cornerfit.numerics import Array, Integers, Mask
 
-Arrange = Callable[[Columns], Integers | None]
+RowClassifier = Callable[[Columns], Integers | None]
 
 
 @dataclass(frozen=True)
 class Builder:
     request: Request
     recipe: Recipe
-    arrange: Arrange
+    classify_rows: RowClassifier
     weight_unit: float  # sampling weights are scaled to mean 1
     kinds: Collection[int] | None = None  # the others get no designs, which is most of the work
 
@@ -51,7 +51,7 @@ class Builder:
         columns |= {role: frame.keys(name) for role, name in request.keys.items()}
         if request.weights:
             columns["weight"] = frame.numbers(request.weights) * self.weight_unit
-        groups = list(rows_by_kind(self.arrange(columns), frame.size))
+        groups = list(rows_by_kind(self.classify_rows(columns), frame.size))
         spared = [(kind, rows) for kind, rows in groups if self.kinds is not None and kind not in self.kinds]
         groups = [(kind, rows) for kind, rows in groups if self.kinds is None or kind in self.kinds]
         matrices: dict[Design, list[Array]] = {}

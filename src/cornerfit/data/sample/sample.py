@@ -17,7 +17,7 @@ from cornerfit.data.formula.parsing import Term, variables_of
 from cornerfit.data.formula.syntax import Apply
 from cornerfit.data.outcome.censoring import Limit, refuse_cells
 from cornerfit.data.sample import screening
-from cornerfit.data.sample.builder import Arrange, Builder
+from cornerfit.data.sample.builder import Builder, RowClassifier
 from cornerfit.data.sample.recipe import LIMITS, Recipe
 from cornerfit.data.sample.request import Request
 from cornerfit.data.sample.screening import Screen
@@ -98,14 +98,16 @@ class Sample:
         designs = {**self.recipe.designs, role: wider.recipe.designs[role]}
         return replace(wider, recipe=replace(self.recipe, designs=designs))
 
-    def builder(self, arrange: Arrange) -> Builder:
-        return Builder(self.request, self.recipe, arrange, 1.0 if self.request.frequency else self.rows / self.weight)
+    def builder(self, classify_rows: RowClassifier) -> Builder:
+        return Builder(
+            self.request, self.recipe, classify_rows, 1.0 if self.request.frequency else self.rows / self.weight
+        )
 
-    def dataset(self, arrange: Arrange) -> Dataset:
+    def dataset(self, classify_rows: RowClassifier) -> Dataset:
         """Blocks that are built anew on each pass; `kept()` holds them."""
         widths = {role: design.width for role, design in self.recipe.designs.items()}
         frames = self.frames(self.request.variables())
-        build = self.builder(arrange)
+        build = self.builder(classify_rows)
 
         def narrowed(kinds: Collection[int]) -> Parts[Block]:
             return frames.expand(replace(build, kinds=kinds))

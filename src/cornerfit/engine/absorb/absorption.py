@@ -81,8 +81,8 @@ def certain_levels(data: Dataset) -> tuple[Dataset, dict[str, Array]]:
     )
 
 
-def condition(data: Dataset, plain: Callable[[Dataset], Dataset], outcome: str | None) -> Dataset:
-    """`plain` conditions the model without levels. The design's first column must be the intercept."""
+def drop_and_whiten(data: Dataset, plain: Callable[[Dataset], Dataset], outcome: str | None) -> Dataset:
+    """`plain` does so for the model without levels. The design's first column must be the intercept."""
     rest = certain_levels(data)[0]
     bases = dict(plain(pooled(rest)).bases)
     first = bases.pop("location")

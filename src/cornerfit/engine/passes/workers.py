@@ -53,13 +53,13 @@ class _Progress:
 
 
 @dataclass(frozen=True)
-class _Crew:
+class _CallThreads:
     threads: int
     progress: _Progress
     stop: threading.Event = field(default_factory=threading.Event)
 
 
-_crew: contextvars.ContextVar[_Crew | None] = contextvars.ContextVar("crew", default=None)
+_current: contextvars.ContextVar[_CallThreads | None] = contextvars.ContextVar("call", default=None)
 _serial_blas = SerialBlas()
 
 
@@ -69,55 +69,55 @@ def working(threads: int | None = None, progress: bool | None = None) -> Iterato
 
     NumPy's floating-point warnings are off inside: trial steps overflow by design, and results are checked.
     """
-    if _crew.get() is not None:
+    if _current.get() is not None:
         yield
         return
-    crew = _Crew(threads or cores(), _Progress(progress))
-    token = _crew.set(crew)
+    call = _CallThreads(threads or cores(), _Progress(progress))
+    token = _current.set(call)
     try:
         with _serial_blas.held(), np.errstate(all="ignore"):
             yield
     finally:
-        _crew.reset(token)
-        crew.progress.close()
+        _current.reset(token)
+        call.progress.close()
 
 
 def check_stop() -> None:
     """End a worker's long task early once its pass was interrupted or has failed elsewhere."""
-    crew = _crew.get()
-    if crew is not None and crew.stop.is_set():
+    call = _current.get()
+    if call is not None and call.stop.is_set():
         raise CancelledError
 
 
 def report(done: int, total: int | None, label: str | None = None, always: bool = False) -> None:
-    crew = _crew.get()
-    if crew is not None and (total != 1 or always):
-        crew.progress.show(label, done, total)
+    call = _current.get()
+    if call is not None and (total != 1 or always):
+        call.progress.show(label, done, total)
 
 
 def in_order(
     function: Callable[[T], R], items: Iterable[T], label: str | None = None, parallel: bool = True
 ) -> Iterator[R]:
     """`function` of each item, computed in threads and given in the items' order, with few results waiting."""
-    crew, total = _crew.get(), len(items) if isinstance(items, Sized) else None
-    if crew is None or total in (0, 1):
+    call, total = _current.get(), len(items) if isinstance(items, Sized) else None
+    if call is None or total in (0, 1):
         yield from map(function, items)
         return
-    inner = _Crew(1, _Progress(False), crew.stop if crew.threads == 1 else threading.Event())
+    inner = _CallThreads(1, _Progress(False), call.stop if call.threads == 1 else threading.Event())
 
     def run(item: T) -> R:
-        _crew.set(inner)
+        _current.set(inner)
         return function(item)
 
-    if crew.threads == 1 or not parallel:
+    if call.threads == 1 or not parallel:
         for done, item in enumerate(items, 1):
             yield contextvars.copy_context().run(run, item)
             report(done, total, label)
         return
-    pool = ThreadPoolExecutor(crew.threads, "cornerfit", _serial_blas.hold_this_thread)
+    pool = ThreadPoolExecutor(call.threads, "cornerfit", _serial_blas.hold_this_thread)
     submitted = (pool.submit(contextvars.copy_context().run, run, item) for item in items)
     try:
-        waiting, done = deque(itertools.islice(submitted, 3 * crew.threads)), 0
+        waiting, done = deque(itertools.islice(submitted, 3 * call.threads)), 0
         while waiting:
             result, done = waiting.popleft().result(), done + 1
             waiting.extend(itertools.islice(submitted, 1))

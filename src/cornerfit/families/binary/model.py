@@ -8,7 +8,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from cornerfit.engine import conditioning, rank
+from cornerfit.engine import identification, rank
 from cornerfit.engine import layout as groups
 from cornerfit.engine.basis import Basis, Relations
 from cornerfit.engine.blocks import LEFT, RIGHT, Block, Columns
@@ -46,11 +46,11 @@ class Binary(Likelihood):
     def title(self) -> str:
         return self.link.capitalize()
 
-    def arrange(self, columns: Columns) -> Integers:
+    def classify_rows(self, columns: Columns) -> Integers:
         return np.where(columns["y"] > 0, RIGHT, LEFT)
 
-    def condition(self, data: Dataset) -> Dataset:
-        data = condition_sides(data, "location", lambda block: block.kind)
+    def drop_and_whiten(self, data: Dataset) -> Dataset:
+        data = drop_and_whiten_sides(data, "location", lambda block: block.kind)
         if "scale" not in data.widths:
             return data
         # The scale's level is not identified, so a constant is left out of its equation, as is what spans one.
@@ -116,7 +116,7 @@ def _with_constant(block: Block) -> Block:
     return block.with_designs(scale=np.vstack([np.ones(block.size), block.designs["scale"]]))
 
 
-def as_binary(data: Dataset, equation: str, side: conditioning.Side) -> Dataset:
+def as_binary(data: Dataset, equation: str, side: identification.Side) -> Dataset:
     """One equation as a `Binary` model's data. `side` gives +1 for a row that counts as a 1, and −1 for a 0."""
 
     def convert(block: Block) -> list[Block]:
@@ -129,7 +129,7 @@ def as_binary(data: Dataset, equation: str, side: conditioning.Side) -> Dataset:
     return Dataset(data.blocks.expand(convert), {"location": data.widths[equation]}, {}, data.maxiter, data.frequency)
 
 
-def condition_sides(data: Dataset, equation: str, side: conditioning.Side, drops_rows: bool = True) -> Dataset:
+def drop_and_whiten_sides(data: Dataset, equation: str, side: identification.Side, drops_rows: bool = True) -> Dataset:
     """Condition an equation in which every row only pushes the index up or down.
 
     If a probit on a subsample has a maximum, nothing is separated. Otherwise a probit on all rows shows which of
@@ -155,7 +155,7 @@ def condition_sides(data: Dataset, equation: str, side: conditioning.Side, drops
         return side(block) * index
 
     if not data.sum(lambda block: np.count_nonzero(push(block) <= 0)):
-        raise conditioning.perfect_prediction()
-    return conditioning.one_sided(
+        raise identification.perfect_prediction()
+    return identification.one_sided(
         data, equation, lambda block: side(block) * (push(block) > _NEARLY_CERTAIN), CERTAIN, drops_rows
     )

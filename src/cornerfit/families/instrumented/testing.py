@@ -20,7 +20,7 @@ from cornerfit.engine.dataset import Dataset
 from cornerfit.engine.layout import Layout
 from cornerfit.errors import CornerfitError, InapplicableError, listing, warn
 from cornerfit.estimation import constraints
-from cornerfit.estimation.estimates import public
+from cornerfit.estimation.fitted_numbers import public
 from cornerfit.estimation.model import Target
 from cornerfit.estimation.standard_errors import ERROR_OPTIONS
 from cornerfit.estimation.state import FittedState
@@ -28,7 +28,7 @@ from cornerfit.families.instrumented import anderson_rubin, instruments
 from cornerfit.families.instrumented.anderson_rubin import ConfidenceSet
 from cornerfit.families.instrumented.instruments import Plain
 from cornerfit.families.instrumented.models.base import GIVEN_FIRST_STAGE, Instrumented, LinearFirstStage
-from cornerfit.inference.covariance import MODEL_BASED, Errors
+from cornerfit.inference.covariance import MODEL_BASED, CovarianceOptions
 from cornerfit.inference.hypotheses import TestResult
 from cornerfit.numerics import Array
 from cornerfit.results.fit import Fit
@@ -46,12 +46,12 @@ INSTRUMENT_FINDINGS = {
 }
 
 
-def sandwich_keys(errors: Errors) -> Keys:
+def sandwich_keys(errors: CovarianceOptions) -> Keys:
     """A bootstrap is stood in for by the sandwich with its clusters, since resampling fails with weak instruments."""
     return None if errors.kind in MODEL_BASED else frozenset(errors.keys)
 
 
-def strength(model: Instrumented, data: Dataset, errors: Errors) -> Plain:
+def strength(model: Instrumented, data: Dataset, errors: CovarianceOptions) -> Plain:
     """The linear probability model behind a probit's F is heteroskedastic, so that F is always robust."""
     keys = sandwich_keys(errors) if isinstance(model, LinearFirstStage) else frozenset(errors.keys)
     return instruments.strength(model, data, keys)

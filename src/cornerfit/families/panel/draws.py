@@ -26,7 +26,7 @@ def entity_effects(fit: PanelState, model: RandomEffects) -> pd.DataFrame:
     entity = fit.entity
     estimation, sigma_u = fit.rows_needed(), fit.params["sigma_u"]
     sample, basis = estimation.sample, estimation.bases["location"]
-    layout, theta, build = estimation.estimate.layout, estimation.estimate.params, sample.builder(model.arrange)
+    layout, theta, build = estimation.estimate.layout, estimation.estimate.params, sample.builder(model.classify_rows)
     explaining = {name: fit.params[name] for name in fit.record.constructed if name in fit.params}
 
     def of_frame(frame: Frame) -> pd.DataFrame:

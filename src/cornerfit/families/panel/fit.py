@@ -14,7 +14,7 @@ from cornerfit.answers.tests.diagnosis import Diagnosis
 from cornerfit.answers.tests.testing import heteroskedasticity_test, normality_test
 from cornerfit.errors import Attempts, CornerfitError, InapplicableError, listing
 from cornerfit.estimation import standard_errors, targets
-from cornerfit.estimation.estimates import public
+from cornerfit.estimation.fitted_numbers import public
 from cornerfit.estimation.model import Model
 from cornerfit.families.censored.probit_contrast import probit_test
 from cornerfit.families.panel import diagnose, testing

@@ -261,18 +261,18 @@ def _fit(
         kinds = entities.by_kind(data.map(lambda block: block._replace(designs={})))
         statistics["censoring"] = {name: kinds.count([kind]) for kind, name in CENSORED_KINDS.items()}
     settled = replace(model, nodes=found.statistics["nodes"]) if isinstance(model, RandomEffects) else model
-    found = replace(found, statistics=statistics, warnings=(*found.warnings, *_carried_off(sample, data)))
+    found = replace(found, statistics=statistics, warnings=(*found.warnings, *_separation_notes(sample, data)))
     return infer(replace(estimated, model=settled, estimate=found), result, held)
 
 
-def _carried_off(sample: Sample, data: Dataset) -> list[str]:
+def _separation_notes(sample: Sample, data: Dataset) -> list[str]:
     basis, names = data.bases["location"], sample.recipe.designs["location"].names
-    if not isinstance(basis, WithinBasis) or not (carried := basis.carried):
+    if not isinstance(basis, WithinBasis) or not (separating := basis.separating):
         return []
-    used = listing(names[i] for i in np.flatnonzero(carried.directions.any(axis=0)))
+    used = listing(names[i] for i in np.flatnonzero(separating.directions.any(axis=0)))
     return [
-        f"Within entities, {used} can predict censoring perfectly in {count(carried.rows, 'row')}. Left out: those "
-        f"rows and {listing(names[i] for i in carried.columns)}."
+        f"Within entities, {used} can predict censoring perfectly in {count(separating.rows, 'row')}. Left out: those "
+        f"rows and {listing(names[i] for i in separating.columns)}."
     ]
 
 

@@ -30,7 +30,7 @@ from cornerfit.families.panel.models.random_effects import RandomEffects, residu
 from cornerfit.families.panel.periods import Calendar, Timeline, shifted
 from cornerfit.families.panel.state import PanelState
 from cornerfit.inference import hypotheses
-from cornerfit.inference.covariance import MODEL_BASED, Errors, covariance
+from cornerfit.inference.covariance import MODEL_BASED, CovarianceOptions, covariance
 from cornerfit.inference.hypotheses import TestResult
 from cornerfit.inference.meat import meat
 from cornerfit.numerics import Array
@@ -198,17 +198,17 @@ def completeness_test(fit: PanelState) -> TestResult:
         return frame.assign(dict(zip(names, added, strict=True))).where(earlier >= 0)
 
     table = View(sample.table, add, [entity, time, *fit.recipe.variables(responses=True)], names)
-    data = replace(constructed.widened(sample, table, names), left_out=[]).dataset(fit.model.arrange).kept()
+    data = replace(constructed.widened(sample, table, names), left_out=[]).dataset(fit.model.classify_rows).kept()
     if not data.rows:
         raise CornerfitError(f"No row of the fit follows another of its entity by one step of {calendar}.")
-    data = fit.model.condition(data)
+    data = fit.model.drop_and_whiten(data)
     estimate, basis = fit.model.fit(data), data.bases["location"]
     tested = basis.kept[basis.kept >= basis.width - len(names)]
     if not len(tested):
         raise InapplicableError("The formula already has all that the test of dynamic completeness would add.")
     # Under the null an entity's rows are uncorrelated, so only weights and wider clusters call for a sandwich.
     plain = "weights" not in fit.specification.options and set(fit.errors.keys.values()) <= {entity}
-    errors = Errors(MODEL_BASED[0]) if plain else replace(fit.errors, kind="robust")
+    errors = CovarianceOptions(MODEL_BASED[0]) if plain else replace(fit.errors, kind="robust")
     found = covariance(errors, data, estimate, fit.model.expected_information)
     null = "the previous period says nothing more about the outcome"
     values = estimate.coefficients(data.bases)[tested]

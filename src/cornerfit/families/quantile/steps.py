@@ -19,8 +19,8 @@ def fit_powell(specification: Specification, model: Powell, sample: Sample, resu
     """The fit, whose model keeps how uncertain the index is. An error names the columns that it is about."""
     try:
         estimated = estimate(prepare(specification, model, sample))
-        blurred = type(model)(model.quantile, estimated.estimate.statistics["blur"])
-        return infer(replace(estimated, model=blurred), result)
+        finished = type(model)(model.quantile, estimated.estimate.statistics["index_se"])
+        return infer(replace(estimated, model=finished), result)
     except UnidentifiedError as error:
         names = [sample.recipe.designs["location"].names[column] for column in error.columns or ()]
         raise CornerfitError(error.naming(names)) from None

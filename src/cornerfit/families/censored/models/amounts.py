@@ -10,13 +10,13 @@ from typing import ClassVar
 import numpy as np
 from scipy import special
 
-from cornerfit.engine import conditioning, rank
+from cornerfit.engine import identification, rank
 from cornerfit.engine import layout as groups
 from cornerfit.engine.blocks import INSIDE, RIGHT, Block, Columns
 from cornerfit.engine.dataset import Dataset
 from cornerfit.engine.layout import Group
 from cornerfit.errors import count
-from cornerfit.estimation.fenced import Fenced
+from cornerfit.estimation.divergent import Divergent
 from cornerfit.estimation.likelihood import Moments
 from cornerfit.estimation.location_scale import censored_loglik, constant_in, least_squares
 from cornerfit.estimation.model import Index, Start, Target
@@ -29,17 +29,17 @@ LOG_AMOUNT = "log_amount"  # the role of log(y − left) in a block
 _CAPPED = 200.0  # a log amount this far above the upper limit is certain to be censored there
 
 
-def condition_amount(data: Dataset, outcome: str) -> Dataset:
-    """Condition the equations that only the rows off the limit enter."""
+def drop_and_whiten_amount(data: Dataset, outcome: str) -> Dataset:
+    """Drop and whiten the columns of the equations that only the rows off the limit enter."""
     factor = rank.factor(data, "location", [INSIDE], outcome)
     if factor.width - 1 not in factor.kept:
         values = data.sum(lambda block: np.unique(block.columns[outcome])[:2].tolist(), [INSIDE])
         if len(set(values or ())) == 1:
-            raise conditioning.ExactFitError(
+            raise identification.ExactFitError(
                 f"All {count(data.count([INSIDE]), 'row')} off the limits have the same outcome, so the amount has no "
                 "spread to estimate. Use cf.probit for each step of the outcome, such as I(y > 0)."
             )
-        raise conditioning.ExactFitError(
+        raise identification.ExactFitError(
             f"The regressors fit the outcome exactly in the {count(data.count([INSIDE]), 'row')} with an amount, so "
             "its spread shrinks to 0 and the likelihood has no maximum. Use fewer regressors, and none computed from "
             "the outcome; for an outcome of 0 or 1, use cf.probit."
@@ -48,11 +48,11 @@ def condition_amount(data: Dataset, outcome: str) -> Dataset:
     if not factor.full and data.count([RIGHT]):  # a level may have amounts at the upper limit alone
         reach = _CAPPED if outcome == LOG_AMOUNT else 1e6 * factor.triangle[-1, -1] / np.sqrt(data.weight([INSIDE]))
         amounts = replace(data.only([INSIDE, RIGHT]), borrowed=True)
-        basis = conditioning.one_sided(amounts, "location", lambda block: block.kind, reach, False, outcome).bases[
+        basis = identification.one_sided(amounts, "location", lambda block: block.kind, reach, False, outcome).bases[
             "location"
         ]
     data = data.rebased("location", basis)
-    return conditioning.independent(data, "scale", [INSIDE, RIGHT]) if "scale" in data.widths else data
+    return identification.independent(data, "scale", [INSIDE, RIGHT]) if "scale" in data.widths else data
 
 
 def regression(data: Dataset, outcome: str) -> tuple[Array, float]:
@@ -70,7 +70,7 @@ def scale_start(data: Dataset, log_sigma: float) -> Value:
 
 
 @dataclass(frozen=True)
-class Amount(Fenced):
+class Amount(Divergent):
     """The likelihood of the rows off the limit. log σ is a scalar, or w'δ when the data have a `scale` design."""
 
     outcome: ClassVar[str] = LOG_AMOUNT  # the column that the location is a regression of
@@ -98,8 +98,8 @@ class Amount(Fenced):
     def shifts_with_y(self) -> bool:
         return self.outcome == "y"
 
-    def condition(self, data: Dataset) -> Dataset:
-        return condition_amount(data, self.outcome)
+    def drop_and_whiten(self, data: Dataset) -> Dataset:
+        return drop_and_whiten_amount(data, self.outcome)
 
     def groups(self, widths: Mapping[str, int]) -> list[Group]:
         scale = groups.equation("scale", widths["scale"]) if "scale" in widths else self._spread()

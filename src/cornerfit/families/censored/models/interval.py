@@ -8,7 +8,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from cornerfit.engine import conditioning, rank
+from cornerfit.engine import identification, rank
 from cornerfit.engine.blocks import INSIDE, LEFT, RIGHT, Block, Columns
 from cornerfit.engine.dataset import Dataset
 from cornerfit.engine.layout import Layout
@@ -16,7 +16,7 @@ from cornerfit.engine.newton import NoMaximumError
 from cornerfit.errors import CornerfitError
 from cornerfit.estimation.location_scale import LocationScale, censored_loglik, least_squares
 from cornerfit.estimation.model import Index, Target
-from cornerfit.families.binary.model import condition_sides
+from cornerfit.families.binary.model import drop_and_whiten_sides
 from cornerfit.numerics import Array, Integers, Value, jet
 from cornerfit.numerics.jet import Jet
 
@@ -35,7 +35,7 @@ class Interval(LocationScale):
     def title(self) -> str:
         return "Interval regression" if self.dist == "normal" else f"Interval regression with {self.errors}"
 
-    def arrange(self, columns: Columns) -> Integers:
+    def classify_rows(self, columns: Columns) -> Integers:
         """`y` becomes the one finite bound, or the middle of two."""
         low, high = columns["low"], columns["high"]
         if np.any(crossed := (low > high) | (low == np.inf) | (high == -np.inf)):
@@ -47,7 +47,7 @@ class Interval(LocationScale):
         columns["y"] = np.where(below, high, np.where(above, low, low + (high - low) / 2))
         return np.where(below, LEFT, np.where(above, RIGHT, np.where(low == high, INSIDE, BRACKETED)))
 
-    def condition(self, data: Dataset) -> Dataset:
+    def drop_and_whiten(self, data: Dataset) -> Dataset:
         factor = rank.factor(data, "location", outcome="y")
         two_sided = data.count([INSIDE, BRACKETED])
         if not two_sided and factor.width - 1 not in factor.kept:
@@ -56,15 +56,15 @@ class Interval(LocationScale):
                 "cf.probit."
             )
         if not two_sided:
-            data = condition_sides(data, "location", lambda block: block.kind)
+            data = drop_and_whiten_sides(data, "location", lambda block: block.kind)
         elif data.count([BRACKETED]):
             reach = 1e6 * factor.triangle[-1, -1] / np.sqrt(data.weight())
-            data = conditioning.one_sided(
+            data = identification.one_sided(
                 data, "location", lambda block: block.kind % 2 * block.kind, reach, outcome="y"
             )
         else:
-            data = conditioning.censored(data)
-        return conditioning.independent(data, "scale") if "scale" in data.widths else data
+            data = identification.censored(data)
+        return identification.independent(data, "scale") if "scale" in data.widths else data
 
     def loglik(self, block: Block, index: Index) -> Jet:
         law, location, log_scale = self.law(index), index["location"], index["scale"]

@@ -25,10 +25,10 @@ _CENSORED = (LEFT, RIGHT)
 def _censored_totals(block: Block, p: Array) -> tuple[float, Array, Array]:
     design, y, signed = block.designs["location"], block.net(), -block.kind * p
     log_cdf, mills, excess = normal.lower_tail(signed[:-1] @ design + signed[-1] * y)
-    pull = block.weighted(mills)
+    row_score = block.weighted(mills)
     gradient = np.empty(len(p))
-    gradient[:-1], gradient[-1] = np.dot(design, pull), np.dot(y, pull)
-    return block.total(log_cdf), -block.kind * gradient, blocks.gram([design, y], pull * excess)
+    gradient[:-1], gradient[-1] = np.dot(design, row_score), np.dot(y, row_score)
+    return block.total(log_cdf), -block.kind * gradient, blocks.gram([design, y], row_score * excess)
 
 
 def _objective(gram: Array, exact: float, censored: Dataset) -> newton.Objective:

@@ -8,7 +8,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from cornerfit.engine import conditioning
+from cornerfit.engine import identification
 from cornerfit.engine.blocks import INSIDE, PARTIAL_LIMITS, Block, Columns
 from cornerfit.engine.dataset import Dataset
 from cornerfit.engine.layout import Layout
@@ -39,14 +39,14 @@ class Tobit(LocationScale):
     def title(self) -> str:
         return "Tobit" if self.dist == "normal" else f"Tobit with {self.errors}"
 
-    def arrange(self, columns: Columns) -> Integers:
+    def classify_rows(self, columns: Columns) -> Integers:
         return censor(columns)
 
-    def condition(self, data: Dataset) -> Dataset:
-        data.gram("location", [INSIDE], "y")  # the pass that conditioning needs also counts the rows
+    def drop_and_whiten(self, data: Dataset) -> Dataset:
+        data.gram("location", [INSIDE], "y")  # the pass that finds the rank also counts the rows
         require_uncensored_rows(data)
-        data = conditioning.censored(data)
-        return conditioning.independent(data, "scale") if "scale" in data.widths else data
+        data = identification.censored(data)
+        return identification.independent(data, "scale") if "scale" in data.widths else data
 
     def loglik(self, block: Block, index: Index) -> Jet:
         return censored_loglik(self.law(index), block.kind, block.columns["y"], index["location"], index["scale"])

@@ -14,7 +14,7 @@ from cornerfit.engine.indices import Indices
 from cornerfit.engine.layout import Layout
 from cornerfit.engine.newton import NoMaximumError
 from cornerfit.errors import CornerfitError
-from cornerfit.estimation.fenced import Fence
+from cornerfit.estimation.divergent import Overshoot
 from cornerfit.estimation.likelihood import Moments
 from cornerfit.estimation.location_scale import censored_loglik, censored_target
 from cornerfit.estimation.model import Index, Start, Target
@@ -69,9 +69,9 @@ class Truncated(Amount):
             theta = self.climb(plain, self.layout(plain), theta).theta
         return [{"location": theta[:-1], "scale": scale_start(data, theta[-1])}]
 
-    def fence(self, data: Dataset, layout: Layout) -> Fence:
+    def overshoot(self, data: Dataset, layout: Layout) -> Overshoot:
         if "scale" in data.widths or (data.constraints is not None and not data.constraints.moves(layout["scale"])):
-            return super().fence(data, layout)
+            return super().overshoot(data, layout)
         limit = regression(data, "y")[1] + np.log(_ENDLESS_SIGMA)
         return lambda theta: float(theta[layout["scale"]][0] - limit)
 

@@ -51,11 +51,11 @@ class Instrumented(Model):
     answers_in_levels: ClassVar[bool] = True
     linear_design: ClassVar[str] = "first"  # z, as least squares can use it
 
-    def arrange(self, columns: Columns) -> Integers:
+    def classify_rows(self, columns: Columns) -> Integers:
         return censor(columns)
 
-    def condition(self, data: Dataset) -> Dataset:
-        data = Tobit().condition(data)
+    def drop_and_whiten(self, data: Dataset) -> Dataset:
+        data = Tobit().drop_and_whiten(data)
         self._refuse_selection(data.bases["location"].separation)
         factor = rank.factor(data, self.linear_design)
         self._refuse_repeats(factor)

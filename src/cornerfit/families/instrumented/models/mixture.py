@@ -84,7 +84,7 @@ def _average(weights: list[Jet], parts: Iterable[Jet]) -> Jet:
     if total.second is None or whole.second is None or "location" not in total.first:
         return mean
     slope = (total.derivative("location") - mean * whole.derivative("location")) / whole.first_order()
-    return Jet(mean.value, mean.first, {jet.pair("location", key): bend for key, bend in slope.first.items()})
+    return Jet(mean.value, mean.first, {jet.pair("location", key): curvature for key, curvature in slope.first.items()})
 
 
 def _quantile(masses: dict[float, Jet], log_scale: Jet, p: float) -> Jet:

@@ -20,7 +20,7 @@ from cornerfit.engine.newton import NoMaximumError
 from cornerfit.errors import CornerfitError
 from cornerfit.estimation.likelihood import Likelihood
 from cornerfit.estimation.model import Index, Start
-from cornerfit.families.binary.model import Binary, as_binary, condition_sides
+from cornerfit.families.binary.model import Binary, as_binary, drop_and_whiten_sides
 from cornerfit.families.censored.models import olsen
 from cornerfit.families.instrumented.models.base import Instrumented
 from cornerfit.families.instrumented.models.stages import FirstStages
@@ -52,11 +52,11 @@ class TreatmentTobit(Instrumented, Likelihood):
     def _side_of(self, block: Block) -> Value:
         return self._side(block.designs["endogenous"][0])
 
-    def condition(self, data: Dataset) -> Dataset:
-        data = super().condition(data)
+    def drop_and_whiten(self, data: Dataset) -> Dataset:
+        data = super().drop_and_whiten(data)
         FirstStages.of(self, data)  # refuses a regressor that z determines
         try:
-            return condition_sides(data, "first", self._side_of, drops_rows=False)
+            return drop_and_whiten_sides(data, "first", self._side_of, drops_rows=False)
         except CornerfitError as error:
             raise CornerfitError(f"In the first stage of {self.endogenous[0]}: {error}") from None
 

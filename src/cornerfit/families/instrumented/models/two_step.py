@@ -171,8 +171,8 @@ class ControlFunction(TwoStep):
             """The scores' derivative by a shift of the index along z, and the index's own score along z."""
             block, z = control.widened(block), block.designs["first"]
             rows = Tobit().loglik(block, Indices(tobit.layout, tobit.params, block, order=2))
-            bends = rows.derivative("location").first
-            moved = np.vstack([block.designs["location"] * bends["location"], bends["scale"]])
+            curvatures = rows.derivative("location").first
+            moved = np.vstack([block.designs["location"] * curvatures["location"], curvatures["scale"]])
             return np.dot(block.weighted(moved), z.T), np.dot(z, block.weighted(rows.first["location"]))
 
         shifted, along = data.sum(sums)

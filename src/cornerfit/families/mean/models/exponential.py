@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from cornerfit.engine import conditioning, indices, rank
+from cornerfit.engine import identification, indices, rank
 from cornerfit.engine import layout as groups
 from cornerfit.engine.absorb import absorption
 from cornerfit.engine.blocks import INSIDE, LEFT, Block, Columns
@@ -50,15 +50,15 @@ class Exponential(Likelihood):
     def title(self) -> str:
         return f"Exponential mean by {'Poisson quasi-likelihood' if self.method == 'poisson' else 'least squares'}"
 
-    def arrange(self, columns: Columns) -> Integers:
+    def classify_rows(self, columns: Columns) -> Integers:
         return np.where(columns["y"] > 0, INSIDE, LEFT)
 
-    def condition(self, data: Dataset) -> Dataset:
+    def drop_and_whiten(self, data: Dataset) -> Dataset:
         """Positive rows pin the index, and zeros only push it down."""
         positive = rank.factor(data, "location", [INSIDE])
         if positive.full:
             return data.rebased("location", positive.basis())
-        return conditioning.one_sided(data, "location", lambda block: block.kind, _VANISHED)
+        return identification.one_sided(data, "location", lambda block: block.kind, _VANISHED)
 
     def groups(self, widths: Mapping[str, int]) -> list[Group]:
         return [groups.equation("location", widths["location"])]

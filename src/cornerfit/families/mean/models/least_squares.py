@@ -42,7 +42,7 @@ class LeastSquares(Model):
     def title(self) -> str:
         return "OLS"
 
-    def condition(self, data: Dataset) -> Dataset:
+    def drop_and_whiten(self, data: Dataset) -> Dataset:
         factor = rank.factor(data, "location", outcome="y")
         if factor.width - 1 not in factor.kept:
             raise CornerfitError(

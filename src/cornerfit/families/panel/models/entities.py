@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from cornerfit.engine import conditioning, rank
+from cornerfit.engine import identification, rank
 from cornerfit.engine.basis import Basis
 from cornerfit.engine.blocks import INSIDE, Block
 from cornerfit.engine.dataset import Dataset
@@ -67,9 +67,9 @@ def by_kind(data: Dataset) -> Dataset:
 def pooled_basis(data: Dataset) -> Basis:
     """What the rows identify when their entities are ignored."""
     rows = by_kind(data)
-    rows.gram("location", [INSIDE], "y")  # the pass that conditioning needs also counts the rows
+    rows.gram("location", [INSIDE], "y")  # the pass that finds the rank also counts the rows
     require_uncensored_rows(rows)
-    return conditioning.censored(rows).bases["location"]
+    return identification.censored(rows).bases["location"]
 
 
 def subsample(data: Dataset) -> Dataset:

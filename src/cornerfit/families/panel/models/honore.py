@@ -41,8 +41,8 @@ def trimmed_squares(pairs: Pairs) -> tuple[Array, Array, Array]:
         return trimmed * (pairs.gap - trimmed / 2), trimmed, 1.0 * (pairs.gap < near)
     gap = np.minimum(pairs.gap, near + far)
     rise, fall = np.minimum(gap, near), np.maximum(gap - far, 0.0)
-    bend = 1.0 * (gap < near) - ((gap > far) & (gap < near + far))
-    return rise * (gap - rise / 2) - fall**2 / 2, rise - fall, bend
+    curvature = 1.0 * (gap < near) - ((gap > far) & (gap < near + far))
+    return rise * (gap - rise / 2) - fall**2 / 2, rise - fall, curvature
 
 
 def _within_fit(data: Dataset) -> tuple[Array, float]:
@@ -95,10 +95,10 @@ class Honore(Model):
     def title(self) -> str:
         return f"Fixed-effects Tobit (Honoré's trimmed {'least squares' if self.loss == 'ls' else 'LAD'})"
 
-    def arrange(self, columns: Columns) -> None:
+    def classify_rows(self, columns: Columns) -> None:
         censor(columns)
 
-    def condition(self, data: Dataset) -> Dataset:
+    def drop_and_whiten(self, data: Dataset) -> Dataset:
         data = data.rebased("location", within.identified(data))
         entities.require_errors_within(data)
         return data

@@ -79,8 +79,12 @@ class Integrated:
         shares, tilted = at.shares[at.owner], (at.shares * at.nodes)[at.owner]
         self.moments[:2, at.rows] = _expect(shares, at.mills), _expect(tilted, at.mills)
         if order == 2:
-            bend, squared = at.mills * at.excess, (at.shares * at.nodes**2)[at.owner]
-            self.moments[2:, at.rows] = _expect(shares, bend), _expect(tilted, bend), _expect(squared, bend)
+            curvature, squared = at.mills * at.excess, (at.shares * at.nodes**2)[at.owner]
+            self.moments[2:, at.rows] = (
+                _expect(shares, curvature),
+                _expect(tilted, curvature),
+                _expect(squared, curvature),
+            )
             self._add_score_variance(at, mean)
 
     def _add_score_variance(self, at: Posterior, mean: Array) -> None:
@@ -88,17 +92,17 @@ class Integrated:
         weight = self.block.weight
         root = np.sqrt(at.shares if weight is None else at.shares * weight[self.runs.starts[at.entities], None])
         counts, gap = self.counts[at.entities, None], self.level[at.entities, None] - self.ratio * at.nodes
-        pull = -self.sign[at.rows, None] * at.mills
+        row_score = -self.sign[at.rows, None] * at.mills
         scalars = np.array(
             [
-                at.nodes * (counts * gap + at.adder @ pull) * self.inverse,
+                at.nodes * (counts * gap + at.adder @ row_score) * self.inverse,
                 counts * gap**2 - at.adder @ (at.mills * at.z),
             ]
         )
         scalars -= (scalars * at.shares).sum(axis=2, keepdims=True)
         # All uncensored rows of an entity move alike with v, so they act as one row with their summed regressors.
-        pull += (self.sign[at.rows] * self.moments[0, at.rows])[:, None]
-        moves = np.vstack([pull * root[at.owner], self.ratio * (mean[:, None] - at.nodes) * root]) * self.inverse
+        row_score += (self.sign[at.rows] * self.moments[0, at.rows])[:, None]
+        moves = np.vstack([row_score * root[at.owner], self.ratio * (mean[:, None] - at.nodes) * root]) * self.inverse
         columns = np.hstack([self.design[:, self.censored[at.rows]], self.exact_sums[:, at.entities]])
         places = np.append(at.owner, np.arange(entities))[:, None] + entities * np.arange(width)
         by_entity = sparse.csc_array(
@@ -133,11 +137,14 @@ class Integrated:
     def _second(self) -> dict[Pair, Array]:
         """E H by pair of indices, for each row."""
         mean, v_square, error, tilted, square = self._exact_moments()
-        (mills, v_mills, bend, v_bend, vv_bend), a, b = self.moments, self.integrand.a, self.integrand.b
-        mixed, v_mixed = mills - a * bend + b * v_bend, v_mills - a * v_bend + b * vv_bend  # of λ − w·z
+        (mills, v_mills, curvature, v_curvature, vv_curvature), a, b = self.moments, self.integrand.a, self.integrand.b
+        mixed, v_mixed = (
+            mills - a * curvature + b * v_curvature,
+            v_mills - a * v_curvature + b * vv_curvature,
+        )  # of λ − w·z
         rows = self._rows(
             [np.ones(len(mean)), mean, v_square, -2 * error, -2 * tilted, -2 * square],
-            [bend, v_bend, vv_bend, self.sign * mixed, self.sign * v_mixed, a * mixed - b * v_mixed],
+            [curvature, v_curvature, vv_curvature, self.sign * mixed, self.sign * v_mixed, a * mixed - b * v_mixed],
         )
         return {
             pair("location", "location"): rows[0] * -(self.inverse**2),

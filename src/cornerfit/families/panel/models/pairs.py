@@ -89,18 +89,18 @@ class Paired:
 
     def totals(self, loss: Loss) -> tuple[float, Array, Array]:
         """Minus the loss, with its gradient and information. Σ c·Δx·Δx' is formed from rows, without any Δx."""
-        value, (pull, degree) = 0.0, np.zeros((2, self.block.size))
+        value, (row_score, degree) = 0.0, np.zeros((2, self.block.size))
         cross = np.zeros((len(self.design), len(self.design)))
         for rows, pointers, partners, pairs in self._pieces():
-            losses, slope, bend = (terms * pairs.weight for terms in loss(pairs))
+            losses, slope, curvature = (terms * pairs.weight for terms in loss(pairs))
             value += losses.sum()
-            pull += self.by_row(pairs, slope)
-            degree += self.by_row(pairs, bend, 1.0)
-            linked = sparse.csr_array((bend, partners, pointers), shape=(len(pointers) - 1, self.block.size))
+            row_score += self.by_row(pairs, slope)
+            degree += self.by_row(pairs, curvature, 1.0)
+            linked = sparse.csr_array((curvature, partners, pointers), shape=(len(pointers) - 1, self.block.size))
             cross += np.dot(self._rows[rows].T, linked @ self._rows)
         own = blocks.gram([self.design], degree) if degree.min() >= 0 else np.dot(self.design * degree, self._rows)
-        return -value, np.dot(self.design, pull), own - cross - cross.T
+        return -value, np.dot(self.design, row_score), own - cross - cross.T
 
     def scores(self, loss: Loss) -> Scores:
-        pull = sum(self.by_row(pairs, loss(pairs)[1]) for pairs in self)
-        return Scores(self.runs.sum(self.design * pull), self.runs.starts)
+        row_score = sum(self.by_row(pairs, loss(pairs)[1]) for pairs in self)
+        return Scores(self.runs.sum(self.design * row_score), self.runs.starts)

@@ -84,23 +84,25 @@ class Integrand:
     def _log(self, v: Array) -> tuple[Array, Array, Array]:
         """The log, its slope, and minus its second derivative."""
         log_cdf, mills, excess = normal.lower_tail(self.a - self.b * v[self.owner])
-        pull, away = self.b * mills, v - self.centre
-        value, slope, bend = (np.bincount(self.owner, x, len(v)) for x in (log_cdf, pull, self.b * pull * excess))
-        return value - self.precision * away**2 / 2, -slope - self.precision * away, bend + self.precision
+        row_score, away = self.b * mills, v - self.centre
+        value, slope, curvature = (
+            np.bincount(self.owner, x, len(v)) for x in (log_cdf, row_score, self.b * row_score * excess)
+        )
+        return value - self.precision * away**2 / 2, -slope - self.precision * away, curvature + self.precision
 
     def _mode(self) -> tuple[Array, Array, Array]:
         """The mode, and the log and the curvature there."""
         mode = self.centre
         for _ in range(_MOST_STEPS):
-            value, slope, bend = self._log(mode)
-            mode = mode + slope / bend
-            if not np.any(slope**2 > 1e-6 * bend):
+            value, slope, curvature = self._log(mode)
+            mode = mode + slope / curvature
+            if not np.any(slope**2 > 1e-6 * curvature):
                 break
-        return mode, value, bend
+        return mode, value, curvature
 
     def _bell(self, count: int) -> Rule:
-        mode, _, bend = self._mode()
-        return Rule(mode[:, None], bend[:, None] ** -0.5, *_hermite(count))
+        mode, _, curvature = self._mode()
+        return Rule(mode[:, None], curvature[:, None] ** -0.5, *_hermite(count))
 
     def _cliff(self, count: int) -> Rule:
         (low, high), steepness = self._range(), np.abs(self.b).max()

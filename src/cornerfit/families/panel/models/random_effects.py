@@ -91,10 +91,10 @@ class RandomEffects(Likelihood):
             groups.scalar("scale", "sigma_e", "log"),
         ]
 
-    def arrange(self, columns: Columns) -> None:
+    def classify_rows(self, columns: Columns) -> None:
         censor(columns)
 
-    def condition(self, data: Dataset) -> Dataset:
+    def drop_and_whiten(self, data: Dataset) -> Dataset:
         data = data.rebased("location", entities.pooled_basis(data))
         entities.require_errors_within(data)
         return data

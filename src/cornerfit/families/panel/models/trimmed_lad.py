@@ -119,15 +119,15 @@ def _exactly(data: Dataset, theta: Array, near: Callable[[Paired, Pairs], Any]) 
     """The minimum if only the `near` pairs could change sign, and the loss that it would then have."""
 
     def split(block: Block) -> tuple[list[Array], Array, float]:
-        paired, held, pull, loss = Paired(block, theta), [], np.zeros(block.size), 0.0
+        paired, held, row_score, loss = Paired(block, theta), [], np.zeros(block.size), 0.0
         for pairs in paired:
             over, under = (_counts(side) * pairs.weight * 1.0 for side in (pairs, _turned(paired, pairs)))
             inside = near(paired, pairs) & (over + under > 0)
             moves = paired.design[:, pairs.high[inside]] - paired.design[:, pairs.low[inside]]
             held.append(np.vstack([moves, pairs.gap[inside], over[inside], under[inside]]))
-            pull += paired.by_row(pairs, over * ~inside)
+            row_score += paired.by_row(pairs, over * ~inside)
             loss += np.dot(over * ~inside, pairs.gap)
-        return held, np.dot(paired.design, pull), loss
+        return held, np.dot(paired.design, row_score), loss
 
     held, tilt, rest = data.sum(split)
     rows = np.hstack(held)

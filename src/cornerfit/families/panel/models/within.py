@@ -28,21 +28,21 @@ class UnboundedError(CornerfitError):
 
 @dataclass(frozen=True)
 class WithinBasis(Basis):
-    """`carried` moves censored rows away from their entity's uncensored ones, until their pairs have no loss left."""
+    """`separating` moves censored rows away from their entity's uncensored ones, until their pairs have no loss."""
 
-    carried: Separation | None = None
+    separating: Separation | None = None
 
     @property
     def trivial(self) -> bool:
-        return super().trivial and self.carried is None
+        return super().trivial and self.separating is None
 
     @property
     def collinear(self) -> list[int]:
-        return [i for i in super().collinear if not self.carried or i not in self.carried.columns]
+        return [i for i in super().collinear if not self.separating or i not in self.separating.columns]
 
     def apply(self, block: Block, equation: str) -> list[Block]:
-        if self.carried:
-            block = block.take(np.flatnonzero(self.carried.sides(_from_uncensored(block)) == 0))
+        if self.separating:
+            block = block.take(np.flatnonzero(self.separating.sides(_from_uncensored(block)) == 0))
         return super().apply(block, equation)
 
 
@@ -107,13 +107,13 @@ def identified(data: Dataset) -> WithinBasis:
             "No regressor varies within an entity that is ever off its limit, so fixed effects leave nothing to "
             "estimate. Use model='random'."
         )
-    if (carried := _unbounded(data, basis)) is None:
+    if (separating := _unbounded(data, basis)) is None:
         return basis
-    fewer = replace(rows, carried=carried)
+    fewer = replace(rows, separating=separating)
     rest, narrower = data.seen_in("location", fewer), _independent(data, fewer)
-    # An entity seen only at its two limits has no uncensored row to be carried from, but its pairs still count.
-    if narrower is None or rest.sum(lambda block: np.count_nonzero(carried.sides(_differences(block)))):
-        raise UnboundedError(np.flatnonzero(carried.directions.any(axis=0)).tolist())
+    # An entity seen only at its two limits has no uncensored row to be separated from, but its pairs still count.
+    if narrower is None or rest.sum(lambda block: np.count_nonzero(separating.sides(_differences(block)))):
+        raise UnboundedError(np.flatnonzero(separating.directions.any(axis=0)).tolist())
     lost = tuple(np.setdiff1d(basis.kept, narrower.kept).tolist())
     gone = data.seen_in("location", rows).count() - rest.count()
-    return replace(narrower, constant=basis.constant, carried=replace(carried, rows=gone, columns=lost))
+    return replace(narrower, constant=basis.constant, separating=replace(separating, rows=gone, columns=lost))

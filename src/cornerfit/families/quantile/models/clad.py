@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from cornerfit.engine import conditioning, rank
+from cornerfit.engine import identification, rank
 from cornerfit.engine import layout as groups
 from cornerfit.engine.blocks import INSIDE, LEFT, RIGHT, Block
 from cornerfit.engine.dataset import Dataset
@@ -46,14 +46,14 @@ class CensoredQuantile(Powell):
     def default_target(self) -> Target:
         return self.observed_target()
 
-    def condition(self, data: Dataset) -> Dataset:
+    def drop_and_whiten(self, data: Dataset) -> Dataset:
         """Columns stay as they are where they can, since the search orders rows by them and whitens for itself."""
         exact = rank.factor(data, "location", [INSIDE])
         require_uncensored_rows(data)
         if exact.full:
             return data
         reach = _FAR * np.sqrt(data.gram("location", outcome="y")[-1, -1] / data.weight())
-        return conditioning.one_sided(data, "location", lambda block: block.kind, reach)
+        return identification.one_sided(data, "location", lambda block: block.kind, reach)
 
     def moment(self, block: Block, index: Array, law: Law, scale: Value) -> tuple[Array, Array]:
         """For the Hausman test: each row's residual in the estimating equations, and its slope under a Tobit."""

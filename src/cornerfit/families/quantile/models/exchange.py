@@ -39,7 +39,10 @@ class Point(NamedTuple):
 
 @dataclass(frozen=True)
 class CheckLoss:
-    """Σ weight·ρ(y − clip(θ'x, left, right)) + pull'θ. An absent limit is infinite; `design` is (columns × rows)."""
+    """Σ weight·ρ(y − clip(θ'x, left, right)) + distant_gradient'θ.
+
+    An absent limit is infinite, and `design` is (columns × rows).
+    """
 
     quantile: float
     design: Array
@@ -47,7 +50,7 @@ class CheckLoss:
     left: Array
     right: Array
     weight: Array
-    pull: Value = 0.0  # the gradient of rows that were left out as too far away to change it
+    distant_gradient: Value = 0.0  # the gradient of rows that were left out as too far away to change it
 
     def take(self, rows: Integers) -> CheckLoss:
         columns = (column[rows] for column in (self.y, self.left, self.right, self.weight))
@@ -57,7 +60,7 @@ class CheckLoss:
         """The loss less a constant, which is chosen so that an outlying y costs no digits."""
         fitted = np.minimum(np.maximum(np.dot(theta, self.design), self.left), self.right)
         losses = np.maximum(fitted, self.y) - np.maximum(self.y, 0.0) - self.quantile * fitted
-        return float(np.dot(self.weight, losses) + np.sum(self.pull * theta))
+        return float(np.dot(self.weight, losses) + np.sum(self.distant_gradient * theta))
 
     def at(self, theta: Array) -> Point:
         """A start, which need not be a vertex."""
@@ -96,7 +99,7 @@ class _Kinks:
         high = np.flatnonzero(np.isfinite(loss.right) & (loss.y < loss.right))
         self.row = np.concatenate([np.arange(self.rows), low, high])
         self.place = np.concatenate([loss.y, loss.left[low], loss.right[high]])
-        self.bend = np.concatenate([self.falling + self.rising, -self.falling[low], -self.rising[high]])
+        self.jump = np.concatenate([self.falling + self.rising, -self.falling[low], -self.rising[high]])
 
     def lowest(self, gaps: Array, moves: Array, slope: float) -> _Step | None:
         """The lowest convex kink on a half-line, given each row's speed along it and the slope at its start."""
@@ -105,12 +108,12 @@ class _Kinks:
         if not len(ahead) or ahead[0] >= self.rows:
             return None
         speeds = speeds.take(ahead)
-        times, bends = gaps.take(ahead) / speeds, self.bend.take(ahead) * np.abs(speeds)
+        times, jumps = gaps.take(ahead) / speeds, self.jump.take(ahead) * np.abs(speeds)
         order = times.argsort()
-        times, bends, ahead = times.take(order), bends.take(order), ahead.take(order)
+        times, jumps, ahead = times.take(order), jumps.take(order), ahead.take(order)
         # The tilt keeps rounding from passing for a gain far out on a plateau.
-        slope += _FLAT * np.abs(bends).sum()
-        changes = times * (slope + bends.cumsum()) - (bends * times).cumsum()
+        slope += _FLAT * np.abs(jumps).sum()
+        changes = times * (slope + jumps.cumsum()) - (jumps * times).cumsum()
         changes[ahead >= self.rows] = np.inf
         best = changes.argmin()
         return _Step(changes[best], int(ahead[best]))
@@ -120,9 +123,9 @@ def _exchanges(loss: CheckLoss, theta: Array, basis: Integers, edges: Array) -> 
     """The places of the basis that can be given to another row with gain, and that row; the steepest first."""
     kinks, index, filled = loss.kinks, np.dot(theta, loss.design), basis != _NO_ROW
     rows, width = basis[filled], len(basis)
-    pulls, gaps = loss.slopes(index), kinks.place - index.take(kinks.row)
-    pulls[rows] = gaps[rows] = 0.0
-    along = (np.dot(loss.design, pulls) + loss.pull) @ edges
+    row_slopes, gaps = loss.slopes(index), kinks.place - index.take(kinks.row)
+    row_slopes[rows] = gaps[rows] = 0.0
+    along = (np.dot(loss.design, row_slopes) + loss.distant_gradient) @ edges
     lengths = np.sqrt(np.einsum("ij,ij->j", edges, edges))
     slopes = np.array([along + filled * kinks.rising[basis], filled * kinks.falling[basis] - along]) / lengths
     slopes[np.abs(slopes) < _FLAT * len(index)] = 0.0
@@ -181,15 +184,15 @@ def descend(loss: CheckLoss, start: Point, maxiter: int) -> Point:
         distance /= loss.norms
         distance[best.basis[best.basis != _NO_ROW]] = 0.0
         radius = np.partition(distance, size)[size]
-        near, pulls = np.flatnonzero(distance <= radius), loss.slopes(index)
-        pulls[near] = 0.0
-        local = replace(loss.take(near), pull=np.dot(loss.design, pulls))
+        near, row_slopes = np.flatnonzero(distance <= radius), loss.slopes(index)
+        row_slopes[near] = 0.0
+        local = replace(loss.take(near), distant_gradient=np.dot(loss.design, row_slopes))
         basis = np.where(best.basis == _NO_ROW, _NO_ROW, np.searchsorted(near, best.basis))
         # A step of length r moves a typical row by r·|x|/√k, so beyond this reach most distant rows have changed.
         reach = 2 * radius * np.sqrt(len(basis))
         theta, _, basis = exchange(local, best._replace(basis=basis), maxiter, reach)
         found = Point(theta, loss.value(theta), np.where(basis == _NO_ROW, _NO_ROW, near[basis]))
-        changed = loss.slopes(np.dot(theta, loss.design)) != pulls
+        changed = loss.slopes(np.dot(theta, loss.design)) != row_slopes
         changed[near] = False
         settled = np.linalg.norm(theta - best.theta) <= reach and not changed.any()
         if settled and (basis != _NO_ROW).all():

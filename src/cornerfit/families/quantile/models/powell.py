@@ -15,7 +15,7 @@ from cornerfit.errors import CornerfitError, listing
 from cornerfit.estimation.location_scale import CENSORED_KINDS, censor
 from cornerfit.estimation.model import Index, Model, Target
 from cornerfit.numerics import Array, Integers, jet
-from cornerfit.numerics.clipped import blurred_clip
+from cornerfit.numerics.clipped import clipped_quantile
 from cornerfit.numerics.jet import Jet
 
 _SMALL_SHARE, _AMPLE_ROWS_PER_COLUMN, _FEWEST_ROWS_PER_COLUMN = 0.1, 25, 2
@@ -59,10 +59,10 @@ def index_error(bread: Array, meat: Array, gram: Array, weight: float) -> float:
 
 @dataclass(frozen=True)
 class Powell(Model):
-    """`blur` is the typical standard error of the index, which is learnt from the fit."""
+    """`index_se` is the typical standard error of the index, which is learnt from the fit."""
 
     quantile: float = 0.5
-    blur: float = 0.0
+    index_se: float = 0.0
 
     kind_names: ClassVar[Mapping[int, str]] = CENSORED_KINDS
     covariances: ClassVar[tuple[str, ...]] = ("robust", "bootstrap")
@@ -72,7 +72,7 @@ class Powell(Model):
     def quantile_in_words(self) -> str:
         return "median" if self.quantile == 0.5 else f"quantile {self.quantile:g}"
 
-    def arrange(self, columns: Columns) -> Integers:
+    def classify_rows(self, columns: Columns) -> Integers:
         return censor(columns)
 
     def observed_target(self) -> Target:
@@ -82,7 +82,7 @@ class Powell(Model):
         value = (
             index["location"]
             if target.name == "latent"
-            else blurred_clip(index["location"], columns.get("left"), columns.get("right"), self.blur)
+            else clipped_quantile(index["location"], columns.get("left"), columns.get("right"), self.index_se)
         )
         return value if target.levels is None else jet.exp(value * target.levels.unit) - target.levels.shift
 

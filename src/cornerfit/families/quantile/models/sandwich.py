@@ -120,10 +120,10 @@ def sandwich(data: Dataset, plane: Plane, p: float) -> tuple[Array, dict[str, An
     share = (1.96**2 * 1.5 * np.exp(-(z**2) - 2 * normal.LOG_ROOT_2PI) / (2 * z**2 + 1) / effective) ** (1 / 3)
     bandwidth = _KERNEL_SD * _window(np.concatenate(sizes), np.concatenate(weights), 2 * share * total * (1 - 1e-9))
     bread = _bread(data, plane, bandwidth, gram / total, total / inside)
-    blur = index_error(bread, p * (1 - p) * gram * squares / total, gram, total)
+    index_se = index_error(bread, p * (1 - p) * gram * squares / total, gram, total)
     ties = (
         f"{count(tied, 'row')} lie exactly on the fitted quantile, as when the outcome takes few values. The "
         "standard errors assume a continuous outcome, and are only a rough guide here."
     )
     warnings = (ties,) if tied - width > max(_TIED_SHARE * inside, 4 * width) else ()
-    return bread, {"objective": float(loss), "inside": round(inside), "blur": blur}, warnings
+    return bread, {"objective": float(loss), "inside": round(inside), "index_se": index_se}, warnings

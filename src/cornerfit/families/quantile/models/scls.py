@@ -157,8 +157,8 @@ class SymmetricallyCensored(Powell):
             )
         return super().target(target, index, columns)
 
-    def condition(self, data: Dataset) -> Dataset:
-        return Tobit().condition(data)
+    def drop_and_whiten(self, data: Dataset) -> Dataset:
+        return Tobit().drop_and_whiten(data)
 
     def fit(self, data: Dataset, start: Start | None = None) -> Estimate:
         width = data.widths["location"]
@@ -197,8 +197,8 @@ class SymmetricallyCensored(Powell):
             raise CornerfitError(f"The fit did not converge in {count(data.maxiter, 'iteration')}. Raise maxiter=.")
         gram = whole.gram("location")
         bread = invert(gram)
-        blur = index_error(bread, gram * squares / whole.weight(), gram, whole.weight())
-        statistics = {"objective": end.loss, "inside": round(inside), "blur": blur}
+        index_se = index_error(bread, gram * squares / whole.weight(), gram, whole.weight())
+        statistics = {"objective": end.loss, "inside": round(inside), "index_se": index_se}
         return Estimate(Layout([groups.equation("location", width)]), theta, bread, scores, statistics=statistics)
 
     def notes(self, statistics: Mapping[str, Any]) -> list[str]:

@@ -16,14 +16,14 @@ from cornerfit.engine.layout import Layout
 from cornerfit.engine.newton import Maximum, NoMaximumError
 from cornerfit.engine.parameter_map import bread
 from cornerfit.errors import CornerfitError
-from cornerfit.estimation.fenced import Fence, Fenced
+from cornerfit.estimation.divergent import Divergent, Overshoot
 from cornerfit.estimation.model import Index
 from cornerfit.families.binary.model import CERTAIN
 from cornerfit.numerics import Array, Value, bivariate, jet
 from cornerfit.numerics.jet import Jet
 from cornerfit.numerics.laws import NORMAL
 
-_FENCE, _NEAR_ONE = np.arctanh(0.99999), np.arctanh(0.999)
+_LAST_RHO, _NEAR_ONE = np.arctanh(0.99999), np.arctanh(0.999)
 _SAME, _CLEAR_LEAD = 1e-4, 15.0  # differences in a subsample's log-likelihood
 _SHARP = 0.15  # a subsample's standard error of arctanh ρ
 _QUANTILE_STEPS = 80
@@ -83,15 +83,15 @@ def draw(index: Index, rng: np.random.Generator, size: int) -> tuple[Value, Arra
 
 
 @dataclass(frozen=True)
-class Correlated(Fenced):
+class Correlated(Divergent):
     has_scale: ClassVar[bool] = True
     covariances: ClassVar[tuple[str, ...]] = ("oim", "opg", "robust", "bootstrap")
     without_rho: ClassVar[str]  # the advice when ρ runs to ±1
 
-    def fence(self, data: Dataset, layout: Layout) -> Fence:
+    def overshoot(self, data: Dataset, layout: Layout) -> Overshoot:
         if "rho" not in layout:
-            return super().fence(data, layout)
-        return lambda theta: float(abs(theta[layout["rho"]][0]) - _FENCE)
+            return super().overshoot(data, layout)
+        return lambda theta: float(abs(theta[layout["rho"]][0]) - _LAST_RHO)
 
     def pick(self, thin: Dataset, layout: Layout) -> Maximum | None:
         """A subsample picks the maximum only where it leaves no doubt."""

@@ -27,8 +27,8 @@ from cornerfit.families.two_part.models import correlated
 from cornerfit.families.two_part.models.correlated import Correlated, log_both
 from cornerfit.families.two_part.models.participation import (
     TwoEquations,
-    condition_participation,
     corner_distribution,
+    drop_and_whiten_participation,
     fit_participation,
     with_select,
 )
@@ -64,8 +64,8 @@ def _log_at_limit(index: Index, columns: Columns) -> Jet:
     first, second = NORMAL.log_cdf(-index["select"]), log_both(-_inside(index, columns), index, -1.0)
     total = np.logaddexp(first.value, second.value)
     shares = [np.exp(first.value - total), np.exp(second.value - total)]
-    bend = shares[0] * shares[1]
-    return jet.combine(total, [first, second], shares, {(0, 0): bend, (0, 1): -bend, (1, 1): bend})
+    curvature = shares[0] * shares[1]
+    return jet.combine(total, [first, second], shares, {(0, 0): curvature, (0, 1): -curvature, (1, 1): curvature})
 
 
 def _mean_excess(index: Index, columns: Columns) -> Jet:
@@ -108,11 +108,11 @@ class DoubleHurdle(Correlated):
     def shifts_with_y(self) -> bool:
         return True
 
-    def arrange(self, columns: Columns) -> Integers:
+    def classify_rows(self, columns: Columns) -> Integers:
         return censor(columns)
 
-    def condition(self, data: Dataset) -> Dataset:
-        return condition_participation(Tobit().condition(data))
+    def drop_and_whiten(self, data: Dataset) -> Dataset:
+        return drop_and_whiten_participation(Tobit().drop_and_whiten(data))
 
     def groups(self, widths: Mapping[str, int]) -> list[Group]:
         return [

@@ -16,7 +16,7 @@ from cornerfit.engine.estimate import Estimate, Scores
 from cornerfit.engine.layout import Group, Layout
 from cornerfit.engine.newton import NoMaximumError
 from cornerfit.errors import CornerfitError, choose
-from cornerfit.estimation.fenced import Fence, Fenced
+from cornerfit.estimation.divergent import Divergent, Overshoot
 from cornerfit.estimation.likelihood import Moments
 from cornerfit.estimation.location_scale import CENSORED_TARGETS
 from cornerfit.estimation.model import Index, Model, Start, Target
@@ -28,8 +28,8 @@ from cornerfit.families.two_part.models.participation import (
     CORNER_TARGETS,
     TwoEquations,
     arrange_corner,
-    condition_participation,
     corner_distribution,
+    drop_and_whiten_participation,
     side,
     with_select,
 )
@@ -68,11 +68,11 @@ class TwoPart(TwoEquations):
         name = "Cragg" if self.amount == "truncnormal" else self.amount.capitalize()
         return f"{name} hurdle{' with logit participation' if self.link == 'logit' else ''}"
 
-    def arrange(self, columns: Columns) -> Integers:
+    def classify_rows(self, columns: Columns) -> Integers:
         return arrange_corner(columns, self.law.outcome == LOG_AMOUNT)
 
-    def condition(self, data: Dataset) -> Dataset:
-        return self.law.condition(condition_participation(data))
+    def drop_and_whiten(self, data: Dataset) -> Dataset:
+        return self.law.drop_and_whiten(drop_and_whiten_participation(data))
 
     def amount_mean(self, index: Index, columns: Columns) -> Jet:
         """The mean of y among the rows that take part, with those above an upper limit counted at it."""
@@ -145,7 +145,7 @@ class TwoPart(TwoEquations):
 
 
 @dataclass(frozen=True)
-class Hurdle(TwoPart, Fenced):
+class Hurdle(TwoPart, Divergent):
     has_scale: ClassVar[bool] = True
 
     @property
@@ -169,8 +169,8 @@ class Hurdle(TwoPart, Fenced):
             data.map(lambda block: block._replace(columns=_uncapped(block.columns))) if self.capped else data
         )
 
-    def fence(self, data: Dataset, layout: Layout) -> Fence:
-        return self.law.fence(data, layout)
+    def overshoot(self, data: Dataset, layout: Layout) -> Overshoot:
+        return self.law.overshoot(data, layout)
 
     def explain(self, error: NoMaximumError, layout: Layout, data: Dataset) -> CornerfitError:
         return self.law.explain(error, layout, data)

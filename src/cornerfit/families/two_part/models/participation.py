@@ -16,7 +16,7 @@ from cornerfit.engine.newton import Maximum
 from cornerfit.errors import CornerfitError, count
 from cornerfit.estimation.location_scale import CENSORED_KINDS, censor
 from cornerfit.estimation.model import Model, Target
-from cornerfit.families.binary.model import Binary, as_binary, condition_sides
+from cornerfit.families.binary.model import Binary, as_binary, drop_and_whiten_sides
 from cornerfit.families.censored.models.amounts import LOG_AMOUNT
 from cornerfit.numerics import Integers, Value
 
@@ -27,9 +27,9 @@ def side(block: Block) -> int:
     return -1 if block.kind == LEFT else 1
 
 
-def condition_participation(data: Dataset) -> Dataset:
+def drop_and_whiten_participation(data: Dataset) -> Dataset:
     """A row whose participation is certain stays, since it may still tell about the amount."""
-    data.gram("select")  # the pass that conditioning needs also counts the rows
+    data.gram("select")  # the pass that finds the rank also counts the rows
     if LEFT not in data.tally or len(data.tally) < 2:
         what, remedy = (
             ("takes part", "cf.ols or cf.truncated") if LEFT not in data.tally else ("stays out", "other rows")
@@ -38,7 +38,7 @@ def condition_participation(data: Dataset) -> Dataset:
             f"Every one of the {count(data.count(), 'row')} {what}, so participation cannot be modelled. Check the "
             f"outcome and its limit, or use {remedy}."
         )
-    return condition_sides(data, "select", side, drops_rows=False)
+    return drop_and_whiten_sides(data, "select", side, drops_rows=False)
 
 
 def fit_participation(data: Dataset, link: str = "probit") -> Maximum:

@@ -13,9 +13,9 @@ from cornerfit.engine.blocks import INSIDE, LEFT, Block, Columns
 from cornerfit.engine.dataset import Dataset
 from cornerfit.errors import CornerfitError
 from cornerfit.estimation.model import PROBABILITIES, Index, Target
-from cornerfit.families.censored.models.amounts import LOG_AMOUNT, condition_amount
+from cornerfit.families.censored.models.amounts import LOG_AMOUNT, drop_and_whiten_amount
 from cornerfit.families.two_part.models.correlated import unless_excluded
-from cornerfit.families.two_part.models.participation import TwoEquations, arrange_corner, condition_participation
+from cornerfit.families.two_part.models.participation import TwoEquations, arrange_corner, drop_and_whiten_participation
 from cornerfit.numerics import Array, Integers, Value, jet, normal
 from cornerfit.numerics.jet import Jet
 from cornerfit.numerics.laws import NORMAL
@@ -70,14 +70,14 @@ class Selection(TwoEquations):
     def loading(self, index: Index) -> Jet:
         """ρσ, the slope of the outcome's error on the selection's."""
 
-    def arrange(self, columns: Columns) -> Integers:
+    def classify_rows(self, columns: Columns) -> Integers:
         if self.corner:
             return arrange_corner(columns, self.log)
         columns["y"] = np.where(columns["selected"] > 0, columns["y"], np.nan)
         return np.where(columns["selected"] > 0, INSIDE, LEFT)
 
-    def condition(self, data: Dataset) -> Dataset:
-        return condition_amount(condition_participation(data), self.outcome)
+    def drop_and_whiten(self, data: Dataset) -> Dataset:
+        return drop_and_whiten_amount(drop_and_whiten_participation(data), self.outcome)
 
     def default_target(self) -> Target:
         return Target("mean" if self.corner else "latent")

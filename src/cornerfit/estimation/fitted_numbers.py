@@ -22,14 +22,14 @@ from cornerfit.estimation.model import Model
 from cornerfit.estimation.parameters import Parameters
 from cornerfit.estimation.record import Record
 from cornerfit.estimation.specification import Specification
-from cornerfit.inference.covariance import Covariance, Errors
+from cornerfit.inference.covariance import Covariance, CovarianceOptions
 from cornerfit.inference.hypotheses import critical, two_sided
 from cornerfit.numerics import Array
 from cornerfit.writing.console import printable
 
 P = ParamSpec("P")
 R = TypeVar("R")
-E = TypeVar("E", bound="Estimates")
+E = TypeVar("E", bound="FittedNumbers")
 
 
 def public(method: Callable[Concatenate[E, P], R]) -> Callable[Concatenate[E, P], R]:
@@ -47,12 +47,12 @@ def public(method: Callable[Concatenate[E, P], R]) -> Callable[Concatenate[E, P]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Estimates:
+class FittedNumbers:
     specification: Specification
     model: Model
     recipe: Recipe
     parameters: Parameters
-    errors: Errors
+    errors: CovarianceOptions
     covariance: Covariance
     record: Record
     separations: Mapping[str, Separation] = field(default_factory=dict)
@@ -184,7 +184,7 @@ class Estimates:
         return _unpickled, (type(self), cloudpickle.dumps(self.__dict__))
 
 
-def _unpickled(kind: type[Estimates], state: bytes) -> Estimates:
+def _unpickled(kind: type[FittedNumbers], state: bytes) -> FittedNumbers:
     import pickle
 
     fit = object.__new__(kind)

@@ -49,7 +49,7 @@ def censored(data: Dataset, equation: str = "location") -> Dataset:
                 "to 0 and the likelihood has no maximum. Use fewer regressors, and none computed from the outcome."
             )
         moves, null = moves[:, :-1], null[:-1]
-    return carry_off(data, equation, moves, -null[:, :-1], outcome="y")
+    return drop_separating(data, equation, moves, -null[:, :-1], outcome="y")
 
 
 def one_sided(
@@ -64,10 +64,10 @@ def one_sided(
     if not len(null):
         return independent(data, equation, outcome=outcome)
     moves = separation.gains(data, lambda block: side(block) * block.designs[equation], null)
-    return carry_off(data, equation, moves, null, reach, drops_rows, outcome)
+    return drop_separating(data, equation, moves, null, reach, drops_rows, outcome)
 
 
-def carry_off(
+def drop_separating(
     data: Dataset,
     equation: str,
     moves: Array,

@@ -17,19 +17,19 @@ from cornerfit.engine.newton import Maximum, NoMaximumError
 from cornerfit.estimation.likelihood import Likelihood
 from cornerfit.numerics import Array
 
-Fence = Callable[[Array], float]  # how far parameters lie beyond it; negative inside
+Overshoot = Callable[[Array], float]  # how far parameters lie past the point of giving up; negative before it
 
 
 @dataclass(frozen=True)
-class Fenced(Likelihood):
-    """The climb is given up beyond a fence, before rounding could pass for a maximum there."""
+class Divergent(Likelihood):
+    """The search is given up past a set point, before rounding could pass for a maximum there."""
 
     @property
     @abstractmethod
     def shifts_with_y(self) -> bool:
         """Whether the location is that of y itself, and not of its log."""
 
-    def fence(self, data: Dataset, layout: Layout) -> Fence:
+    def overshoot(self, data: Dataset, layout: Layout) -> Overshoot:
         return lambda theta: -1.0
 
     def totals(self, layout: Layout, theta: Array, block: Block) -> tuple[float, Array, Any]:
@@ -37,7 +37,7 @@ class Fenced(Likelihood):
 
     def climb(self, data: Dataset, layout: Layout, start: Array) -> Maximum:
         start = self.allowed(data, layout, start)
-        beyond, highest, last = self.fence(data, layout), -np.inf, start
+        beyond, highest, last = self.overshoot(data, layout), -np.inf, start
 
         def objective(theta: Array) -> tuple[float, Array, Any]:
             nonlocal highest, last
