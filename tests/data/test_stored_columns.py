@@ -340,6 +340,84 @@ def test_any_other_function_of_an_endogenous_regressor_is_refused(rng, made):
         cf.ivtobit("y ~ x + s + [w ~ z]", table, method="control")
 
 
+@pytest.mark.parametrize("top", [2, 4, 12])
+@pytest.mark.parametrize("step", ["w == 0", "w == 1", "w >= 2", "w == w.max()", "w % 2 == 0"])
+def test_a_step_of_an_endogenous_count_is_refused_beside_a_dummy_instrument(rng, top, step):
+    table = instrumented(rng).assign(z=lambda d: 1 * (d.z > 0))
+    table = table.assign(w=((table.w - 7) * top / 4 + top / 2).round().clip(0, top), s=lambda d: 1 * d.eval(step))
+    with refuses("s is a function of the endogenous w"):
+        cf.ivtobit("y ~ s + [w ~ z]", table, method="control")
+
+
+def test_a_step_at_the_first_of_some_uneven_values_is_refused(rng):
+    table = instrumented(rng).assign(z=lambda d: 1 * (d.z > 0), w=lambda d: 2 ** d.w.round().clip(5, 9))
+    with refuses("s is a function of the endogenous w"):
+        cf.ivtobit("y ~ s + [w ~ z]", table.assign(s=1 * (table.w == 32)), method="control")
+
+
+@pytest.mark.filterwarnings("ignore:.*weak")
+def test_a_dummy_for_the_highest_state_is_exogenous(rng):
+    table, state = instrumented(rng), np.arange(800) % 40
+    table = table.assign(w=table.w[state].to_numpy(), z=table.z[state].to_numpy(), s=lambda d: 1 * (d.w == d.w.max()))
+    got, want = (cf.ivtobit(f"y ~ x + {term} + [w ~ z]", table, method="control") for term in ("s", "I(s)"))
+    assert_allclose(got.params, want.params)
+
+
+def shops(rng, cells):
+    """Two categories that meet only in these cells, and their dummies."""
+    town, trade = np.array([list(cell) for cell in rng.choice(cells.split(), 900)]).T
+    table = people(rng, 900).assign(town=town, trade=trade)
+    return table.join(pd.get_dummies(table.town, dtype=int)).join(pd.get_dummies(table.trade, dtype=int))[
+        ["x", "y", "town", "trade", *sorted({*town, *trade})]
+    ]
+
+
+def sets_of(formula, table):
+    return sorted("".join(sorted(dummies.members)) for dummies in cf.tobit(formula, table).catalogue.dummy_sets)
+
+
+@pytest.mark.filterwarnings("ignore:Left out as collinear")
+def test_two_sets_of_dummies_with_empty_cells(rng):
+    table = shops(rng, "Ap Aq Ar Bp Cp Cq Dp Dq Dr Ep Fp Fq Fs As")
+    want = cf.tobit("y ~ x + town + trade", table).effects().rename(lambda label: label[-2:][0])
+    assert_same_effects(cf.tobit("y ~ x + B + C + D + E + F + q + r + s", table).effects(), want)
+    assert sets_of("y ~ " + " + ".join(rng.permutation(list("ABCDEFpqrs"))), table) == ["ABCDEF", "pqrs"]
+
+
+def test_a_dummy_that_suits_two_sets_goes_by_its_name_or_joins_neither(rng):
+    table = shops(rng, "Ap Aq Ar As As Bp Bq Br Cp Cq Cr")
+    assert sets_of("y ~ B + C + s + q + r", table) == ["BC", "qr"]
+    assert sets_of("y ~ B + C + q + s + r", table) == ["BC", "qrs"]
+    named = table.rename(columns={name: f"trade_{name}" for name in "qrs"} | {name: f"town_{name}" for name in "BC"})
+    assert sets_of("y ~ town_B + trade_s + town_C + trade_q + trade_r", named)[1] == "trade_qtrade_rtrade_s"
+
+
+def test_flags_that_seldom_coincide_are_no_category(rng):
+    row = np.arange(500)
+    flags = {"sale_a": row < 70, "sale_b": (row >= 70) & (row < 150), "sale_c": (row >= 148) & (row < 220)}
+    assert sets_of("y ~ sale_a + sale_b + sale_c", people(rng).assign(**flags)) == []
+    flags = {f"{kind}_{item}": rng.random(500) < 0.3 for kind in ("sale", "ad") for item in "abc"}
+    flags["ad_b"] &= ~flags["sale_a"]
+    assert sets_of(f"y ~ {' + '.join(flags)}", people(rng).assign(**flags)) == []
+
+
+def test_a_rounded_log_that_was_single_and_then_text(rng):
+    table = people(rng).assign(far=lambda d: 1000.0 * rng.integers(1, 35, 500))
+    table["stored"] = [float(f"{float(np.float32(f'{value:.5g}')):.15g}") for value in np.log(table.far)]
+    got, want = (cf.tobit(f"y ~ x + far + {term}", table).effects() for term in ("stored", "log(far)"))
+    assert_same_effects(got, want, 0.05)
+
+
+@pytest.mark.parametrize("decimals", [3, 20])
+def test_a_ratio_that_is_stored_as_0_without_a_divisor(rng, decimals, tmp_path):
+    tries = rng.integers(1, 400, 500) * (rng.random(500) < 0.8)
+    table = people(rng).assign(tries=tries, hits=rng.binomial(tries, rng.uniform(0.1, 0.6, 500)))
+    table["rate"] = (table.hits / table.tries).fillna(0).round(decimals)
+    cf.tobit("y ~ rate + tries + hits", table).save(tmp_path / "fit.json")
+    want = cf.tobit("y ~ tries + hits + where(tries > 0, hits / maximum(tries, 0.5), 0)", table).effects()
+    assert_same_effects(cf.load(tmp_path / "fit.json").effects(data=table), want, 0.05)
+
+
 @pytest.mark.filterwarnings("ignore:.*weak")
 def test_a_regressor_that_only_goes_with_the_endogenous_one_is_exogenous(rng):
     table, t = instrumented(rng), np.arange(800)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy import special
 
@@ -10,18 +12,28 @@ from cornerfit.numerics import Array, Integers
 
 _PROOF, _POINT_PROOF = 20.0, 3.0  # the log of the odds against chance, among the units and among the source's values
 _MOST_BENDS, _MOST_STEPS = 20, 12
+_FEW_COUNTS = 25  # a count with no more values may have a function of any shape
 _STRAY_SHARE = 0.005  # of the units, which may be typing errors
 
 
-def is_function(column: Array, source: Array, units: Integers) -> bool:
-    """Rows with one value of `units` are no independent evidence, as those of one state are not."""
+def is_function(column: Array, source: Array, units: Integers, split: Callable[[float], Array]) -> bool:
+    """`split` counts the table's rows in which the column has a given value, and those in which it has another.
+
+    Rows with one value of `units` may be no independent evidence, as those of one state are not. The rows themselves
+    count where the source's values are not the marks of such groups: it is a count, or units share its values.
+    """
     distinct = np.unique(np.column_stack([source, column, units]), axis=0)
     x, starts, counts = np.unique(distinct[:, 0], return_index=True, return_counts=True)
     y = distinct[starts + counts // 2, 1]
     strays = np.count_nonzero(distinct[:, 1] != np.repeat(y, counts))
-    values = len(np.unique(y))
-    if len(x) < 6 or values < 2 or strays > _STRAY_SHARE * len(distinct):
+    levels, points = np.unique(y, return_counts=True)
+    values = len(levels)
+    if len(x) < 3 or values < 2 or strays > _STRAY_SHARE * len(distinct):
         return False
+    gaps, usual = np.diff(x), float(levels[np.argmax(points)])
+    is_count = len(x) <= _FEW_COUNTS and np.mean(gaps < 1.01 * gaps.min()) > 0.6
+    if is_count and not strays and _orders(split(usual)) - len(x) * np.log(values) >= _PROOF:
+        return values > 2 or not any(_in_a_valley(x, jump) for jump in (np.flatnonzero(np.diff(y)) + 1).tolist())
     if values <= _MOST_STEPS:
         jumps = np.flatnonzero(np.diff(y)) + 1
         breaks = float(len(jumps))
@@ -32,13 +44,16 @@ def is_function(column: Array, source: Array, units: Integers) -> bool:
         if 2 * breaks > min(_MOST_BENDS, max(2, len(x) / 8)) or (values == len(x) and counts_points(y, values)):
             return False
     by_luck = (breaks + 2 * strays) * np.log(len(x))
-    return bool(_orders(y) - by_luck >= _POINT_PROOF and _orders(distinct[:, 1]) - by_luck >= _PROOF)
+    among_units = _orders(np.unique(distinct[:, 1], return_counts=True)[1])
+    if len(x) >= 6 and _orders(points) - by_luck >= _POINT_PROOF and among_units - by_luck >= _PROOF:
+        return True
+    shared = min(counts[y == usual].max(), counts[y != usual].max()) > 1
+    return bool(shared and _orders(split(usual)) - by_luck >= _PROOF)
 
 
-def _orders(values: Array) -> float:
-    """The log of the number of orders in which these values could stand."""
-    counts = np.unique(values, return_counts=True)[1]
-    return float(special.gammaln(len(values) + 1) - special.gammaln(counts + 1).sum())
+def _orders(counts: Array | Integers) -> float:
+    """The log of the number of orders in which values with these counts could stand."""
+    return float(special.gammaln(counts.sum() + 1) - special.gammaln(counts + 1).sum())
 
 
 def _in_a_valley(x: Array, jump: int) -> bool:

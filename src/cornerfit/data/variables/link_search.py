@@ -230,6 +230,7 @@ class _Search:
         (multiple,), (product,) = link.multiples, link.products
         above = product_at(tuple(curve for curve in product if curve.power > 0), self.values).value
         below = product_at(tuple(c._replace(power=-c.power) for c in product if c.power < 0), self.values).value
+        below = np.where(below == 0, np.inf, below)  # a ratio that is stored as 0 there
         ways = (multiple * above / below, above / below * multiple, above / below / _short(1 / multiple, 8))
         kind = np.float32 if self.precisions[name].single else float
         return any(np.array_equal(np.asarray(way, kind), self.columns[name].astype(kind)) for way in ways)
@@ -298,8 +299,8 @@ def counts_points(column: Array, points: int) -> bool:
     return bool(len(steps) > max(2, points / 2 - 2) and np.mean(steps < 1.01 * steps.min()) > 0.8)
 
 
-def _ratio_forms(above: str, below: str) -> Iterator[Form]:
-    ratio = (Curve(above), Curve(below, -1.0))
+def _ratio_forms(above: str, below: str, divisors: Array) -> Iterator[Form]:
+    ratio = (Curve(above), Curve(below, -1.0, function="" if divisors.all() else "divisor or 0"))
     yield Form((ratio,), 1, ((ratio[:1],), (ratio[1:],)))
     yield Form((ratio, ()), 2, (((), ratio[:1], ratio[1:]),))
 
@@ -351,7 +352,9 @@ def candidates(
             name, a, b = (names[i] for i in triple)
             found.append(search.best(name, search.product_forms(name, a, b)))
             for ratio, below in ((a, b), (b, a)):
-                found.append(None if ratio in two_valued else search.best(ratio, _ratio_forms(name, below)))
+                divisors = search.columns[below]
+                if ratio not in two_valued and (divisors.all() or below not in two_valued):
+                    found.append(search.best(ratio, _ratio_forms(name, below, divisors)))
         found += _with_typed_factor(search, targets, own, passed_on, typed)
         explained = {candidate.name for candidate in found if candidate and candidate.agreement <= Agreement.SINGLE}
         found += _with_unseen_factor(search, targets & [name not in explained for name in names], dummy, own, passed_on)

@@ -22,7 +22,7 @@ class Curve(NamedTuple):
     variable: str
     power: float = 1.0
     shift: float = 0.0
-    function: Literal["", "log", "log or 0", "arcsinh", "cbrt"] = ""
+    function: Literal["", "log", "log or 0", "arcsinh", "cbrt", "divisor or 0"] = ""
     level: Any = None
 
     @property
@@ -38,6 +38,8 @@ class Curve(NamedTuple):
             x = x.chain(root, 1 / (3 * root**2), -2 / (9 * root**5))
         elif self.function == "log or 0":
             x = jet.log(jet.where(x.value == 0, 1.0, x))
+        elif self.function == "divisor or 0":
+            return jet.where(x.value == 0, 0.0, jet.where(x.value == 0, 1.0, x) ** self.power)
         elif self.function:
             x = jet.log(x) if self.function == "log" else jet.arcsinh(x)
         return x if self.power == 1 else x**self.power
@@ -46,6 +48,8 @@ class Curve(NamedTuple):
         inner = f"{self.key} {_sign(self.shift)} {abs(self.shift):.6g}" if self.shift else self.key
         if self.function == "log or 0":
             return f"where({inner} > 0, log({inner}), 0)"
+        if self.function == "divisor or 0":
+            return f"{inner} (or 0 where {inner} is 0)"
         base = f"{self.function}({inner})" if self.function or self.shift else inner
         return base + _RAISED.get(self.power, f"^{self.power:.4g}")  # type: ignore[call-overload]
 

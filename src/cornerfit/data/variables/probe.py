@@ -77,7 +77,8 @@ class Precision:
         if not len(sizes):
             return Precision(0.0, _DOUBLE_DIGITS, True, 0.0, spread)
         with np.errstate(over="ignore"):
-            narrow = bool(np.all(sizes.astype(np.float32) == sizes))
+            # A single that was written out and read as a double may be off in the double's last digits.
+            narrow = bool(np.all(np.abs(sizes.astype(np.float32) - sizes) <= 1e-14 * sizes))
         places = 10.0 ** np.floor(np.log10(sizes))
         noise = 1.2e-7 if narrow else 2e-15
         digits, decimals = _digits(sizes / places, noise), _digits(sizes / places.max(), noise)

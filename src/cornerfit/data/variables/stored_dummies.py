@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import itertools
+import re
+from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -16,6 +18,7 @@ from cornerfit.numerics import Array, Mask, Value
 _SET_PROOF, _MEMBER_PROOF = np.log(100), np.log(20)  # odds against dummies that never meet by chance
 _FEW = 6  # among more dummies than this, two may meet in just one row by chance
 _MOST_FACTORS = 20
+_MOST_SEEDS = 60  # of the commonest dummies, from each of which a set is grown
 
 
 class DummySet(NamedTuple):
@@ -96,28 +99,90 @@ class Meetings:
         return [(names[a], names[b]) for a, b in sorted(found)]
 
     def sets(self, free: Sequence[str], empty_cells: Sequence[tuple[str, str]]) -> tuple[DummySet, ...]:
-        """The sets of mutually exclusive 0/1 columns among `free`. A dummy that suits two goes to the surer one."""
+        """The sets of mutually exclusive 0/1 columns among `free`: first those that sum to 1, then the surest."""
         names, ones = list(self.values), np.diag(self.both)
         left = np.array([name in free and self.values[name] == (0, 1) for name in names]) & (ones > 0)
         apart = (self.both == 0) & left & left[:, None]
         for a, b in (map(names.index, cell) for cell in empty_cells):
             apart[a, b] = apart[b, a] = False
-        order = sorted(np.flatnonzero(apart.any(axis=1)).tolist(), key=lambda i: (-apart[i].sum(), -ones[i], names[i]))
-        pairs = np.log(max(left.sum() * (left.sum() - 1) / 2, 1))
-        grown, covered = [], np.zeros(len(names), bool)
-        for seed in order:
-            if not covered[seed]:
-                members = _clique(seed, order, apart)
-                covered |= members
-                grown.append(members)
-        found = []
-        for members in sorted(grown, key=lambda members: -self._odds(ones[members])):
-            members = self._proved(members & left, int(left.sum()))
-            if self._odds(ones[members]) >= _SET_PROOF + pairs:
-                left &= ~members
-                chosen = tuple(names[i] for i in np.flatnonzero(members))
-                found.append(DummySet(chosen, bool(ones[members].sum() == self.rows)))
-        return tuple(found)
+        needed = _SET_PROOF + np.log(max(left.sum() * (left.sum() - 1) / 2, 1))
+        found, unlinked = [], left.copy()
+        while True:
+            proved = (self._proved(members, int(left.sum())) for members in self._cliques(apart & left & left[:, None]))
+            sure = [members for members in proved if self._odds(ones[members]) >= needed]
+            if not sure:
+                break
+            found.append(max(sure, key=lambda members: (self._full(members), self._odds(ones[members]))))
+            left &= ~found[-1]
+        return tuple(
+            DummySet(tuple(names[i] for i in np.flatnonzero(members)), self._full(members))
+            for members in self._settled(found, unlinked, apart)
+            if self._odds(ones[members]) >= needed and (self._full(members) or not self._are_flags(members, unlinked))
+        )
+
+    def _cliques(self, apart: Mask) -> list[Mask]:
+        """Largest groups that never meet. Empty cells make false ones too, so they are grown in several ways."""
+        names, ones, fellows = list(self.values), np.diag(self.both), apart.sum(axis=1)
+        order = sorted(np.flatnonzero(fellows).tolist(), key=lambda i: (-ones[i], names[i]))
+        by_fellows = sorted(order, key=lambda i: -fellows[i])
+        grown: dict[bytes, Mask] = {}
+        largest = np.zeros(len(names), int)  # of the groups that hold each dummy
+        for place, seed in enumerate(order):
+            if largest[seed] <= (fellows[seed] if place < _MOST_SEEDS else 0):
+                for members in (_clique(seed, order, apart), _clique(seed, by_fellows, apart)):
+                    largest[members] = np.maximum(largest[members], members.sum())
+                    grown[members.tobytes()] = members
+        return list(grown.values())
+
+    def _full(self, members: Mask) -> bool:
+        return bool(np.diag(self.both)[members].sum() == self.rows)
+
+    def _settled(self, found: list[Mask], free: Mask, apart: Mask) -> list[Mask]:
+        """Where the rows admit another grouping, the way it is written decides. Failing that, the dummy joins none."""
+        for i in range(len(free)):
+            if others := list(self._regroupings(i, found, free, apart)):
+                found = max([found, *others], key=self._look)
+        doubtful = [
+            any(self._look(other) >= self._look(found) for other in self._regroupings(i, found, free, apart))
+            for i in range(len(free))
+        ]
+        return [members & ~np.array(doubtful) for members in found]
+
+    def _regroupings(self, i: int, found: list[Mask], free: Mask, apart: Mask) -> Iterator[list[Mask]]:
+        """The groupings in which a member joins another set, or gives its place to a dummy that has none."""
+        ones, one = np.diag(self.both), np.arange(len(free)) == i
+        own = next((members for members in found if members[i]), None)
+        if own is None or self._full(own):
+            return
+
+        def suits(j: int, members: Mask) -> bool:
+            return bool(apart[j, members].all() and self._odds_of_missing(ones[j], ones[members].sum()) >= _SET_PROOF)
+
+        rest = own & ~one
+        for other in found:
+            if other is not own and suits(i, other):
+                yield [rest if each is own else each | one if each is other else each for each in found]
+        for j in np.flatnonzero(free & ~np.any(found, axis=0) & ~apart[i]).tolist():
+            if suits(j, rest):
+                yield [rest | (np.arange(len(free)) == j) if each is own else each for each in found]
+
+    def _look(self, found: Sequence[Mask]) -> tuple[int, int]:
+        """How many sets have names with one stem, and how many stand side by side in the formula."""
+        names, places = list(self.values), [np.flatnonzero(members) for members in found if members.sum() > 1]
+        stems = (_stem([names[i] for i in each]) for each in places)
+        alike = sum(len(stem) > 2 or stem.endswith(("_", ".")) for stem in stems)
+        return alike, sum(int(np.ptp(each)) < len(each) for each in places)
+
+    def _are_flags(self, members: Mask, free: Mask) -> bool:
+        """Whether the names show flags that seldom coincide: one with their stem meets them, or they mix two lists."""
+        names, ones = list(self.values), np.diag(self.both)
+        own, met = [names[i] for i in np.flatnonzero(members)], self.both[members].sum(axis=0)
+        if len(stem := _stem(own)) > 2:
+            seldom = free & ~members & (met > 0) & (met < ones * ones[members].sum() / self.rows / 2)
+            return any(names[i].startswith(stem) for i in np.flatnonzero(seldom))
+        outside = Counter(_parts(names[i])[0] for i in np.flatnonzero(free & ~members))
+        lists, items = zip(*map(_parts, own), strict=True)
+        return len(set(items)) > 1 and sum(outside[each] > 1 for each in set(lists)) > 1
 
     def _odds(self, ones: Array) -> float:
         """The log of the odds against independent dummies with these counts never meeting."""
@@ -132,7 +197,7 @@ class Meetings:
     def _proved(self, members: Mask, dummies: int) -> Mask:
         """Without the members so rare that they may have missed the others by chance, unless named as those are."""
         names, ones = list(self.values), np.diag(self.both) * members
-        if ones.sum() == self.rows:
+        if self._full(members):
             return members
         needed = _MEMBER_PROOF + np.log(1 + dummies - members.sum())
         sure = members & (self._odds_of_missing(ones, ones.sum() - ones) >= needed)
@@ -144,6 +209,12 @@ class Meetings:
 def _stem(names: Sequence[str]) -> str:
     shared = itertools.takewhile(lambda letters: len(set(letters)) == 1, zip(*names, strict=False))
     return "".join(letters[0] for letters in shared)
+
+
+def _parts(name: str) -> tuple[str, str]:
+    """The list and the item in a name such as display_small."""
+    first, *rest = re.split("[._]", name, maxsplit=1)
+    return first, "".join(rest)
 
 
 def _clique(seed: int, order: Sequence[int], apart: Mask) -> Mask:

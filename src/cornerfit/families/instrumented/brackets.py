@@ -19,6 +19,7 @@ from cornerfit.data.variables.dependence import is_function
 from cornerfit.data.variables.links import Link
 from cornerfit.data.variables.probe import Probe
 from cornerfit.errors import CornerfitError, listing
+from cornerfit.numerics import Array
 
 _EXAMPLE = "'y ~ x + [y2 ~ z1 + z2]'"
 _PROBED_ROWS = 2_000
@@ -157,20 +158,22 @@ def refuse_hidden_functions(sample: Sample, roles: Roles, catalogue: Catalogue) 
     instruments = [name for name in variables_of(roles.instruments) if variables[name].kind != "step"]
     names = list(dict.fromkeys([*sources, *stored, *instruments]))
 
+    def column(frame: Frame, x: str) -> Array:
+        is_category = variables[x].kind == "category"
+        return positions_among(frame.columns[x], variables[x].levels) if is_category else frame.numbers(x)
+
     def look(frame: Frame) -> Probe:
-        columns = [
-            positions_among(frame.columns[x], variables[x].levels)
-            if variables[x].kind == "category"
-            else frame.numbers(x)
-            for x in names
-        ]
-        return Probe.of(names, columns, _PROBED_ROWS)
+        return Probe.of(names, [column(frame, x) for x in names], _PROBED_ROWS)
 
     values = dict(zip(names, sample.frames(names).sum(look).values, strict=True))
     units = np.unique(np.array([values[name] for name in (*sources, *instruments)]), axis=1, return_inverse=True)[1]
 
     def follows(name: str, source: str) -> bool:
-        return source != name and is_function(values[name], values[source], units.ravel())
+        def rows_at(value: float) -> Array:
+            counts = sample.frames([name]).sum(lambda frame: np.bincount(column(frame, name) == value, minlength=2))
+            return np.asarray(counts, float)
+
+        return source != name and is_function(values[name], values[source], units.ravel(), rows_at)
 
     for name, source in itertools.product(stored, sources):
         # A dummy for the later years is a step of any rising series, and of the trend too.
