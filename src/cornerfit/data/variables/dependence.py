@@ -22,7 +22,8 @@ def is_function(column: Array, source: Array, units: Integers, split: Callable[[
     Rows with one value of `units` may be no independent evidence, as those of one state are not. The rows themselves
     count where the source's values are not the marks of such groups: it is a count, or units share its values.
     """
-    distinct = np.unique(np.column_stack([source, column, units]), axis=0)
+    ordered = np.column_stack([source, column, units])[np.lexsort((units, column, source))]
+    distinct = ordered[np.append(True, np.any(ordered[1:] != ordered[:-1], axis=1))]  # np.unique by rows is slow
     x, starts, counts = np.unique(distinct[:, 0], return_index=True, return_counts=True)
     y = distinct[starts + counts // 2, 1]
     strays = np.count_nonzero(distinct[:, 1] != np.repeat(y, counts))

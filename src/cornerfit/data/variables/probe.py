@@ -28,12 +28,16 @@ class Probe:
 
     @staticmethod
     def of(names: Sequence[str], columns: Sequence[Array], size: int = ROWS) -> Probe:
-        hashes = np.zeros(len(columns[0]), np.uint64)
-        for name, column in zip(names, columns, strict=True):
+        (hashes, mixed), gaps = np.zeros((2, len(columns[0])), np.uint64), []
+        for name, column in zip(names, columns, strict=True):  # in place and in one visit, to stay in the cache
             bits = np.ascontiguousarray(column).view(np.uint64)
-            hashes += (bits ^ (bits >> np.uint64(31))) * np.uint64((2 * zlib.crc32(name.encode()) + 1) * _MIXER % 2**64)
+            np.right_shift(bits, np.uint64(31), out=mixed)
+            mixed ^= bits
+            mixed *= np.uint64((2 * zlib.crc32(name.encode()) + 1) * _MIXER % 2**64)
+            hashes += mixed
+            if np.isnan(column.min(initial=0.0)):
+                gaps.append(np.isnan(column))
         hashes = (hashes ^ (hashes >> np.uint64(29))) * np.uint64(_MIXER)
-        gaps = [np.isnan(column) for column in columns if np.isnan(column.sum())]
         rows = np.flatnonzero(~np.logical_or.reduce(gaps)) if gaps else np.arange(len(hashes))
         return _smallest(hashes, columns, rows, size)
 
@@ -45,7 +49,7 @@ class Probe:
 def _smallest(hashes: Any, columns: Sequence[Array], rows: Integers, size: int) -> Probe:
     def first(among: Integers, count: int) -> Integers:
         # Hashes are even over their range, so a cut nearly always leaves enough, and spares sorting the rest.
-        low = among[hashes[among] < np.uint64(2**64 // max(2, len(among) // (4 * count)))]
+        low = among[hashes[among] < np.uint64(2**64 // max(2, len(among) // (2 * count)))]
         chosen = low[np.unique(hashes[low], return_index=True)[1]]
         return (chosen if len(chosen) >= count else among[np.unique(hashes[among], return_index=True)[1]])[:count]
 

@@ -165,7 +165,7 @@ def refuse_hidden_functions(sample: Sample, roles: Roles, catalogue: Catalogue) 
     def look(frame: Frame) -> Probe:
         return Probe.of(names, [column(frame, x) for x in names], _PROBED_ROWS)
 
-    values = dict(zip(names, sample.frames(names).sum(look).values, strict=True))
+    values = dict(zip(names, sample.table.frames(names).sum(look).values, strict=True))
     units = np.unique(np.array([values[name] for name in (*sources, *instruments)]), axis=1, return_inverse=True)[1]
 
     def follows(name: str, source: str) -> bool:
