@@ -104,7 +104,10 @@ def gram(parts: Sequence[Array], weight: Value | None = None) -> Array:
     """Σ weight·r·r' for weights ≥ 0, where r stacks a row's entries in the given matrices and vectors."""
     matrices = [part if part.ndim == 2 else part[None] for part in parts]
     if weight is None:
-        return np.concatenate([np.concatenate([np.dot(a, b.T) for b in matrices], axis=1) for a in matrices])
+        products = [[np.dot(a, b.T) for b in matrices[: i + 1]] for i, a in enumerate(matrices)]
+        for i, row in enumerate(products):
+            row += [below[i].T for below in products[i + 1 :]]
+        return np.concatenate([np.concatenate(row, axis=1) for row in products])
     root = np.sqrt(weight)
     stacked, start = np.empty((sum(map(len, matrices)), matrices[0].shape[1])), 0
     for matrix in matrices:
