@@ -15,7 +15,7 @@ from cornerfit.numerics.scaling import spectrum
 
 # The decrement g'H⁻¹g is the squared distance to the maximum in standard errors. One more step is taken from there.
 TOLERANCE = 1e-11
-_LONG_TOLERANCE = 1e-9
+_LONG_TOLERANCE = 1e-8
 _ROUNDING = 1e-7  # a decrement this small that stops falling is noise
 _SINGULAR = 1e-14  # a squared pivot this small beside its diagonal entry is rounding
 _SLOW_STEPS = 6
@@ -102,8 +102,8 @@ def maximize(
         slow = slow + 1 if decrement > 0.05 * previous else 0
         if not exists and slow >= _SLOW_STEPS and decrement < 10 * _ROUNDING:
             raise NoMaximumError("The likelihood has no maximum.", theta, value, step, drifting=True)
-        # On very long data a smaller decrement could not change the value's last digit.
-        if decrement < max(tolerance, min(1e-16 * abs(value), _LONG_TOLERANCE)) or previous <= decrement < _ROUNDING:
+        # The information's relative error goes with the root of decrement/rows, so long data allow a larger one.
+        if decrement < max(tolerance, min(1e-14 * abs(value), _LONG_TOLERANCE)) or previous <= decrement < _ROUNDING:
             if not concave:
                 raise NoMaximumError("The likelihood is flat in some direction.", theta, value, step, drifting=True)
             if slow < 2:

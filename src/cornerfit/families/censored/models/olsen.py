@@ -17,21 +17,25 @@ from cornerfit.engine.dataset import Dataset
 from cornerfit.engine.newton import Maximum
 from cornerfit.engine.search import from_subsample, start_rows
 from cornerfit.estimation.location_scale import least_squares
-from cornerfit.numerics import Array, normal
+from cornerfit.numerics import Array, Value, normal
 
 _CENSORED = (LEFT, RIGHT)
+_AMPLE_ROWS = 400  # for each parameter; with fewer, a step on the subsample's information costs one more pass later
 
 
-def _censored_totals(block: Block, p: Array) -> tuple[float, Array, Array]:
+def _censored_totals(block: Block, p: Array, curved: bool) -> tuple[float, Array, Value]:
     design, y, signed = block.designs["location"], block.net(), -block.kind * p
     log_cdf, mills, excess = normal.lower_tail(signed[:-1] @ design + signed[-1] * y)
     row_score = block.weighted(mills)
     gradient = np.empty(len(p))
     gradient[:-1], gradient[-1] = np.dot(design, row_score), np.dot(y, row_score)
-    return block.total(log_cdf), -block.kind * gradient, blocks.gram([design, y], row_score * excess)
+    information = blocks.gram([design, y], row_score * excess) if curved else 0.0
+    return block.total(log_cdf), -block.kind * gradient, information
 
 
-def _objective(gram: Array, exact: float, censored: Dataset) -> newton.Objective:
+def _objective(gram: Array, exact: float, censored: Dataset, curved: bool = True) -> newton.Objective:
+    """Unless `curved`, the information leaves out the censored rows, whose part is most of the work."""
+
     def objective(p: Array) -> tuple[float, Array, Array]:
         if p[-1] <= 0:
             return -np.inf, p, gram
@@ -39,7 +43,7 @@ def _objective(gram: Array, exact: float, censored: Dataset) -> newton.Objective
         value = exact * (np.log(p[-1]) - normal.LOG_ROOT_2PI) + 0.5 * (p @ gradient)
         gradient[-1] += exact / p[-1]
         information[-1, -1] += exact / p[-1] ** 2
-        more = censored.sum(lambda block: _censored_totals(block, p), _CENSORED) or (0.0, 0.0, 0.0)
+        more = censored.sum(lambda block: _censored_totals(block, p, curved), _CENSORED) or (0.0, 0.0, 0.0)
         return value + more[0], gradient + more[1], information + more[2]
 
     return objective
@@ -59,6 +63,13 @@ def maximize(data: Dataset, start: Array | None = None) -> Maximum:
         exists = start is None and "location" in data.bases
         return newton.maximize(_objective(gram, exact, data), p, data.maxiter, exists=exists)
 
+    def finish(rough: Maximum) -> Maximum:
+        """The first step on all rows needs only their gradient, if the subsample's information is near enough."""
+        if thin.rows < _AMPLE_ROWS * len(gram):
+            return climb(rough.theta)
+        gradient = _objective(gram, exact, data, curved=False)(rough.theta)[1]
+        return climb(rough.theta + newton.ascent(rough.information, gradient)[0])
+
     if start is not None:
         p, value, information = climb(_olsen(start[:-1], start[-1]))
     else:
@@ -70,7 +81,7 @@ def maximize(data: Dataset, start: Array | None = None) -> Maximum:
             data,
             thin,
             search=lambda _: climb(first),
-            finish=lambda rough: climb(rough.theta),
+            finish=finish,
             rough=lambda rows: newton.maximize(_objective(gram, exact, rows), first, data.maxiter, tolerance=1e-2),
         )
     jacobian = -p[-1] * np.eye(len(p))
