@@ -65,7 +65,7 @@ def maximize(data: Dataset, start: Array | None = None) -> Maximum:
 
     def finish(rough: Maximum) -> Maximum:
         """The first step on all rows needs only their gradient, if the subsample's information is near enough."""
-        if thin.rows < _AMPLE_ROWS * len(gram):
+        if not data.blocks.resident or thin.rows < _AMPLE_ROWS * len(gram):  # reading files costs more than it saves
             return climb(rough.theta)
         gradient = _objective(gram, exact, data, curved=False)(rough.theta)[1]
         return climb(rough.theta + newton.ascent(rough.information, gradient)[0])
