@@ -37,12 +37,11 @@ def by_row(
 
     Without `data` these are the rows of the fit's own table, and those that it left out are NaN.
     """
-    screen = fit.rows_needed("data=").sample.screen if data is None else None
-    table = (
-        fit.rows_needed("data=").sample.source
-        if data is None
-        else fit.with_constructed(open_table(data, variables, fit.recipe.labels))
-    )
+    if data is None:
+        sample = fit.rows_needed("data=").sample
+        screen, table = sample.screen, sample.source
+    else:
+        screen, table = None, fit.with_constructed(open_table(data, variables, fit.recipe.labels))
     table.require(variables, ", which the model needs")
     finite = set(variables) - fit.recipe.limit_variables
 
@@ -198,7 +197,7 @@ def residuals(fit: FittedState, kind: str, data: Any, seed: int | None) -> pd.Se
     if kind != "quantile":
         return values[kind]
     # A row at a limit is placed at random within the mass there (Dunn and Smyth 1996).
-    share = np.random.default_rng(None if seed is None else whole_number("seed", seed, 0)).random(len(values))
+    share = generator(seed).random(len(values))
     probability = (values["low"] + share * (values["high"] - values["low"])).clip(1e-16, 1 - 1e-16)
     return pd.Series(special.ndtri(probability), values.index, name=kind)
 
@@ -224,6 +223,10 @@ def simulate(fit: FittedState, data: Any, seed: int | None) -> pd.Series:
     index = {name: Jet.of(column[name][0] if name in scalars else column[name]) for name in names if usable.any()}
     drawn = np.full(len(values), np.nan)
     if usable.any():
-        rng = np.random.default_rng(None if seed is None else whole_number("seed", seed, 0))
+        rng = generator(seed)
         drawn[usable] = fit.model.simulate(index, {role: column[role] for role in roles}, rng, int(usable.sum()))
     return pd.Series(drawn, values.index, name=targets.outcome_name(fit.recipe))
+
+
+def generator(seed: int | None) -> np.random.Generator:
+    return np.random.default_rng(None if seed is None else whole_number("seed", seed, 0))

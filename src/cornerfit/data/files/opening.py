@@ -22,7 +22,7 @@ from cornerfit.data.files.reader import Reader, reading
 from cornerfit.data.files.sheet import Sheet, Wanted
 from cornerfit.data.files.totals import leave_out
 from cornerfit.data.tables import large
-from cornerfit.data.tables.frame import Column, Frame, plain
+from cornerfit.data.tables.frame import EXACT_INTEGERS, Column, Frame, plain
 from cornerfit.data.tables.table import FRAME_ROWS, UNNAMED_INDEXES, MemoryTable, Table, arrow_columns
 from cornerfit.engine.passes.parts import LocalParts, Parts
 from cornerfit.errors import CornerfitError, choose, count, suggestion
@@ -248,7 +248,11 @@ def _to_pandas(table: Any) -> pd.DataFrame:
     """Integers with gaps become floats, as in pandas, unless that would round them."""
     frame: pd.DataFrame = table.to_pandas(ignore_metadata=True)
     for position, column in enumerate(table.columns):
-        if pa.types.is_integer(column.type) and column.null_count and frame.iloc[:, position].abs().max() >= 2**53:
+        if (
+            pa.types.is_integer(column.type)
+            and column.null_count
+            and frame.iloc[:, position].abs().max() >= EXACT_INTEGERS
+        ):
             exact = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}
             frame.isetitem(position, column.to_pandas(types_mapper=exact.get))
     return frame

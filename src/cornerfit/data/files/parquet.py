@@ -12,6 +12,7 @@ from pyarrow import compute, parquet
 
 from cornerfit.data.files import folders
 from cornerfit.data.files.reader import Reader, reading
+from cornerfit.data.tables.frame import plain_type
 from cornerfit.data.tables.stamps import Stamp, stamp_of
 from cornerfit.data.tables.table import pandas_types, stored_index
 from cornerfit.errors import CornerfitError
@@ -31,7 +32,7 @@ class Piece(NamedTuple):
 def _values(kind: Any) -> Any:
     """The type of a column's values, however they are stored."""
     kind = kind.value_type if pa.types.is_dictionary(kind) else kind
-    return pa.large_string() if pa.types.is_string_view(kind) else kind
+    return plain_type(kind)
 
 
 def _sort(kind: Any) -> str:

@@ -12,8 +12,7 @@ from cornerfit.data.outcome import misplaced_limits
 from cornerfit.data.outcome.censoring import SIDES, Limit, recorded
 from cornerfit.data.outcome.limit_scale import refuse_other_scale
 from cornerfit.data.outcome.misplaced_limits import typed
-from cornerfit.data.outcome.outcome_rows import OutcomeRows, number
-from cornerfit.data.outcome.pileups import Extreme as Extreme
+from cornerfit.data.outcome.outcome_rows import OutcomeRows, depth_inside, number
 from cornerfit.data.outcome.pileups import tally
 from cornerfit.data.outcome.survey import BEYOND, Survey
 from cornerfit.data.tables.frame import Frame
@@ -36,8 +35,9 @@ def flagged_limit(rows: OutcomeRows, side: str, survey: Survey, insists: bool, t
     extreme, far_end = survey.extreme(side), survey.extreme(_OPPOSITE[side])
 
     def look(frame: Frame, copies: Array | None) -> Array:
-        (y, cells), depth = recorded(rows.response, frame), rows.depths(side, limit, frame)
-        marked, unknown = limit.marks(side, frame, cells), np.isnan(limit.values(frame))
+        (y, cells), at = recorded(rows.response, frame), limit.values(frame)
+        depth = depth_inside(side, y, at)
+        marked, unknown = limit.marks(side, frame, cells), np.isnan(at)
         beyond = depth < -agrees
         kinds = _Marks(
             rows=marked,

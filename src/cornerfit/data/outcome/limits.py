@@ -17,7 +17,6 @@ from cornerfit.data.outcome.flags import flagged_limit
 from cornerfit.data.outcome.limit_scale import refuse_other_scale
 from cornerfit.data.outcome.misplaced_limits import typed
 from cornerfit.data.outcome.outcome_rows import OutcomeRows, number
-from cornerfit.data.outcome.pileups import Extreme as Extreme
 from cornerfit.data.outcome.survey import Survey, survey_of
 from cornerfit.data.outcome.undeclared import check_undeclared, corner_at_zero, no_default
 from cornerfit.data.sample.request import Rule

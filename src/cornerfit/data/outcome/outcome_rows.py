@@ -14,7 +14,7 @@ from cornerfit.data.outcome.censoring import SIDES, Limit, censored_on, observe,
 from cornerfit.data.outcome.pileups import Distances, Extreme, roundest, tally
 from cornerfit.data.sample.sample import Sample
 from cornerfit.data.tables.frame import Frame
-from cornerfit.numerics import Array
+from cornerfit.numerics import Array, Value
 
 _HALF_A_FLOAT32_STEP = 6e-8
 
@@ -22,6 +22,10 @@ _HALF_A_FLOAT32_STEP = 6e-8
 def number(value: float) -> str:
     """A limit as the user should type it."""
     return f"{value + 0.0:.12g}"
+
+
+def depth_inside(side: str, y: Array, at: Value) -> Array:
+    return np.where(y == at, 0.0, (at - y) * SIDES[side]) if np.ndim(at) else (at - y) * SIDES[side]
 
 
 class Pile(NamedTuple):
@@ -77,8 +81,7 @@ class OutcomeRows:
 
     def depths(self, side: str, limit: Limit, frame: Frame) -> Array:
         """How far inside a limit each row was recorded."""
-        y, at = recorded(self.response, frame).y, limit.values(frame)
-        return np.where(y == at, 0.0, (at - y) * SIDES[side]) if np.ndim(at) else (at - y) * SIDES[side]
+        return depth_inside(side, recorded(self.response, frame).y, limit.values(frame))
 
     def distances(self, side: str, limit: Limit) -> Distances:
         return self.sum(lambda frame, copies: Distances.of(self.depths(side, limit, frame), copies))

@@ -13,7 +13,6 @@ from cornerfit.data.formula.expression import Expression
 from cornerfit.data.outcome import misplaced_limits
 from cornerfit.data.outcome.censoring import SIDES, SIGNS, censored_on, observe, recorded
 from cornerfit.data.outcome.outcome_rows import OutcomeRows, Pile
-from cornerfit.data.outcome.pileups import Extreme as Extreme
 from cornerfit.data.outcome.pileups import Tail
 from cornerfit.data.tables.frame import Frame, Text
 from cornerfit.errors import CornerfitError, count

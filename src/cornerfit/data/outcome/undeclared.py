@@ -8,7 +8,6 @@ from dataclasses import replace
 from cornerfit.data.formula.parsing import logged
 from cornerfit.data.outcome.censoring import SIDES, Limit
 from cornerfit.data.outcome.outcome_rows import OutcomeRows, Pile, number
-from cornerfit.data.outcome.pileups import Extreme as Extreme
 from cornerfit.data.outcome.survey import BEYOND, NEAR, Survey
 from cornerfit.errors import CornerfitError, count, warn
 

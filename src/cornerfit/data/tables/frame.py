@@ -214,7 +214,7 @@ def from_arrow(column: Any, name: str, declared: bool = False) -> Column:
 
     kind = column.type
     if pa.types.is_dictionary(kind):
-        values = _plain_type(kind.value_type)
+        values = plain_type(kind.value_type)
         if not (declared or kind.ordered or pa.types.is_string(values) or pa.types.is_large_string(values)):
             return from_arrow(column.cast(values), name)
         text = Text.of(from_series(column.cast(pa.dictionary(pa.int32(), values, kind.ordered)).to_pandas()))
@@ -223,10 +223,10 @@ def from_arrow(column: Any, name: str, declared: bool = False) -> Column:
         converted: Column = column.to_numpy(zero_copy_only=False)
         return converted
     nullable = pd.ArrowDtype if pa.types.is_integer(kind) or pa.types.is_boolean(kind) else None
-    return from_series(column.cast(_plain_type(kind)).to_pandas(types_mapper=nullable).rename(name))
+    return from_series(column.cast(plain_type(kind)).to_pandas(types_mapper=nullable).rename(name))
 
 
-def _plain_type(kind: Any) -> Any:
+def plain_type(kind: Any) -> Any:
     import pyarrow as pa
 
     return pa.large_string() if pa.types.is_string_view(kind) else kind

@@ -11,7 +11,7 @@ import numpy as np
 
 from cornerfit.data.formula.expression import Expression
 from cornerfit.data.formula.parsing import Term, has_dot, parse_formula, variables_of
-from cornerfit.data.outcome.limits import Extreme
+from cornerfit.data.outcome.pileups import Extreme
 from cornerfit.data.sample.sample import Sample
 from cornerfit.data.tables.frame import Frame
 from cornerfit.data.variables.catalogue import Catalogue, positions_among

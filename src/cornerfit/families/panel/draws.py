@@ -12,7 +12,6 @@ from cornerfit.answers.rows import Predictor, Rows
 from cornerfit.data.sample.recipe import LIMITS
 from cornerfit.data.tables.frame import Frame, Text
 from cornerfit.estimation import targets
-from cornerfit.estimation.standard_errors import whole_number
 from cornerfit.families.panel.constructed import LAG, PERIOD
 from cornerfit.families.panel.models.entities import Runs
 from cornerfit.families.panel.models.integrated import Integrated
@@ -68,7 +67,7 @@ def simulate(fit: PanelState, model: RandomEffects, data: Any, seed: int | None)
     index = {"location": location, "effect": fit.params["sigma_u"], "scale": np.log(fit.params["sigma_e"])}
     jets, rng = (
         {name: Jet.of(value) for name, value in index.items()},
-        np.random.default_rng(None if seed is None else whole_number("seed", seed, 0)),
+        predictions.generator(seed),
     )
     latent = model.latent_draws(jets, {"entity": keys}, rng, len(keys))
     if history and len(keys):

@@ -114,10 +114,10 @@ def _diagnose(fit: HurdleFit, inquiry: Inquiry) -> Diagnosis[Fit]:
         *respecified(inquiry),
     ]
     best, compared = best_of(fit, candidates), [ranking(fit, candidates)] if candidates else []
-    if absurd and fit.model.amount != "lognormal":
+    lognormal = fit.model.amount == "lognormal"
+    if absurd and not lognormal:
         reasons = [absurd, "Take the log of a regressor with extreme values.", *compared]
         return inquiry.conclude("misspecified" if best is None else best.verdict, reasons, best.fit if best else None)
-    lognormal = fit.model.amount == "lognormal"
     # A better lognormal, with a varying scale or more terms, may mend the mean by itself.
     mended = best is not None and best.verdict != "amount" and _mean_holds(best.fit, inquiry)
     if lognormal and not mended and (MEAN in rejected or (best is None and NORMALITY in rejected)):
