@@ -16,6 +16,7 @@ from cornerfit.data.tables.frame import Frame
 from cornerfit.errors import InapplicableError
 from cornerfit.estimation.fitted import targets
 from cornerfit.families.system import views
+from cornerfit.families.system.models.correlated import correlation_matrix
 from cornerfit.families.system.models.outcome import OneOutcome
 from cornerfit.families.system.models.system import Part, System
 from cornerfit.numerics import Array, Mask
@@ -47,10 +48,9 @@ class _Draws:
             view = views.viewed(fit, OneOutcome(system, part))
             targets.require_limits(view.recipe, "A simulated outcome")
             self.predictors[part.name] = estimable.predictor(view, view.model.law_target())
-        self.correlations, parameters = np.eye(len(self.order)), fit.parameters
-        for j, k in system.pairs:
-            angle = parameters.values[parameters.layout[system.rho(j, k)].start]
-            self.correlations[j, k] = self.correlations[k, j] = np.tanh(angle)
+        theta, layout = fit.parameters.values, fit.parameters.layout
+        angles = {pair: theta[layout[system.rho(*pair)].start] for pair in system.pairs}
+        self.correlations = correlation_matrix(len(self.order), angles)
 
     @property
     def variables(self) -> list[str]:

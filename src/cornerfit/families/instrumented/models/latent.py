@@ -25,7 +25,7 @@ from cornerfit.estimation.models.model import Index, Start, Target
 from cornerfit.families.instrumented.models.joint import Joint
 from cornerfit.families.instrumented.models.stages import FirstStages
 from cornerfit.families.system.models.alone import ALONE, drop_and_whiten_alone, fit_alone
-from cornerfit.families.system.models.correlated import Correlated, Named
+from cornerfit.families.system.models.correlated import Correlated, Named, correlation_matrix
 from cornerfit.families.system.models.likelihood import Seen
 from cornerfit.numerics import Array, Integers, Value
 from cornerfit.numerics.jet import Jet
@@ -157,10 +157,9 @@ class LatentFirstStage(Joint, Correlated):
         return self.first_stages(self.observed_regressors(index), index)
 
     def _correlations(self, index: Index) -> Array:
-        matrix = np.eye(len(self.stages) + 1)
-        for j, k in itertools.combinations(range(len(matrix)), 2):
-            matrix[j, k] = matrix[k, j] = np.tanh(index[self.rho(j, k)].value)
-        return matrix
+        size = len(self.stages) + 1
+        pairs = itertools.combinations(range(size), 2)
+        return correlation_matrix(size, {pair: index[self.rho(*pair)].value for pair in pairs})
 
     def simulate(self, index: Index, columns: Columns, rng: np.random.Generator, size: int) -> Array:
         """The first stages' errors are drawn given what was seen of them, and then the outcome's given those."""

@@ -27,11 +27,17 @@ _START_ROOM = 0.04  # the least eigenvalue of a start's correlations
 _PROFILE_STEPS = 8
 
 
+def correlation_matrix(size: int, angles: Mapping[tuple[int, int], Array | float]) -> Array:
+    """From the arctanh of each pair's correlation. A pair without one is uncorrelated."""
+    matrix = np.eye(size)
+    for (j, k), angle in angles.items():
+        matrix[j, k] = matrix[k, j] = np.tanh(angle)
+    return matrix
+
+
 def _least_eigenvalue(named: Named, layout: Layout, theta: Array) -> float:
-    matrix = np.eye(1 + max(k for _, k in named))
-    for (j, k), name in named.items():
-        matrix[j, k] = matrix[k, j] = np.tanh(theta[layout[name]][0])
-    return float(np.linalg.eigvalsh(matrix)[0])
+    angles = {pair: theta[layout[name].start] for pair, name in named.items()}
+    return float(np.linalg.eigvalsh(correlation_matrix(1 + max(k for _, k in named), angles))[0])
 
 
 @dataclass(frozen=True)
