@@ -23,7 +23,7 @@ default_role = "literal"  # docstrings mark code as Markdown does
 add_module_names = False
 autodoc_typehints = "none"
 autodoc_member_order = "bysource"
-napoleon_use_param = False
+napoleon_use_param = napoleon_attr_annotations = False
 toc_object_entries_show_parents = "hide"
 
 html_theme = "furo"
