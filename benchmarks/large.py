@@ -38,34 +38,32 @@ def measured(setup, code, after="pass"):
     return float(taken), peak, " ".join(rest)
 
 
-def parquet_files(folder, files):
-    """One population, in files of a million rows that differ by a small jitter."""
+def parquet_files(folder, files, rows):
+    """One population, in files that differ by a small jitter."""
     folder.mkdir(parents=True, exist_ok=True)
     table = None
     for number in range(files):
         if not (path := folder / f"part.{number}.parquet").exists():
-            table = tobit_table(1_000_000, 20) if table is None else table
+            table = tobit_table(rows, 20) if table is None else table
             rng = np.random.default_rng(number)
             jittered = table * (1 + 0.01 * rng.standard_normal(table.shape))
             jittered.assign(group=rng.integers(0, 5000, len(table))).to_parquet(path, index=False)
     return folder
 
 
-def stream(folder):
-    files = parquet_files(folder / "long", 50)
+def stream(folder, rows):
+    files = parquet_files(folder / f"long {rows}", 50, rows)
     reading = f"for path in Path({str(files)!r}).iterdir(): parquet.read_table(path)"
     read = min(measured("from pathlib import Path; from pyarrow import parquet", reading)[0] for _ in range(2))
     fit = f"cf.tobit({FORMULA!r}, {str(files)!r}, cluster='group').bse"
-    taken, peak, passes = measured(
-        f"import cornerfit as cf; cf.tobit{COUNT_PASSES}", fit, "print(round(sum(read) / 50e6 / 22, 1))"
-    )
+    taken, peak, cells = measured(f"import cornerfit as cf; cf.tobit{COUNT_PASSES}", fit, "print(sum(read))")
     print(
-        f"50,000,000 × 20, clustered: {taken:.1f} s = {taken / read:.1f} reads of {read:.1f} s; {peak:.2f} GB; "
-        f"{passes} passes"
+        f"{50 * rows:,} × 20, clustered: {taken:.1f} s = {taken / read:.1f} reads of {read:.1f} s (target 5); "
+        f"{peak:.2f} GB (target 1); {int(cells) / (50 * rows * 22):.2f} passes"
     )
 
 
-def dask(folder):
+def dask(folder, rows):
     import cloudpickle
     import dask.dataframe as dd
     from distributed import Client, LocalCluster
@@ -73,7 +71,7 @@ def dask(folder):
     import cornerfit as cf
     from cornerfit.engine.passes.dask_parts import DaskParts
 
-    files, computed, sizes = parquet_files(folder / "short", 8), DaskParts._computed, []
+    files, computed, sizes = parquet_files(folder / f"short {rows}", 8, rows), DaskParts._computed, []
 
     def counted(self, tasks):
         results = computed(self, tasks)
@@ -91,21 +89,23 @@ def dask(folder):
             started = time.perf_counter()
             cf.tobit(FORMULA, dd.read_parquet(files), **options)
             taken = time.perf_counter() - started
-            print(f"Dask, 8,000,000 × 20, {options}: {taken:.1f} s")
+            print(f"Dask, {8 * rows:,} × 20, {options}: {taken:.1f} s")
             print(f"  kB to the client in each round: {[round(size / 1e3, 1) for size in sizes]}")
 
 
-def absorb(folder):
+def absorb(folder, rows):
     setup = "import cornerfit as cf\nfrom benchmarks.jobs.absorb import table_with_levels\n"
-    setup += "table = table_with_levels(5_000_000, 100_000, 1000)"
+    setup += f"table = table_with_levels({5 * rows}, {rows // 10}, 1000)"
     taken, peak, _ = measured(setup, f"cf.tobit({FORMULA!r}, table, absorb=['level0', 'level1']).bse")
-    print(f"5,000,000 × 20 with 100,000 and 1,000 absorbed levels: {taken:.1f} s; {peak:.2f} GB with the table")
+    print(
+        f"{5 * rows:,} × 20 with {rows // 10:,} and 1,000 absorbed levels: {taken:.1f} s; {peak:.2f} GB with the table"
+    )
 
 
-def command(folder):
+def command(folder, rows):
     folder.mkdir(parents=True, exist_ok=True)
-    if not (path := folder / "long.csv").exists():
-        tobit_table(1_000_000, 20).to_csv(path, index=False)
+    if not (path := folder / f"long {rows}.csv").exists():
+        tobit_table(rows, 20).to_csv(path, index=False)
 
     def whole(*arguments):
         started = time.perf_counter()
@@ -114,7 +114,10 @@ def command(folder):
 
     ours = min(whole("-m", "cornerfit", "tobit", path, FORMULA) for _ in range(3))
     theirs = min(whole("-c", f"import pandas; pandas.read_csv({str(path)!r})") for _ in range(3))
-    print(f"The command on a CSV of 1,000,000 × 20: {ours:.2f} s; importing pandas and read_csv alone: {theirs:.2f} s")
+    print(
+        f"The command on a CSV of {rows:,} × 20: {ours:.2f} s = {ours / theirs:.2f} times the {theirs:.2f} s of "
+        "importing pandas and read_csv (target 1.8)"
+    )
 
 
 if __name__ == "__main__":
@@ -122,6 +125,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("jobs", nargs="*")
+    parser.add_argument("--rows", type=int, default=1_000_000, help="in each file; fewer give a quick trial")
     arguments = parser.parse_args()
     for name in arguments.jobs or jobs:
-        jobs[name](arguments.folder)
+        jobs[name](arguments.folder, arguments.rows)

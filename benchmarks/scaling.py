@@ -1,21 +1,15 @@
 """How a Tobit's time and memory grow with the rows, and with the groups: `python -m benchmarks.scaling`."""
 
-import tracemalloc
-
 import cornerfit as cf
 from benchmarks.data import terms, tobit_table
 from benchmarks.jobs.multilevel import FIXED, grouped_table
+from benchmarks.memory import peak_bytes
 from benchmarks.timing import seconds
 
 
 def measure(formula, table):
     """The seconds and the peak bytes."""
-    taken = seconds(lambda: cf.tobit(formula, table))
-    tracemalloc.start()
-    cf.tobit(formula, table)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return taken, peak
+    return seconds(lambda: cf.tobit(formula, table)), peak_bytes(lambda: cf.tobit(formula, table))
 
 
 def by_rows():

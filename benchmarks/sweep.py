@@ -2,191 +2,159 @@
 
 A fit is set against least squares on a design of the same size, plus a millisecond. A later call is set against its
 fit, and an interface against the same fit from pandas plus one read of the source. The worst of each are listed.
+
+The work comes in numbered pieces of one estimator on one shape. The plain shape is first, and the others take turns,
+so a run that `--minutes` ends early has seen some of everything. It prints the `--start` that carries on from there.
 """
 
 import argparse
 import contextlib
+import functools
 import io
+import signal
+import sys
 import tempfile
 import time
+import traceback
 import warnings
+from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import polars as pl
-from matplotlib.figure import Figure
 from pyarrow import csv, parquet
 
 import cornerfit as cf
-from benchmarks.data import censor, index, regressors, terms
+from benchmarks.cases import ESTIMATORS, SHAPES, calls_of_two, figures, later_calls
 from cornerfit.cli import main as command
+from cornerfit.errors import InapplicableError
 
-SHAPES = {
-    "plain": {},
-    "5% censored": {"share": 0.05},
-    "95% censored": {"share": 0.95},
-    "sorted": {"ordered": True},
-    "wide": {"columns": 60},
-    "50 levels": {"more": " + kind"},
-    "250 levels": {"more": " + many"},
-    "spline": {"more": " + bs(age, df=8)"},
-    "weights": {"options": {"weights": "w"}},
-}
-PANEL = {"entity": "person", "time": "year"}
-ESTIMATORS = {
-    "ols": ("ols", "y ~ {}", {}),
-    "tobit": ("tobit", "y ~ {}", {}),
-    "tobit scale": ("tobit", "y ~ {}", {"scale": "x0 + x1"}),
-    "tobit t": ("tobit", "heavy ~ {}", {"dist": "t"}),
-    "tobit absorb": ("tobit", "y ~ {}", {"absorb": "group"}),
-    "probit": ("probit", "works ~ {}", {}),
-    "logit": ("logit", "works ~ {}", {}),
-    "fractional": ("fractional", "share ~ {}", {}),
-    "hurdle fractional": ("hurdle", "share ~ {}", {"amount": "fractional"}),
-    "multilevel intercept": ("tobit", "y ~ {} + (1 | person)", {}),
-    "multilevel slope": ("tobit", "y ~ {} + (1 + spare | person)", {}),
-    "multilevel nested": ("tobit", "y ~ {} + (1 | group / person)", {}),
-    "multilevel probit": ("probit", "works ~ {} + (1 | person)", {}),
-    "system bivariate": ("system", "y ~ {0}; maximum(y2, 0) ~ {0}", {"outcome": "y"}),
-    "system selected": ("system", "works ~ {0} + spare, probit; y ~ {0}, when=works == 1", {"outcome": "y"}),
-    "interval": ("interval", "low + high ~ {}", {}),
-    "truncated": ("truncated", "y ~ {}", {}),
-    "hurdle": ("hurdle", "y ~ {}", {}),
-    "hurdle cragg": ("hurdle", "y ~ {}", {"amount": "truncnormal"}),
-    "double hurdle": ("double_hurdle", "spent ~ {}", {"select": "spare + x0"}),
-    "heckman": ("heckman", "wage ~ {}", {"select": "works ~ spare + x0"}),
-    "exponential": ("exponential", "y ~ {}", {}),
-    "ivtobit": ("ivtobit", "y ~ {} + [y2 ~ spare]", {}),
-    "ivtobit control": ("ivtobit", "y ~ {} + [y2 ~ spare]", {"method": "control"}),
-    "iv ols": ("ols", "y ~ {} + [y2 ~ spare]", {}),
-    "iv probit": ("probit", "I(y > 0) ~ {} + [y2 ~ spare]", {}),
-    "iv fractional": ("fractional", "share ~ {} + [y2 ~ spare]", {}),
-    "iv exponential": ("exponential", "y ~ {} + [y2 ~ spare]", {}),
-    "panel random": ("panel_tobit", "y ~ {}", PANEL),
-    "panel correlated": ("panel_tobit", "y ~ {}", PANEL | {"model": "correlated"}),
-    "panel fixed": ("panel_tobit", "y ~ {}", PANEL | {"model": "fixed"}),
-    "clad": ("clad", "y ~ {}", {}),
-    "scls": ("scls", "y ~ {}", {}),
-}
-REFITS = ("summary", "diagnose", "save")  # the first and last fit the model with an intercept alone
-CALLS = {
-    **{f"vcov {kind}": lambda fit, _, kind=kind: fit.with_vcov(kind) for kind in ("eim", "opg", "robust")},
-    "vcov cluster": lambda fit, _: fit.with_vcov(cluster="group"),
-    "predict": lambda fit, _: fit.predict(),
-    "predict interval": lambda fit, _: fit.predict(interval=0.95),
-    "effects": lambda fit, _: fit.effects(),
-    "effects at mean": lambda fit, _: fit.effects(at="mean"),
-    **{
-        name: lambda fit, _, name=name: getattr(fit, name)()
-        for name in ("decompose", "residuals", "simulate", "summary", "diagnose")
-    },
-    **{
-        name: lambda fit, _, name=name: getattr(fit, name)()
-        for name in ("heteroskedasticity_test", "normality_test", "reset_test")
-    },
-    **{
-        f"plot {kind}": lambda fit, _, kind=kind: fit.plot(kind, ax=Figure().subplots())
-        for kind in ("curve", "distribution")
-    },
-    "save": lambda fit, folder: fit.save(folder / "fit.json"),
-    "load": lambda _, folder: cf.load(folder / "fit.json"),
-}
+PARTS = ("calls", "interfaces", "figures", "pairs")
+REFITS = ("summary", "save", "table")  # they fit the model with an intercept alone
+TURNS = 12  # in each, a shape gets this share of the estimators
+REPEATED_BELOW = 0.02  # seconds
 
 
-def table_of(rows, columns=10, share=0.35, ordered=False, **_):
-    rng = np.random.default_rng(7)
-    table, standard = regressors(rows, columns, rng)
-    spare, noise, first, choice = rng.standard_normal((4, rows))
-    person, signal = np.arange(rows) // 5, index(standard, rng)
-    latent = signal + 0.6 * rng.standard_normal(rows // 5)[person] + noise + 0.3 * first
-    works = (0.5 + spare + 0.3 * standard[0] + 0.3 * noise + choice > 0) * 1.0
-    table = table.assign(y=censor(latent, share), heavy=censor(signal + rng.standard_t(5, rows), share), works=works)
-    table = table.assign(
-        spent=table.y * works, wage=np.where(works > 0, latent, np.nan), low=np.floor(latent), high=np.ceil(latent)
-    )
-    table = table.assign(spare=spare, y2=spare + first, person=person, year=np.arange(rows) % 5, group=person // 20)
-    table = table.assign(share=table.y / (1 + table.y), many=pd.Categorical(np.arange(rows) * 7 % 250))
-    kinds = np.array([f"kind {i}" for i in range(50)])[rng.integers(0, 50, rows)]
-    table = table.assign(kind=kinds, age=rng.uniform(20, 60, rows), w=rng.uniform(0.5, 2, rows // 5)[person])
-    return table.sort_values("y", ignore_index=True) if ordered else table
+class OutOfPatience(BaseException):
+    pass
 
 
-def timed(call, again=0.15):
-    """The result and its seconds, the better of two runs if it is quick; (None, None) if the call is refused."""
-    try:
+def interrupt(*_):
+    raise OutOfPatience
+
+
+class Sweep:
+    def __init__(self, folder, patience):
+        self.folder, self.patience = folder, patience
+        self.ratios, self.remarks = defaultdict(list), defaultdict(list)
+
+    def timed(self, label, call):
+        """The result and its seconds; (None, None) if the call is refused, crashes or is cut off."""
         started = time.perf_counter()
-        result = call()
-        taken = time.perf_counter() - started
-    except cf.CornerfitError:
+        try:
+            signal.setitimer(signal.ITIMER_REAL, self.patience)
+            try:
+                return call(), time.perf_counter() - started
+            finally:
+                signal.setitimer(signal.ITIMER_REAL, 0)
+        except OutOfPatience:
+            self.remarks[f"Cut off after {self.patience:g} s"].append(label)
+        except InapplicableError:
+            pass
+        except cf.CornerfitError as error:
+            self.remarks["Refused"].append(f"{label}: {str(error)[:100]}")
+        except Exception:
+            self.remarks["Crashed"].append(f"{label}\n{traceback.format_exc(-2)}")
         return None, None
-    return result, min(taken, timed(call, 0)[1]) if taken < again else taken
+
+    def best(self, label, call):
+        """As `timed`, but the better of two runs if it is quick. Not for a call whose result the fit remembers."""
+        result, taken = self.timed(label, call)
+        if taken is not None and taken < REPEATED_BELOW:
+            taken = min(taken, self.timed(label, call)[1] or taken)
+        return result, taken
+
+    def record(self, part, label, taken, unit):
+        if taken is not None:
+            self.ratios[part].append((taken / unit, taken, label))
+
+    def piece(self, rows, shape, name, parts):
+        table, floor = prepared(shape, rows)
+        call, label = ESTIMATORS[name].on(SHAPES[shape]), f"{name}, {shape}, {rows:,}"
+        fit, taken = self.best(label, lambda: call.fit(table))
+        if fit is None:
+            return
+        if parts <= {"calls"}:  # the other parts fit the plain shape again
+            self.record("Fits, in OLS", label, taken, floor)
+        if not hasattr(fit, "params"):  # a comparison is a table
+            parts = parts & {"interfaces"}
+        later = [*later_calls(fit, self.folder)] if "calls" in parts else []
+        if "pairs" in parts:
+            later += self.timed(label, lambda: [*calls_of_two(fit, call, table)])[0] or []
+        for step, function in later:
+            part = "diagnose()" if step == "diagnose" else f"Later calls{' that refit' * (step in REFITS)}"
+            what = f"{step} after {label}"
+            self.record(f"{part}, in fits", what, self.timed(what, function)[1], taken)
+        for step, function in figures(fit, self.folder) if "figures" in parts else ():
+            what = f"{step} after {label}"
+            self.record("Figures and reports, in fits", what, self.timed(what, function)[1], taken)
+        for way, function, read in self.interfaces(call, table) if "interfaces" in parts else ():
+            what = f"{way}: {label}"
+            self.record("Interfaces, in fits from pandas plus a read", what, self.best(what, function)[1], taken + read)
+
+    def interfaces(self, call, table):
+        """For each way in: the call, and the seconds of only reading its source."""
+        frame = pl.from_pandas(call.columns_of(table))
+        stored, text = self.folder / "data.parquet", self.folder / "data.csv"
+        frame.write_parquet(stored)
+        frame.write_csv(text)
+        yield "Polars", lambda: call.fit(frame), 0.0
+        yield "Parquet", lambda: call.fit(stored), self.best("read", lambda: parquet.read_table(stored))[1]
+        read = self.best("read", lambda: csv.read_csv(text))[1]
+        yield "CSV", lambda: call.fit(text), read
+        yield "command", lambda: run_command(call, text), read
+
+    def show(self, worst, least, refusals):
+        for part, entries in self.ratios.items():
+            ratios = np.array([entry[0] for entry in entries])
+            print(
+                f"\n{part}: {len(ratios):,} timed, median {np.median(ratios):.2f}, {np.mean(ratios > 3):.1%} above 3\n"
+            )
+            for ratio, taken, label in sorted((entry for entry in entries if entry[1] >= least), reverse=True)[:worst]:
+                print(f"{ratio:8.1f} {taken:8.3f} s  {label}")
+        for heading, remarks in self.remarks.items():
+            print(
+                f"\n{heading}: {len(remarks):,}\n", *(remarks if refusals or heading != "Refused" else ()), sep="\n  "
+            )
 
 
-def floor_of(rows, width):
-    design = np.random.default_rng(0).standard_normal((rows, width + 1))
-    return timed(lambda: np.linalg.lstsq(design[:, 1:], design[:, 0]))[1] + 1e-3
+def run_command(call, path):
+    with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()) as errors:
+        failed = command([call.estimator, str(path), call.formula, *call.flags()])
+    if failed:
+        raise RuntimeError(f"The command fails where the call does not: {errors.getvalue()}")
 
 
-def interfaces(table, estimator, formula, options, folder):
-    """For each way in: its seconds, and those of only reading the source."""
-    used = table[
-        [
-            name
-            for name in table
-            if f" {name} " in f" {formula} {options} ".translate(str.maketrans("'[](),~;", " " * 8))
-        ]
-    ]
-    frame, call = pl.from_pandas(used), getattr(cf, estimator)
-    frame.write_parquet(folder / "data.parquet")
-    frame.write_csv(folder / "data.csv")
-    flags = [word for name, value in options.items() for word in (f"--{name}", str(value))]
-    reads = {
-        "parquet": timed(lambda: parquet.read_table(folder / "data.parquet"))[1],
-        "csv": timed(lambda: csv.read_csv(folder / "data.csv"))[1],
-    }
-    yield "Polars", timed(lambda: call(formula, frame, **options))[1], 0.0
-    for kind, read in reads.items():
-        yield kind, timed(lambda kind=kind: call(formula, folder / f"data.{kind}", **options))[1], read
-    with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
-        taken = timed(lambda: command([estimator, str(folder / "data.csv"), formula, *flags, "--format", "json"]))[1]
-    yield "command", taken, reads["csv"]
+@functools.lru_cache(1)
+def prepared(shape, rows):
+    """The table, and the seconds of least squares on a design of its size."""
+    design, times = np.random.default_rng(0).standard_normal((rows, SHAPES[shape].width + 1)), []
+    while len(times) < 3 and sum(times) < 0.3:
+        started = time.perf_counter()
+        np.linalg.lstsq(design[:, 1:], design[:, 0])
+        times.append(time.perf_counter() - started)
+    return SHAPES[shape].table(rows), min(times) + 1e-3
 
 
-def sweep(sizes, shapes, estimators, folder):
+def pieces(sizes, shapes, estimators, parts):
+    """Interfaces, figures and pairs of fits are tried on the plain shape alone."""
+    turns = [(shape, parts & {"calls"}) for shape in shapes if shape != "plain"]
+    turns += [("plain", {part}) for part in PARTS[1:] if part in parts and "plain" in shapes]
     for rows in sizes:
-        for shape in shapes:
-            settings = SHAPES[shape]
-            table, columns = table_of(rows, **settings), settings.get("columns", 10)
-            floor = floor_of(rows, columns + {"50 levels": 50, "250 levels": 250, "spline": 9}.get(shape, 1))
-            for name in estimators:
-                estimator, pattern, options = ESTIMATORS[name]
-                formula, options = (
-                    pattern.format(terms(columns) + settings.get("more", "")),
-                    options | settings.get("options", {}),
-                )
-                label = f"{name}, {shape}, {rows:,}"
-                fit, taken = timed(lambda: getattr(cf, estimator)(formula, table, **options))  # noqa: B023
-                if fit is None:
-                    continue
-                yield "Fits, in OLS", label, taken, taken / floor
-                for call, function in CALLS.items():
-                    if (later := timed(lambda: function(fit, folder))[1]) is not None:  # noqa: B023
-                        yield (
-                            f"Later calls{' that refit' * (call in REFITS)}, in fits",
-                            f"{call} after {label}",
-                            later,
-                            later / taken,
-                        )
-                for way, spent, read in (
-                    interfaces(table, estimator, formula, options, folder) if shape == "plain" else ()
-                ):
-                    yield (
-                        "Interfaces, in fits from pandas plus a read",
-                        f"{way}: {label}",
-                        spent,
-                        spent / (taken + read),
-                    )
+        yield from ((rows, "plain", name, parts & {"calls"}) for name in estimators if "plain" in shapes)
+        for turn in range(TURNS):
+            for place, (shape, own) in enumerate(turns):
+                yield from ((rows, shape, name, own) for name in estimators[(turn + place) % TURNS :: TURNS])
 
 
 def main():
@@ -194,22 +162,30 @@ def main():
     parser.add_argument("--rows", type=int, nargs="+", default=[1_000, 100_000, 1_000_000])
     parser.add_argument("--shapes", nargs="+", default=list(SHAPES), choices=SHAPES)
     parser.add_argument("--estimators", nargs="+", default=list(ESTIMATORS), choices=ESTIMATORS)
+    parser.add_argument("--parts", nargs="*", default=PARTS, choices=PARTS, help="what to time beside the fits")
+    parser.add_argument("--minutes", type=float, default=np.inf, help="start no piece after so long")
+    parser.add_argument("--start", type=int, default=0, help="the first piece")
+    parser.add_argument("--patience", type=float, default=20, help="seconds after which a call is cut off")
     parser.add_argument("--worst", type=int, default=12)
     parser.add_argument("--least", type=float, default=0.05, help="seconds below which a call is not listed")
-    arguments, found = parser.parse_args(), {}
+    parser.add_argument("--refusals", action="store_true", help="list the calls that were refused")
+    given = parser.parse_args()
     warnings.simplefilter("ignore", cf.CornerfitWarning)
+    signal.signal(signal.SIGALRM, interrupt)
+    work = list(pieces(given.rows, given.shapes, given.estimators, set(given.parts)))
     with tempfile.TemporaryDirectory() as folder:
-        list(sweep([1_000], ["plain"], ["tobit"], Path(folder)))  # imports and caches are not what is being timed
-        for part, *entry in sweep(arguments.rows, arguments.shapes, arguments.estimators, Path(folder)):
-            found.setdefault(part, []).append(entry)
-    for part, entries in found.items():
-        ratios = np.array([ratio for _, _, ratio in entries])
-        print(f"\n{part}: {len(entries):,} timed, median {np.median(ratios):.2f}, {np.mean(ratios > 3):.1%} above 3\n")
-        for label, taken, ratio in sorted((e for e in entries if e[1] >= arguments.least), key=lambda e: -e[2])[
-            : arguments.worst
-        ]:
-            print(f"{ratio:8.1f} {taken:8.3f} s  {label}")
+        for name in cf.__all__:  # imports and caches are not what is being timed
+            getattr(cf, name)
+        Sweep(Path(folder), 60).piece(1_000, "plain", "tobit", set(given.parts))
+        sweep, end = Sweep(Path(folder), given.patience), time.monotonic() + 60 * given.minutes
+        for number, piece in list(enumerate(work))[given.start :]:
+            if time.monotonic() > end:
+                print(f"Stopped after {number} of {len(work)} pieces. Carry on with --start {number}.")
+                break
+            sweep.piece(*piece)
+    sweep.show(given.worst, given.least, given.refusals)
+    return "Crashed" in sweep.remarks
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())
