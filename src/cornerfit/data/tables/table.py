@@ -280,10 +280,20 @@ def polars_columns(frame: Any, names: Sequence[str]) -> dict[str, Column]:
         for name in names
         if memory.is_128_bits(kinds[name])
     }
-    # Not every Polars marks an Enum as ordered when it hands it to Arrow.
-    enums = {name for name in names if type(kinds[name]).__name__ == "Enum"}
     others = [name for name in dict.fromkeys(names) if name not in wide]
-    return wide | (arrow_columns(frame[others].to_arrow(), others, enums) if others else {})
+    return wide | (arrow_columns(_with_ordered_enums(frame[others]), others) if others else {})
+
+
+def _with_ordered_enums(frame: Any) -> Any:
+    """As an Arrow table. Not every Polars marks an Enum as ordered when it hands it over."""
+    import pyarrow as pa
+
+    table = frame.to_arrow()
+    for at, (name, kind) in enumerate(frame.schema.items()):
+        if type(kind).__name__ == "Enum":
+            ordered = pa.dictionary(pa.int32(), table[name].type.value_type, ordered=True)
+            table = table.set_column(at, name, table[name].cast(ordered))
+    return table
 
 
 def from_polars(frame: Any) -> MemoryTable:
