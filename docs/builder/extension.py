@@ -47,7 +47,8 @@ def _nodes_of(step, language):
 def write_math(translator, node):
     """As MathML, which browsers typeset with no script and no network."""
     is_block = isinstance(node, nodes.math_block)
-    mathml = LatexToMathML().convert_with_local_state(node.astext(), displaystyle=is_block)
+    latex = node.astext().replace("'", r"\text{′}")  # Chromium shrinks a prime in a superscript to a speck
+    mathml = LatexToMathML().convert_with_local_state(latex, displaystyle=is_block)
     translator.body.append(f'<div class="math">{mathml}</div>' if is_block else mathml)
     raise nodes.SkipNode
 
