@@ -11,6 +11,7 @@ import numpy as np
 from cornerfit.engine import newton
 from cornerfit.engine.dataset import Dataset
 from cornerfit.engine.newton import Maximum, NoMaximumError, Objective
+from cornerfit.engine.parameter_map import ParameterMap
 from cornerfit.errors import CornerfitError
 from cornerfit.numerics import Array
 
@@ -18,6 +19,8 @@ T = TypeVar("T")
 _START_ROWS = 12_000
 _START_ROWS_PER_PARAMETER = 60
 _SAME_POINT = 0.01  # a squared distance in standard errors
+_APPROACH_PASSES = 4
+_POOR_GAIN = 0.05
 _GUIDED_PASSES = 3
 _LEAST_MISMATCH = 0.01  # a subsample's information may match by chance, where its higher derivatives do not
 
@@ -60,6 +63,31 @@ def from_subsample(
             if (found := (rough or search)(thin)) is not None:
                 return finish(found)
     return search(data)
+
+
+def approach(
+    slope: Callable[[Array], tuple[float, Array]], rough: Maximum, rows: int, constraints: ParameterMap | None = None
+) -> Array:
+    """From a subsample's maximum to within one Newton step of that of all `rows`, or as near as is cheap.
+
+    The steps take the subsample's information, so a pass needs only the value and the gradient. Each cuts the decrement
+    by about as much as the last did, and the first by its own share of the rows.
+    """
+    theta, best, highest, previous = rough.theta, rough.theta, -np.inf, float(rows)
+    for _ in range(_APPROACH_PASSES):
+        value, gradient = slope(theta)
+        if not (value > highest and np.isfinite(gradient).all()):
+            return best
+        step, _ = newton.ascent(rough.information, gradient, constraints)
+        decrement = float(gradient @ step)
+        if decrement > _POOR_GAIN * previous:  # the subsample is unlike the whole, as when it lacks a rare dummy
+            return theta
+        best, highest = theta, value
+        theta = theta + step if constraints is None else constraints.completed(theta + step)
+        if (decrement**2 / previous) ** 2 < rows * newton.near_enough(value):
+            break
+        previous = decrement
+    return theta
 
 
 def guided(full: Objective, thin: Objective, start: Array, maxiter: int) -> Maximum:

@@ -8,6 +8,7 @@ Nothing of size levels² is formed. The levels are eliminated, which leaves the 
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -18,7 +19,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from cornerfit.engine import indices, newton
+from cornerfit.engine import blocks, indices, newton
 from cornerfit.engine.blocks import Block
 from cornerfit.engine.layout import Layout
 from cornerfit.engine.passes import workers
@@ -76,6 +77,9 @@ class LevelSystem:
             return inverse[:, None], big, rest, None, None
         return inverse[:, None], big, rest, self._coupling[big][:, rest], self._coupling[rest][:, rest]
 
+    def __matmul__(self, levels: Array) -> Array:
+        return self.diagonal * levels + self._coupling @ levels
+
     @property
     def rank(self) -> int:
         return int(self._free.sum())
@@ -123,8 +127,15 @@ class Bordered:
     def __init__(self, sizes: Sequence[int], parts: tuple[Array, Array, GroupSums | None]) -> None:
         self.sizes, self._parts = tuple(sizes), parts
 
-    def __add__(self, other: Bordered) -> Bordered:
-        return Bordered(self.sizes, add(self._parts, other._parts))
+    def __add__(self, other: Bordered | Array) -> Bordered:
+        """An array adds to the dense corner."""
+        return Bordered(
+            self.sizes, add(self._parts, other._parts if isinstance(other, Bordered) else (other, None, None))
+        )
+
+    def __matmul__(self, vector: Array) -> Array:
+        dense, levels, cross = vector[: len(self.dense)], vector[len(self.dense) :], self._parts[1][:-1]
+        return np.append(self.dense @ dense + cross @ levels, dense @ cross + self.system @ levels)
 
     @property
     def dense(self) -> Array:
@@ -186,22 +197,36 @@ def bordered(layout: Layout, block: Block, information: Mapping[Pair, Value]) ->
     """Indices that both have levels must have no information in common, as a hurdle's two have none."""
     dense, coded = dense_part(layout), indexed_codes(layout, block)
     count = layout.size - dense.size
-    sums, pairs = [], []
+    sums = []
     for index in dict.fromkeys(index for index, _ in coded):
         codes = [code for own, code in coded if own == index]
         across = {
             g.index: block.weighted(information[key]) for g in dense if (key := pair(g.index, index)) in information
         }
-        weight = np.broadcast_to(block.weighted(information.get((index, index), 0.0)), (1, block.size))
         lines = indices.row_gradients(dense, block, across)
-        sums += [np.vstack([sum_by_code(code, lines, count), sum_by_code(code, weight, count)]) for code in codes]
-        pairs += [GroupSums.of(a * count + b, weight) for a, b in itertools.combinations(codes, 2)]
-    parts = (
-        indices.curvature(dense, block, information),
-        sum(sums[1:], sums[0]),
-        sum(pairs[1:], pairs[0]) if pairs else None,
-    )
+        sums.append(_level_sums(codes, count, lines, block.weighted(information.get((index, index), 0.0))))
+    parts = (indices.curvature(dense, block, information), *functools.reduce(add, sums))
     return Bordered([group.size for group in layout if group.absorbed], parts)
+
+
+def gram(parts: Sequence[Array], factors: Sequence[Any], weight: Value | None) -> Array | Bordered:
+    """As `blocks.gram`, with the dummies of any factors after the parts."""
+    dense = blocks.gram(parts, weight)
+    if not factors:
+        return dense
+    sizes, lines = [len(factor) for factor in factors], np.vstack(parts)
+    codes = [factor.codes + start for factor, start in zip(factors, itertools.accumulate([0, *sizes]), strict=False)]
+    if weight is not None:
+        lines *= weight
+    return Bordered(sizes, (dense, *_level_sums(codes, sum(sizes), lines, 1.0 if weight is None else weight)))
+
+
+def _level_sums(codes: Sequence[Integers], count: int, lines: Array, weight: Value) -> tuple[Array, GroupSums | None]:
+    """Each level's sums of `lines` and then of the weight, and the weight that each pair of levels shares."""
+    weight = np.broadcast_to(weight, (1, lines.shape[1]))
+    sums = (np.vstack([sum_by_code(code, lines, count), sum_by_code(code, weight, count)]) for code in codes)
+    pairs = (GroupSums.of(a * count + b, weight) for a, b in itertools.combinations(codes, 2))
+    return functools.reduce(add, sums), functools.reduce(add, pairs, None)
 
 
 def totals(layout: Layout, block: Block, rows: Jet) -> tuple[float, Array, Any]:

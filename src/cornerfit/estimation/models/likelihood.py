@@ -6,6 +6,7 @@ import contextlib
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, ClassVar, Protocol, runtime_checkable
 
 import numpy as np
@@ -21,7 +22,7 @@ from cornerfit.engine.layout import Group, Layout
 from cornerfit.engine.newton import Maximum, NoMaximumError
 from cornerfit.engine.outcomes import MAIN
 from cornerfit.engine.parameter_map import ParameterMap, bread
-from cornerfit.engine.search import from_subsample, highest, start_rows
+from cornerfit.engine.search import approach, from_subsample, highest, start_rows
 from cornerfit.errors import CornerfitError
 from cornerfit.estimation.models.capabilities import Absorbing
 from cornerfit.estimation.models.model import Index, Model, Start
@@ -121,6 +122,10 @@ class Likelihood(Model):
     def totals(self, layout: Layout, theta: Array, block: Block) -> tuple[float, Array, Any]:
         return levels.totals(layout, block, self.loglik(block, Indices(layout, theta, block, order=2)))
 
+    def _slope(self, layout: Layout, theta: Array, block: Block) -> tuple[float, Array]:
+        rows = self.loglik(block, Indices(layout, theta, block, order=1))
+        return block.total(rows.value), indices.gradient(layout, block, rows.first)
+
     def scores(self, layout: Layout, theta: Array, block: Block) -> Scores:
         rows = self.loglik(block, Indices(layout, theta, block, order=1))
         return Scores(indices.row_gradients(layout, block, rows.first))
@@ -143,7 +148,7 @@ class Likelihood(Model):
         layout = self.layout(data)
         if absorption.roles(data.widths):
             data, start = (
-                (data, self._pooled_start(data)) if start is None else (absorption.certain_levels(data)[0], start)
+                (data, self.start_for_levels(data)) if start is None else (absorption.certain_levels(data)[0], start)
             )
         try:
             best = self.search(data, layout) if start is None else self.climb(data, layout, layout.pack(start))
@@ -156,7 +161,7 @@ class Likelihood(Model):
         ]
         return replace(found, statistics=found.statistics | {"other_maxima": others}) if others else found
 
-    def _pooled_start(self, data: Dataset) -> Start:
+    def start_for_levels(self, data: Dataset) -> Start:
         """The fit with one intercept for all absorbed levels."""
         pooled = absorption.pooled(data, constant=True)
         try:
@@ -230,7 +235,10 @@ class Likelihood(Model):
 
     def _finish(self, data: Dataset, layout: Layout, rough: Maximum) -> Maximum:
         """A subsample's maxima, climbed on all rows."""
-        best = self.climb(data, layout, rough.theta)
+        start = rough.theta
+        if data.blocks.resident:  # otherwise reading is the cost, and only fewer passes save anything
+            start = approach(lambda at: data.sum(partial(self._slope, layout, at)), rough, data.rows, data.constraints)
+        best = self.climb(data, layout, start)
         return highest(self._with_more([best], data, layout, (other.theta for other in rough.others)))
 
     def pick(self, thin: Dataset, layout: Layout) -> Maximum | None:

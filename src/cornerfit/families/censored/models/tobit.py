@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import ClassVar
@@ -9,17 +10,17 @@ from typing import ClassVar
 import numpy as np
 
 from cornerfit.engine import identification
-from cornerfit.engine.absorb import absorption
+from cornerfit.engine.absorb import absorption, levels
 from cornerfit.engine.absorb.bias import Outcomes
 from cornerfit.engine.blocks import INSIDE, PARTIAL_LIMITS, Block, Columns
 from cornerfit.engine.dataset import Dataset
 from cornerfit.engine.layout import Layout
-from cornerfit.engine.newton import Maximum
+from cornerfit.engine.newton import Maximum, NoMaximumError
 from cornerfit.errors import CornerfitError, count
 from cornerfit.estimation.models import possible
 from cornerfit.estimation.models.likelihood import Moments
 from cornerfit.estimation.models.location_scale import CENSORED_KINDS, LocationScale, censor, censored_loglik
-from cornerfit.estimation.models.model import Index
+from cornerfit.estimation.models.model import Index, Start
 from cornerfit.families.censored.models import olsen
 from cornerfit.numerics import Array, Integers, hermite
 from cornerfit.numerics.jet import Jet
@@ -69,6 +70,13 @@ class Tobit(LocationScale):
     def rough_fit(self, data: Dataset) -> tuple[Array, float]:
         theta = olsen.maximize(data).theta
         return theta[:-1], theta[-1]
+
+    def start_for_levels(self, data: Dataset) -> Start:
+        start, layout = super().start_for_levels(data), self.layout(data)
+        if self._olsen(data, levels.dense_part(layout)):
+            with contextlib.suppress(NoMaximumError):
+                return layout.unpack(olsen.with_levels(data, layout, layout.pack(start)))
+        return start
 
     def _olsen(self, data: Dataset, layout: Layout) -> bool:
         """Whether Olsen's solver applies. Under constraints it gives only the start."""
