@@ -9,6 +9,7 @@ import numpy as np
 
 from cornerfit.engine.blocks import Columns
 from cornerfit.numerics import Array, Integers
+from cornerfit.numerics.codes import positions_in
 
 REPLICATES = "replicates"  # a block's (rows × replicates) matrix, by which each replicate multiplies a row's weight
 
@@ -31,20 +32,31 @@ class Survey:
 class Strata:
     """Each stratum's key, in order, its sampling units and its sampling rate. Units without a usable row count.
 
+    `clusters` has the sorted keys of the clusters, or is None if rows were drawn one by one.
     `lonely` has, by position, the refusal for each stratum of one unit. It applies only if the fit has rows there.
     """
 
     keys: Integers
     units: Array
     rates: Array
-    clustered: bool
+    clusters: Integers | None
     lonely: Mapping[int, str] = field(default_factory=dict)
 
     def codes(self, columns: Columns, size: int) -> Integers:
         """The position of each row's stratum."""
         if "stratum" not in columns:
             return np.zeros(size, np.intp)
-        return np.asarray(np.searchsorted(self.keys, columns["stratum"]))
+        return positions_in(self.keys, columns["stratum"])
+
+    def unit_keys(self, columns: Columns) -> Integers:
+        """A key for each row's cluster, whose name may recur in other strata, as survey files have it."""
+        assert self.clusters is not None
+        names = columns["cluster"]
+        return self.codes(columns, len(names)) * len(self.clusters) + positions_in(self.clusters, names)
+
+    def codes_of(self, unit_keys: Integers) -> Integers:
+        assert self.clusters is not None
+        return unit_keys // len(self.clusters)
 
 
 @dataclass(frozen=True)

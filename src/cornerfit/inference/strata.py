@@ -9,7 +9,7 @@ import numpy as np
 from cornerfit.engine import blocks
 from cornerfit.engine.blocks import Block, Columns
 from cornerfit.engine.dataset import Dataset
-from cornerfit.engine.passes.groups import GroupSums, joint_key, sum_by_code
+from cornerfit.engine.passes.groups import GroupSums, sum_by_code
 from cornerfit.engine.sampling import REPLICATES, Replicates, Strata
 from cornerfit.errors import CornerfitError
 from cornerfit.numerics import Array, Integers, Mask
@@ -23,11 +23,15 @@ def design_meat(data: Dataset, units_of: UnitsOf) -> tuple[Array, tuple[int, ...
     assert sampling is not None, "blocks with strata come with their sample's design"
     if isinstance(sampling, Replicates):
         return _replicated(data, units_of, sampling), (), 0
-    if not sampling.clustered:
+    if sampling.clusters is None:
         matrix, used = _of_rows(data, units_of, sampling)
         return matrix, (), int(used.sum())
-    matrix, used = of_clusters(sampling, *cluster_totals(data, units_of, sampling))
-    return matrix, (round(sampling.units[used].sum()),), int(used.sum())
+
+    def of_block(block: Block) -> GroupSums:
+        matrix, columns = units_of(block)
+        return GroupSums.of(sampling.unit_keys(columns), matrix * columns.get("weight", 1.0))
+
+    return of_clusters(sampling, *data.sum(of_block).totals())
 
 
 def require_pairs(strata: Strata, used: Mask) -> None:
@@ -45,25 +49,14 @@ def _centres_and_factors(strata: Strata, sums: Array, used: Mask) -> tuple[Array
     return centres, used * (1 - strata.rates) * units / np.maximum(units - 1, 1)
 
 
-def cluster_totals(data: Dataset, units_of: UnitsOf, strata: Strata) -> tuple[Integers, Array]:
-    """Each cluster's stratum and total. A cluster's name may recur in other strata, as survey files have it."""
-
-    def of_block(block: Block) -> GroupSums:
-        matrix, columns = units_of(block)
-        codes = strata.codes(columns, matrix.shape[1])
-        values = np.vstack([np.ones(len(codes)), codes, matrix * columns.get("weight", 1.0)])
-        return GroupSums.of(joint_key(codes, columns["cluster"]), values)
-
-    totals = data.sum(of_block).totals()[1]
-    return np.round(totals[1] / totals[0]).astype(np.intp), totals[2:]
-
-
-def of_clusters(strata: Strata, codes: Integers, totals: Array) -> tuple[Array, Mask]:
-    """Σ_h factor_h · Σ (t − t̄_h)(t − t̄_h)', where a cluster without rows has t = 0; and the strata that have rows."""
+def of_clusters(strata: Strata, keys: Integers, totals: Array) -> tuple[Array, tuple[int, ...], int]:
+    """As `design_meat`: Σ_h factor_h · Σ (t − t̄_h)(t − t̄_h)', where a cluster without rows has t = 0."""
+    codes = strata.codes_of(keys)
     seen = np.bincount(codes, minlength=len(strata.keys))
     centres, factors = _centres_and_factors(strata, sum_by_code(codes, totals, len(seen)), seen > 0)
     empty = blocks.gram([centres], factors * (strata.units - seen))
-    return blocks.gram([totals - centres[:, codes]], factors[codes]) + empty, seen > 0
+    matrix = blocks.gram([totals - centres[:, codes]], factors[codes]) + empty
+    return matrix, (round(strata.units[seen > 0].sum()),), int(np.count_nonzero(seen))
 
 
 def _of_rows(data: Dataset, units_of: UnitsOf, strata: Strata) -> tuple[Array, Mask]:

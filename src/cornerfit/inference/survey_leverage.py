@@ -18,7 +18,7 @@ from cornerfit.engine.sampling import REPLICATES, Replicates, Strata
 from cornerfit.inference.covariance import Covariance
 from cornerfit.inference.leverage.sandwich import sandwiches
 from cornerfit.inference.leverage.working import KindsIn
-from cornerfit.inference.strata import cluster_totals, of_clusters
+from cornerfit.inference.strata import of_clusters
 
 _MOVED = 0.365  # of a row's largest change in weight; no design has just this share, so rounding cannot decide
 _MOST_ROWS = 20_000  # that are held to be corrected one by one; more only get their degrees of freedom
@@ -46,18 +46,14 @@ def _of_replicates(
     return replace(found, leverage=(sandwich.leverage,))
 
 
-def _of_clusters(found: Covariance, strata: Strata, data: Dataset, estimate: Estimate, kinds_in: KindsIn) -> Covariance:
-    """The corrected totals take the place of the plain ones, and are then centred in their strata."""
-
-    def within_strata(block: Block) -> Block:
-        return block.assign(cluster=joint_key(strata.codes(block.columns, block.size), block.columns["cluster"]))
-
-    (sandwich,) = sandwiches(data.map(within_strata), estimate, kinds_in, [("cluster",)])
-    codes, _ = cluster_totals(data, lambda block: (np.empty((0, block.size)), block.columns), strata)
+def of_strata(strata: Strata, data: Dataset, estimate: Estimate, kinds_in: KindsIn) -> Covariance:
+    """For clusters in strata. The corrected totals take the place of the plain ones, and are then centred."""
+    keyed = data.map(lambda block: block.assign(cluster=strata.unit_keys(block.columns)))
+    (sandwich,) = sandwiches(keyed, estimate, kinds_in, [("cluster",)])
     assert sandwich.totals is not None
-    inner = of_clusters(strata, codes, sandwich.totals)[0] + sandwich.borrowed * np.mean(1 - strata.rates[codes])
-    corrected = Covariance.through(sandwich.lift, inner)
-    return replace(found, root=corrected.root, signs=corrected.signs, leverage=(sandwich.leverage,))
+    inner, clusters, used = of_clusters(strata, *sandwich.totals)
+    inner += sandwich.borrowed * np.mean(1 - strata.rates[strata.codes_of(sandwich.totals[0])])
+    return replace(Covariance.through(sandwich.lift, inner, clusters, used), leverage=(sandwich.leverage,))
 
 
 def _rows_as_clusters(data: Dataset) -> Dataset:
@@ -72,12 +68,14 @@ def _rows_as_clusters(data: Dataset) -> Dataset:
 
 
 def with_leverage(found: Covariance, data: Dataset, estimate: Estimate, kinds_in: KindsIn) -> Covariance:
-    """A covariance from strata or replicate weights, made fit for small samples."""
+    """A covariance from replicate weights, or from strata of rows, made fit for small samples."""
     sampling = data.sampling
     if isinstance(sampling, Replicates):
         return _of_replicates(found, sampling, data, estimate, kinds_in)
-    if sampling is not None and sampling.clustered:
-        return _of_clusters(found, sampling, data, estimate, kinds_in)
-    if sampling is not None and data.count() <= _MOST_ROWS:
-        return _of_clusters(found, sampling, _rows_as_clusters(data), estimate, kinds_in)
+    assert sampling is not None and sampling.clusters is None
+    if data.count() <= _MOST_ROWS:
+        rows = _rows_as_clusters(data)
+        return replace(
+            of_strata(replace(sampling, clusters=np.arange(rows.rows)), rows, estimate, kinds_in), clusters=()
+        )
     return replace(found, leverage=(sandwiches(data, estimate, kinds_in, [()])[0].leverage,))

@@ -19,3 +19,13 @@ def rows_by_code(codes: Integers) -> Iterator[tuple[int, Integers]]:
     else:
         order = np.argsort((codes - possible[0]).astype(np.min_scalar_type(len(possible))), kind="stable")
         yield from ((int(codes[rows[0]]), rows) for rows in np.split(order, np.flatnonzero(np.diff(codes[order])) + 1))
+
+
+def positions_in(known: Integers, keys: Integers) -> Integers:
+    """Where each key stands among sorted ones that include it. Close keys are looked up, which is faster."""
+    low = int(known[0])
+    if (span := int(known[-1]) - low) >= 2 * len(keys):
+        return np.asarray(np.searchsorted(known, keys))
+    positions = np.empty(span + 1, np.intp)
+    positions[known - low] = np.arange(len(known))
+    return positions.take(keys - low)

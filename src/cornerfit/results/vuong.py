@@ -21,7 +21,7 @@ from cornerfit.engine.passes import workers
 from cornerfit.errors import CornerfitError, listing
 from cornerfit.estimation.models.capabilities import Integrating, Selecting
 from cornerfit.estimation.models.likelihood import likelihood_of
-from cornerfit.estimation.options import small_sample, survey
+from cornerfit.estimation.options import small_sample
 from cornerfit.estimation.options.standard_errors import from_scores
 from cornerfit.inference.hypotheses import TestResult, two_sided
 from cornerfit.inference.meat import ScoresOf, meat, outer_product
@@ -237,6 +237,5 @@ def _error_of_mean(fit: Fit, data: Dataset, mean: float, deviations: ScoresOf) -
         curvature=Curvature(lambda block: {role: 1.0}),
     )
     found = from_scores(errors, fit.model, data, estimate)
-    found = survey.for_small_samples(found, errors, fit.model, data, estimate)
     se, df = small_sample.with_degrees(found, errors, fit.model, data, estimate).uncertainty(np.eye(1))
     return se.item(), df.item()

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -10,7 +12,7 @@ import numpy as np
 from cornerfit.data.sample.request import Request
 from cornerfit.data.tables.frame import Frame, Text
 from cornerfit.data.tables.table import Table
-from cornerfit.engine.passes.groups import GroupSums, joint_key
+from cornerfit.engine.passes.groups import GroupSums
 from cornerfit.engine.passes.parts import Parts
 from cornerfit.engine.sampling import Strata, Survey
 from cornerfit.errors import CornerfitError, count
@@ -44,14 +46,14 @@ class Census:
 
         keys, (units, known, sums) = self.frames.sum(by_stratum).totals()
 
-        def by_cluster(frame: Frame) -> GroupSums:
-            codes = np.searchsorted(keys, _keys(frame, stratum))
-            return GroupSums.of(joint_key(codes, _keys(frame, cluster)), np.array([np.ones(frame.size), codes]))
-
+        strata = Strata(keys, units, np.zeros(len(keys)), None)
         if cluster:
-            rows, codes = self.frames.sum(by_cluster).totals()[1]
-            units = np.bincount(np.round(codes / rows).astype(np.intp)).astype(float)
-        rates = np.zeros(len(keys)) if fpc is None else self._rates(keys, units, known, sums)
+            strata = replace(strata, clusters=self._distinct(lambda frame: frame.keys(cluster)))
+            drawn = self._distinct(
+                lambda frame: strata.unit_keys({"stratum": _keys(frame, stratum), "cluster": frame.keys(cluster)})
+            )
+            units = np.bincount(strata.codes_of(drawn)).astype(float)
+        rates = strata.rates if fpc is None else self._rates(keys, units, known, sums)
         # A stratum that was taken whole has no variance to estimate.
         lonely = np.flatnonzero((units < 2) & (rates < 1) & (not self.survey.center))
         advice = " Merge it with a similar stratum, or pass single_cluster='center'." if stratum else ""
@@ -61,7 +63,10 @@ class Census:
             ): f"{name[0].upper()}{name[1:]} has a single {self.unit}, so its variance cannot be estimated.{advice}"
             for position, name in zip(lonely, self._named(keys[lonely]), strict=True)
         }
-        return Strata(keys, units, rates, cluster is not None, refusals)
+        return replace(strata, units=units, rates=rates, lonely=refusals)
+
+    def _distinct(self, keys_of: Callable[[Frame], Integers]) -> Integers:
+        return self.frames.sum(lambda frame: GroupSums.of(keys_of(frame), np.empty((0, frame.size)))).totals()[0]
 
     def _named(self, keys: Integers) -> list[str]:
         if (name := self.stratum) is None or not len(keys):

@@ -11,6 +11,7 @@ import numpy as np
 from cornerfit.data.sample.sample import Sample
 from cornerfit.engine.dataset import Dataset
 from cornerfit.engine.estimate import Estimate
+from cornerfit.engine.sampling import Strata
 from cornerfit.errors import CornerfitError, choose, count, listing, warn
 from cornerfit.estimation.levels import correction
 from cornerfit.estimation.models.model import Model
@@ -25,7 +26,9 @@ from cornerfit.inference.covariance import (
     CovarianceOptions,
     corrected,
     covariance,
+    refuse_single_cluster,
 )
+from cornerfit.inference.survey_leverage import of_strata
 
 FEW_CLUSTERS = 30
 ERROR_OPTIONS = ("vcov", "reps", "seed")  # a refit that only compares models does without these
@@ -128,9 +131,15 @@ def respecified(
 
 
 def from_scores(errors: CovarianceOptions, model: Model, data: Dataset, estimate: Estimate) -> Covariance:
-    if small_sample.allows_for_leverage(errors) and data.sampling is None:
+    sampling = data.sampling
+    if small_sample.allows_for_leverage(errors) and sampling is None:
         return corrected(errors, data, estimate, model.kinds_in)
-    return covariance(errors, data, estimate, model.expected_information)
+    if small_sample.allows_for_leverage(errors) and isinstance(sampling, Strata):
+        found = of_strata(sampling, data, estimate, model.kinds_in)
+        refuse_single_cluster(errors, found.clusters)
+        return found
+    found = covariance(errors, data, estimate, model.expected_information)
+    return survey.for_small_samples(found, errors, model, data, estimate)
 
 
 def estimate_covariance(
@@ -138,9 +147,9 @@ def estimate_covariance(
 ) -> Covariance:
     if errors.kind in survey.RESAMPLING:
         found = survey.resampled(errors, model, data, estimate, parameters)
+        found = survey.for_small_samples(found, errors, model, data, estimate)
     else:
         found = level_errors.attached(from_scores(errors, model, data, estimate), data, estimate)
-    found = survey.for_small_samples(found, errors, model, data, estimate)
     found = small_sample.with_degrees(found, errors, model, data, estimate)
     found = correction.allowed_for(found, estimate, parameters)
     if found.failed:

@@ -43,7 +43,7 @@ class Sandwich:
     heavy: Array
     copies: Array
     light: Array
-    totals: Array | None  # each cluster's corrected influence, by sorted key, for a survey to centre in its strata
+    totals: tuple[Integers, Array] | None  # each cluster's key and corrected influence, which a survey centres
     borrowed: Array  # the part of `inner` that comes from no unit
 
     def inner_for(self, other: Sandwich) -> Array:
@@ -121,9 +121,9 @@ def _corrected(model: Absorbed, units: Units, score: Array | None) -> Sandwich:
         )
     totals = None
     if units.clusters is not None:
-        chosen, others = units.clusters
-        totals = np.empty((len(influence), len(chosen)))
-        totals[:, chosen], totals[:, ~chosen] = moved.T, influence @ others
+        keys, chosen, others = units.clusters
+        totals = keys, np.empty((len(influence), len(chosen)))
+        totals[1][:, chosen], totals[1][:, ~chosen] = moved.T, influence @ others
     return Sandwich(
         units.count, whitening, lift, inner + borrowed, scales, leverage, plain, heavy.copies, light, totals, borrowed
     )

@@ -59,7 +59,7 @@ class Units:
     light: Array
     moments: Array
     small: bool
-    clusters: tuple[Mask, Array] | None = None  # by sorted key, which are heavy; and the others' corrected scores
+    clusters: tuple[Integers, Mask, Array] | None = None  # sorted keys; which are heavy; the others' corrected scores
 
 
 def _totals_of(working: Working, block: Block, terms: list[Term], frequency: bool) -> tuple[Array, Array | None]:
@@ -181,7 +181,7 @@ def clusters_as_units(absorbed: Absorbed, data: Dataset, grouping: Grouping) -> 
     totals = exact or found or Totals(np.asarray(working.total))
     moments = _moments(leverage, weights[~chosen], 1.0)
     small = any(np.any(chosen & (own > 0) & (own < _SEVERAL)) for own in counts)
-    return Units(len(keys), totals, heavy, spectra, light, moments, small, (chosen, inflated))
+    return Units(len(keys), totals, heavy, spectra, light, moments, small, (keys, chosen, inflated))
 
 
 class _Gathering(NamedTuple):
