@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.api as sm
 from numpy.testing import assert_allclose
 
 import cornerfit as cf
@@ -101,3 +102,23 @@ def test_t_errors_are_passed_over_only_where_they_have_no_maximum(rng, law):
     table = {"x": x, "y": np.maximum(x + getattr(rng, law)(-1, 2, 2000), 0)}
     fit = cf.tobit("y ~ x", table)
     assert light_tailed(fit) == (law == "uniform") == (fit.normality_test("lr").statistic == 0)
+
+
+@pytest.mark.parametrize("rare", [12, 5_000])
+def test_steps_on_a_subsamples_information_end_at_the_maximum(rng, rare):
+    table = censored(rng, 60_000).assign(rare=np.arange(60_000) < rare, event=lambda d: d.y > 0)
+    fit = cf.logit("event ~ x + z + rare", table)
+    want = sm.Logit(table.event, sm.add_constant(table[["x", "z", "rare"]].astype(float))).fit(disp=0, tol=1e-13)
+    assert_allclose(fit.params, want.params, rtol=1e-8)
+    assert_allclose(fit.bse, want.bse, rtol=1e-6)
+
+
+@pytest.mark.parametrize("apart", [1.0, 1e5])
+def test_absorbed_levels_that_lie_far_apart_keep_their_digits(rng, apart):
+    """Each level has its own limit, so moving both changes nothing."""
+    table = censored(rng, 4_000).assign(level=np.arange(4_000) % 40)
+    moved = table.assign(limit=apart * table.level, y=table.y + apart * table.level)
+    fit = cf.tobit("y ~ x + z", moved, left="limit", absorb="level", small_sample=False)
+    want = cf.tobit("y ~ x + z + C(level)", table, small_sample=False)
+    assert_allclose(fit.params, want.params[fit.params.index], rtol=1e-7)
+    assert_allclose(fit.bse, want.bse[fit.bse.index], rtol=1e-7)
