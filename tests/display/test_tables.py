@@ -132,6 +132,13 @@ def test_statistics_are_those_of_the_data():
     assert "Mean of outcome" not in names(cf.table(hidden))
 
 
+def test_statistics_of_rows_far_in_a_tail_raise_no_floating_point_warning(rng):
+    x = np.append(rng.standard_normal(200), -100)
+    fit = cf.tobit("y ~ x", {"x": x, "y": np.maximum(x + rng.standard_normal(201), 0)})
+    shown = numbers(cf.table(fit)).loc["R-squared"].item()
+    assert shown == pytest.approx(fit.rsquared)
+
+
 def test_a_table_says_that_an_interval_is_anderson_and_rubins():
     with pytest.warns(cf.CornerfitWarning, match="Weak"):
         iv = cf.ivtobit("hours ~ educ + [nwifeinc ~ unem]", MROZ)

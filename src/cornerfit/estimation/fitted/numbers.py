@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
@@ -39,8 +40,7 @@ def public(method: Callable[Concatenate[E, P], R]) -> Callable[Concatenate[E, P]
 
     @functools.wraps(method)
     def wrapper(self: E, /, *args: P.args, **kwargs: P.kwargs) -> R:
-        options = self.specification.options
-        with workers.working(options.get("threads"), options.get("progress")), one_call():
+        with self._working(), one_call():
             return method(self, *args, **kwargs)
 
     return wrapper
@@ -56,6 +56,10 @@ class FittedNumbers:
     covariance: Covariance
     record: Record
     separations: Mapping[str, Separation] = field(default_factory=dict)
+
+    def _working(self) -> AbstractContextManager[None]:
+        options = self.specification.options
+        return workers.working(options.get("threads"), options.get("progress"))
 
     def _series(self, values: Array, name: str) -> pd.Series:
         return pd.Series(values, self.parameters.names, name=name)

@@ -41,7 +41,8 @@ class FittedState(FittedNumbers):
         Fits that differ only in their standard errors share one memory, so what depends on those has them in its name.
         """
         if name not in self.memory:
-            self.memory[name] = compute(self)
+            with self._working():  # a table asks for its statistics outside any method of the fit
+                self.memory[name] = compute(self)
         value: T = self.memory[name]
         return value
 
