@@ -4,6 +4,7 @@ import tracemalloc
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -445,7 +446,8 @@ def test_fixed_effects_leave_out_what_predicts_censoring_within_entities(panel, 
 
 @pytest.mark.parametrize("loss", ["ls", "lad"])
 def test_fixed_effects_hold_no_array_of_all_pairs(rng, loss):
-    data = draw(rng, [100] * 400)
+    data = pa.table(draw(rng, [100] * 400))  # under pandas 2.2 a fit would copy a frame of this size
+    fit_panel(data[:4_000], model="fixed", loss=loss, small_sample=False)  # so that imports are not counted
     tracemalloc.start()
     fit = fit_panel(data, model="fixed", loss=loss, threads=1)
     peak = tracemalloc.get_traced_memory()[1]
