@@ -126,6 +126,6 @@ if __name__ == "__main__":
     parser.add_argument("folder", type=Path)
     parser.add_argument("jobs", nargs="*")
     parser.add_argument("--rows", type=int, default=1_000_000, help="in each file; fewer give a quick trial")
-    arguments = parser.parse_args()
+    arguments = parser.parse_intermixed_args()
     for name in arguments.jobs or jobs:
         jobs[name](arguments.folder, arguments.rows)

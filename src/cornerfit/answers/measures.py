@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -138,3 +139,23 @@ def test_of_slopes(fit: FittedState) -> TestResult | None:
     if plain and (null := _null_of_all_equations(fit)) and null.get("slopes", len(slopes)) == len(slopes):
         return TestResult.chi2("LR test", NULL, 2 * (fit.llf - null["llf"]), len(slopes))
     return fit.test_of_zeros("Wald test", NULL, slopes)
+
+
+def row_logliks(fit: FittedState) -> Callable[[Frame], Array]:
+    """For a frame's rows: the log-likelihood on the scale of the fit's own outcome, and the kind of row."""
+    model, builder = likelihood_of(fit.model), fit.rows_needed().sample.builder(fit.model.classify_rows)
+    layout, values, separations = fit.parameters.layout, fit.parameters.values, fit.separations
+    assert model is not None
+
+    def of_frame(frame: Frame) -> Array:
+        found = np.empty((2, frame.size))
+        for rows, block in builder.placed(frame):
+            for role, separation in separations.items():
+                offset = block.columns.get(f"{role}.offset", 0.0)
+                block = block.assign(
+                    **{f"{role}.offset": offset + separation.reach * separation.sides(block.designs[role])}
+                )
+            found[0, rows], found[1, rows] = model.unit_logliks(layout, values, block).matrix[0], block.kind
+        return found
+
+    return of_frame

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
@@ -11,6 +12,7 @@ import pandas as pd
 from cornerfit.answers.answer import Answer
 from cornerfit.answers.plausibility import absurdity
 from cornerfit.answers.tests.diagnosis import Diagnosis, as_typed, tabulate
+from cornerfit.data.tables.table import Table
 from cornerfit.engine.passes import workers
 from cornerfit.errors import Attempts, InapplicableError, listing
 from cornerfit.estimation.models.model import Target
@@ -19,9 +21,11 @@ from cornerfit.estimation.options.specification import Specification
 from cornerfit.estimation.options.standard_errors import ERROR_OPTIONS
 from cornerfit.inference.hypotheses import TestResult
 from cornerfit.results.fit import Fit
+from cornerfit.results.trial import Trial
 from cornerfit.writing.cells import number
 
 T = TypeVar("T")
+F = TypeVar("F", bound=Fit)
 Tests = Mapping[str, Callable[[], TestResult]]
 _SMALL_SHIFT = 0.05
 
@@ -36,6 +40,7 @@ class Inquiry:
         self.results: dict[str, TestResult] = {}
         self.tests = tabulate(self.results, alpha)
         self.uncomputed: list[str] = []  # the fit's own tests that apply, but failed
+        self.trial: Trial | None = None  # the sample of a long table, once remedies are tried on it
 
     def test(self, tests: Tests) -> None:
         """Run the fit's own tests, which are judged together."""
@@ -55,13 +60,13 @@ class Inquiry:
         results, failed = {}, []
         for name, test in tests.items():
             what = f'The test "{name}"{whose}'
-            if result := self._attempt(what, test):
+            if result := self.attempt(what, test):
                 results[name] = result
             elif what in self.attempts.failures:
                 failed.append(name)
         return results, failed
 
-    def _attempt(self, what: str, step: Callable[[], T]) -> T | None:
+    def attempt(self, what: str, step: Callable[[], T]) -> T | None:
         """The progress bar names each step, since data in one piece have no passes to show."""
         workers.report(0, 1, what, always=True)
         return self.attempts.make(what, step)
@@ -95,7 +100,7 @@ class Inquiry:
         **options: Any,
     ) -> Fit | None:
         """A remedy, fitted without a bootstrap; None if it does not apply or fails. `what` names it in the reasons."""
-        return self._attempt(what, lambda: self.fit.refit(estimator, formula, (*ERROR_OPTIONS, *without), **options))
+        return self.attempt(what, lambda: self.fit.refit(estimator, formula, (*ERROR_OPTIONS, *without), **options))
 
     def conclude(
         self, verdict: str, reasons: Sequence[str], better: Fit | Specification | None = None, *, valid: bool = False
@@ -107,7 +112,7 @@ class Inquiry:
         fitted, shift = None, None
         if isinstance(better, Fit):
             fitted, better = better, better.specification
-            if compared := self.attempts.make("The change in the effects", partial(effect_shift, self.fit, fitted)):
+            if compared := self.attempts.make("The change in the effects", partial(self._effect_shift, fitted)):
                 shift, remarks = compared
                 reasons = [*reasons, *remarks]
         advised = None if better is None else as_typed(self.fit, better)
@@ -123,16 +128,27 @@ class Inquiry:
             advised=advised,
         )
 
+    def _effect_shift(self, better: Fit) -> tuple[Answer, list[str]]:
+        if self.trial is None or self.fit.recipe.weights:  # a few large weights could sway a sample
+            return effect_shift(self.fit, better)
+        shift, remarks = effect_shift(self.fit, better, self.trial.rows)
+        return shift, [*remarks, "Both models were fitted to all rows, and their effects are averaged over the sample."]
+
+
+def holding_rows(fit: F) -> F:
+    """The same fit for a series of tests, which then build the blocks once between them."""
+    return replace(fit, estimation=fit.rows_needed().holding(fit.model))
+
 
 def believable(fit: Fit) -> bool:
     """Whether the fit's mean is near the sample's, where it passes through an exponential."""
     return absurdity(fit, Target("mean")) is None
 
 
-def effect_shift(fit: Fit, better: Fit) -> tuple[Answer, list[str]]:
+def effect_shift(fit: Fit, better: Fit, rows: Table | None = None) -> tuple[Answer, list[str]]:
     """The average effects of both models, and how far they differ. On large samples that matters more than any p."""
     target = None if better.specification.estimator == fit.specification.estimator else "mean"
-    before, after = fit.effects(target), better.effects(target)
+    before, after = fit.effects(target, data=rows), better.effects(target, data=rows)
     table = pd.DataFrame(
         {"this fit": before["estimate"], "se": before["se"], "better model": after["estimate"]}
     ).dropna()

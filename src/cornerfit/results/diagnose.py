@@ -6,9 +6,10 @@ by fitting the model that each failure suggests, and seeing which of them mends 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
-from typing import NamedTuple
+from functools import cache, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,14 +21,16 @@ from cornerfit.estimation.fitted.numbers import public
 from cornerfit.estimation.models.capabilities import chosen_law
 from cornerfit.estimation.models.likelihood import likelihood_of
 from cornerfit.inference.hypotheses import TestResult
-from cornerfit.results.advice import Inquiry, Tests, believable
+from cornerfit.results.advice import Inquiry, Tests, believable, holding_rows
 from cornerfit.results.fit import Fit
-from cornerfit.results.missing_terms import with_missing_terms
+from cornerfit.results.missing_terms import candidates, with_missing_terms
+from cornerfit.results.trial import Trial
 
 HETEROSKEDASTICITY, NORMALITY, FORM = "Heteroskedasticity", "Normality", "RESET"
 _MOST_LEVELS = 20  # of a factor that enters the scale untested
 _SCORE_SHORTFALL = 2 / 3  # far from the null, a score statistic can be this share of the likelihood ratio
 _WITH_T = "The fit with t errors"
+_VARYING = "The errors' spread varies with the regressors, which biases the coefficients."
 NO_REMEDY = "A test rejects, but none of the usual remedies fits better. Look for a missing term in the formula."
 
 
@@ -37,26 +40,83 @@ class Candidate(NamedTuple):
     reason: str
 
 
+class Remedy(NamedTuple):
+    """`make` fits it to all rows. `changes` are those of its refit; if it `selects` terms, of the refit with all."""
+
+    name: str
+    verdict: str
+    changes: Mapping[str, Any]
+    make: Callable[[], Candidate | None]
+    selects: bool = False
+
+    @staticmethod
+    def of(inquiry: Inquiry, name: str, verdict: str, reason: str | Callable[[Fit], str], **changes: Any) -> Remedy:
+        @cache
+        def make() -> Candidate | None:
+            if (other := inquiry.refit(name[0].upper() + name[1:], **changes)) is None:
+                return None
+            return Candidate(verdict, other, reason if isinstance(reason, str) else reason(other))
+
+        return Remedy(name, verdict, changes, make)
+
+
 def bic_change(fit: Fit, other: Fit) -> float:
     """The change in BIC, which under sampling weights is only a ranking."""
     added = other.record.free_parameters - fit.record.free_parameters
     return float(np.log(fit.nobs) * added - 2 * (other.llf - fit.llf))
 
 
-def best_of(fit: Fit, candidates: Iterable[Candidate]) -> Candidate | None:
-    """The candidate with the lowest BIC, among those that have a lower one than the fit and a believable mean."""
-    gaining = sorted((c for c in candidates if bic_change(fit, c.fit) < 0), key=lambda c: bic_change(fit, c.fit))
-    return next((candidate for candidate in gaining if believable(candidate.fit)), None)
+class Contest:
+    """Remedies, judged by their BIC on all rows. In a long table, one is fitted only if a sample leaves it a chance."""
 
+    def __init__(self, inquiry: Inquiry, remedies: Iterable[Remedy]) -> None:
+        self.inquiry, self.fit, self.remedies = inquiry, inquiry.fit, list(remedies)
+        self.fitted: dict[str, Candidate | None] = {}
+        self.changes: dict[str, tuple[float, float]] = {}  # in BIC: the likely one, and the lowest
+        inquiry.trial = trial = Trial.of(self.fit) if self.remedies else None
+        for remedy in self.remedies:
+            if trial and (gain := inquiry.attempt(f"A trial of {remedy.name}", partial(trial.gain, remedy.changes))):
+                penalty = np.log(self.fit.nobs) * (1 if remedy.selects else gain.parameters)
+                self.changes[remedy.name] = penalty - 2 * gain.likely, penalty - 2 * gain.most
+            else:
+                self._candidate(remedy)
 
-def ranking(fit: Fit, candidates: Iterable[Candidate]) -> str:
-    def entry(candidate: Candidate) -> str:
-        name = "terms added" if candidate.verdict == fit.specification.estimator else candidate.fit.title
-        flaw = "" if believable(candidate.fit) else " (set aside, as its mean is far from the sample's)"
-        return f"{name} {bic_change(fit, candidate.fit):+.1f}{flaw}"
+    def _candidate(self, remedy: Remedy) -> Candidate | None:
+        if remedy.name not in self.fitted:
+            found = self.fitted[remedy.name] = remedy.make()
+            change = np.inf if found is None else bic_change(self.fit, found.fit)
+            self.changes[remedy.name] = change, change
+        return self.fitted[remedy.name]
 
-    changes = "; ".join(map(entry, sorted(candidates, key=lambda candidate: bic_change(fit, candidate.fit))))
-    return f"Each test reacts to the others' failures, so the remedies were fitted. Change in BIC: {changes}."
+    def best(self, without: str | None = None, sound: Callable[[Candidate], bool] | None = None) -> Candidate | None:
+        """The lowest BIC, among those with a lower one than the fit and a believable mean, `without` one verdict."""
+        best, bar = None, 0.0
+        for remedy in sorted(self.remedies, key=lambda remedy: self.changes[remedy.name]):
+            if remedy.verdict != without and self.changes[remedy.name][1] < bar and (found := self._candidate(remedy)):
+                change = bic_change(self.fit, found.fit)
+                if change < bar and believable(found.fit) and (sound is None or sound(found)):
+                    best, bar = found, change
+        return best
+
+    def ranking(self) -> list[str]:
+        """Sentences on the remedies that were fitted so far, and on the others."""
+        fit, sentences = self.fit, []
+
+        def entry(candidate: Candidate) -> str:
+            name = "terms added" if candidate.verdict == fit.specification.estimator else candidate.fit.title
+            flaw = "" if believable(candidate.fit) else " (set aside, as its mean is far from the sample's)"
+            return f"{name} {bic_change(fit, candidate.fit):+.1f}{flaw}"
+
+        if ranked := sorted(filter(None, self.fitted.values()), key=lambda found: bic_change(fit, found.fit)):
+            changes = "; ".join(map(entry, ranked))
+            sentences += [
+                f"Each test reacts to the others' failures, so the remedies were fitted. Change in BIC: {changes}."
+            ]
+        if (trial := self.inquiry.trial) is not None:
+            others = [remedy.name for remedy in self.remedies if remedy.name not in self.fitted]
+            ruled_out = f" That ruled out {listing(others)}." if others else ""
+            sentences += [f"The remedies were first tried on a sample of {len(trial.weights):,} rows.{ruled_out}"]
+        return sentences
 
 
 def _scale(fit: Fit) -> str:
@@ -79,24 +139,31 @@ def _pays_in_scale(fit: Fit, term: str) -> bool:
     return bool(statistic > _SCORE_SHORTFALL * df * np.log(fit.nobs))
 
 
-def respecified(inquiry: Inquiry) -> Iterator[Candidate]:
+def _heavier_tails(better: Fit) -> str:
+    law = f"t errors with {better.params['df']:.1f} degrees of freedom"
+    return f"The errors have heavier tails than the normal's: {law} fit better."
+
+
+def _more_terms(inquiry: Inquiry) -> Candidate | None:
+    if (found := with_missing_terms(inquiry)) is None:
+        return None
+    reason = f"The fault is in the formula, not in the kind of model: adding {listing(found[1])} mends most of it."
+    return Candidate(inquiry.fit.specification.estimator, found[0], reason)
+
+
+def respecified(inquiry: Inquiry) -> Iterator[Remedy]:
     """The models of the same kind that the failing tests suggest."""
     fit, results = inquiry.fit, inquiry.results
     failing = {name for name, result in results.items() if result.pvalue < inquiry.alpha}
-    if HETEROSKEDASTICITY in failing and (better := inquiry.refit("The fit with a varying scale", scale=_scale(fit))):
-        yield Candidate(
-            "heteroskedastic", better, "The errors' spread varies with the regressors, which biases the coefficients."
-        )
+    if HETEROSKEDASTICITY in failing:
+        yield Remedy.of(inquiry, "the fit with a varying scale", "heteroskedastic", _VARYING, scale=_scale(fit))
     untested = NORMALITY not in results and chosen_law(fit.model) == "normal"
-    if (NORMALITY in failing or untested) and not light_tailed(fit) and (better := inquiry.refit(_WITH_T, dist="t")):
-        law = f"t errors with {better.params['df']:.1f} degrees of freedom"
-        reason = f"The errors have heavier tails than the normal's: {law} fit better."
-        yield Candidate("non-normal", better, reason)
+    if (NORMALITY in failing or untested) and not light_tailed(fit):
+        yield Remedy.of(inquiry, "the fit with t errors", "non-normal", _heavier_tails, dist="t")
     # A missing term can set off any of the tests, and RESET need not be among them.
-    if found := with_missing_terms(inquiry):
-        better, terms = found
-        reason = f"The fault is in the formula, not in the kind of model: adding {listing(terms)} mends most of it."
-        yield Candidate(fit.specification.estimator, better, reason)
+    if terms := candidates(fit):
+        changes, make = {"formula": " + ".join([fit.specification.formula, *terms])}, partial(_more_terms, inquiry)
+        yield Remedy("squares and interactions", fit.specification.estimator, changes, make, selects=True)
 
 
 def assumptions(fit: Fit) -> dict[str, Callable[[], TestResult]]:
@@ -133,12 +200,12 @@ class DiagnosableFit(Fit):
         if likelihood_of(self.model) is None:
             return super().diagnose(alpha)
         inquiry = Inquiry(self, alpha)
-        run_tests(inquiry, assumptions(self))
+        run_tests(inquiry, assumptions(holding_rows(self)))
         if not inquiry.rejected:
             return inquiry.stands()
-        candidates = list(respecified(inquiry))
-        compared = [ranking(self, candidates)] if candidates else []
-        if best := best_of(self, candidates):
+        contest = Contest(inquiry, respecified(inquiry))
+        best, compared = contest.best(), contest.ranking()
+        if best:
             return inquiry.conclude(best.verdict, [best.reason, *compared], best.fit)
         if NORMALITY in inquiry.rejected:
             return inquiry.conclude("non-normal", [not_normal(inquiry), *compared])

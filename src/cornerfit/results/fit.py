@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self, Unpack, cast
@@ -357,7 +357,5 @@ class Fit(Reportable):
             plausibility.remember(self)
             self.remembered("fingerprints", fingerprints)
 
-    def refit(
-        self, estimator: str | None = None, formula: str | None = None, without: Iterable[str] = (), **options: Any
-    ) -> Fit:
-        return cast("Fit", super().refit(estimator, formula, without, **options))
+    def refit(self, *arguments: Any, **options: Any) -> Fit:
+        return cast("Fit", super().refit(*arguments, **options))

@@ -35,6 +35,8 @@ class _Penalty(NamedTuple):
 
 def candidates(fit: Fit) -> list[str]:
     """Squares of numbers and products of pairs, among the variables whose coefficients are surest."""
+    if fit.record.absorbed:
+        return []
     catalogue, design, strength = fit.catalogue, fit.recipe.designs[MAIN.location], fit.tvalues.abs()
     plain = {factor.expression.bare: factor for factor in design.factors if len(factor.levels or ()) <= _MOST_LEVELS}
     usable = [name for name in catalogue.variables if name in plain and name not in catalogue.links]
@@ -54,7 +56,7 @@ def with_missing_terms(inquiry: Inquiry) -> tuple[Fit, list[str]] | None:
     Each must gain more than its BIC penalty and a penalty for having been picked among so many (Chen and Chen 2008).
     """
     fit = inquiry.fit
-    offered = [] if fit.record.absorbed else candidates(fit)
+    offered = candidates(fit)
     penalty = _Penalty(np.log(fit.nobs), 2 * np.log(max(len(offered), 1)))
 
     def refitted(terms: list[str]) -> Fit | None:

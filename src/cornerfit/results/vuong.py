@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
+from cornerfit.answers.measures import row_logliks
 from cornerfit.answers.tests.testing import design_keys
 from cornerfit.arguments import checked
 from cornerfit.data.formula.parsing import logged
@@ -98,29 +98,9 @@ def _require_row_likelihoods(fit: Fit) -> None:
         )
 
 
-def _row_logliks(fit: Fit) -> Callable[[Frame], Array]:
-    """For a frame's rows, on the scale of the fit's own outcome."""
-    model, builder = likelihood_of(fit.model), fit.rows_needed().sample.builder(fit.model.classify_rows)
-    layout, values, separations = fit.parameters.layout, fit.parameters.values, fit.separations
-    assert model is not None
-
-    def of_frame(frame: Frame) -> Array:
-        found = np.empty(frame.size)
-        for rows, block in builder.placed(frame):
-            for role, separation in separations.items():
-                offset = block.columns.get(f"{role}.offset", 0.0)
-                block = block.assign(
-                    **{f"{role}.offset": offset + separation.reach * separation.sides(block.designs[role])}
-                )
-            found[rows] = model.unit_logliks(layout, values, block).matrix[0]
-        return found
-
-    return of_frame
-
-
 def _paired(a: Fit, b: Fit, shared: SharedOutcome) -> Dataset:
     """Blocks whose designs "a" and "b" hold each row's log-likelihood, log Jacobian and kind."""
-    sample, logliks = shared.sample, {"a": (a, _row_logliks(a)), "b": (b, _row_logliks(b))}
+    sample, logliks = shared.sample, {"a": (a, row_logliks(a)), "b": (b, row_logliks(b))}
 
     def paired(frame: Frame) -> Block:
         columns = design_columns(frame, sample.request)
@@ -128,7 +108,7 @@ def _paired(a: Fit, b: Fit, shared: SharedOutcome) -> Dataset:
         designs = {}
         for role, (fit, loglik) in logliks.items():
             seen = shared.seen(fit, frame)
-            designs[role] = np.array([loglik(frame) + seen.log_jacobian, seen.log_jacobian, seen.kinds])
+            designs[role] = np.array([loglik(frame)[0] + seen.log_jacobian, seen.log_jacobian, seen.kinds])
         return Block(frame.size, INSIDE, designs, columns)
 
     blocks = sample.frames(shared.names).map(paired)

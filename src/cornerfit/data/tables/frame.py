@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import decimal
 import numbers
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeAlias
@@ -137,6 +137,15 @@ class Text:
 # Numbers and dates keep their own dtype until they are used. Durations are labels, which only C() may take as
 # levels. A jet is a variable that an effect is moving.
 Column: TypeAlias = "np.ndarray[Any, Any] | Text | Jet"
+
+
+def joined(parts: Sequence[Any]) -> Column:
+    """One column from its parts in several frames."""
+    if not isinstance(parts[0], Text):
+        return np.concatenate(parts)
+    if all(part.labels is parts[0].labels for part in parts):
+        return Text(np.concatenate([part.codes for part in parts]), parts[0].labels)
+    return Text.of(np.concatenate([np.array([*part.labels.index, None], object)[part.codes] for part in parts]))
 
 
 def from_series(series: pd.Series) -> Column:

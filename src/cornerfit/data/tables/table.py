@@ -14,10 +14,11 @@ import pandas as pd
 from cornerfit.data.formula.syntax import lag_of
 from cornerfit.data.tables import memory
 from cornerfit.data.tables.changes import Watch, once_a_call
-from cornerfit.data.tables.frame import EXACT_INTEGERS, Column, Frame, from_arrow, from_series
+from cornerfit.data.tables.frame import EXACT_INTEGERS, Column, Frame, from_arrow, from_series, joined
 from cornerfit.data.tables.value_labels import coded
 from cornerfit.engine.passes.parts import LocalParts, Parts
 from cornerfit.errors import CornerfitError, suggestion
+from cornerfit.numerics import Integers
 
 Grouping = Callable[["Table", str], "Table"]
 FRAME_ROWS = 65_536
@@ -187,6 +188,36 @@ class View(Table):
 
     def align(self, values: pd.DataFrame) -> pd.DataFrame:
         return self.source.align(values) if self._adds else values
+
+
+def picked(table: Table, positions: Integers) -> MemoryTable:
+    """The rows at some rising positions of a table in memory."""
+
+    def fetch(names: Sequence[str]) -> dict[str, Column]:
+        frames = table.frames(names).gather(lambda frame: frame)
+        starts = np.cumsum([0, *(frame.size for frame in frames)])
+        within = np.split(positions, np.searchsorted(positions, starts[1:-1]))
+
+        taken = [frame.take(rows - start) for frame, rows, start in zip(frames, within, starts, strict=False)]
+        return {name: joined([frame.columns[name] for frame in taken]) for name in names}
+
+    return _Picked(table, fetch, len(positions))
+
+
+class _Picked(MemoryTable):
+    def __init__(self, source: Table, fetch: Fetch, size: int) -> None:
+        super().__init__(source.names, fetch, size=size)
+        self._source = source
+
+    @property
+    def columns(self) -> Sequence[str]:
+        return self._source.columns
+
+    def own(self, name: str) -> str | None:
+        return self._source.own(name)
+
+    def has(self, name: str) -> bool:
+        return self._source.has(name)
 
 
 def from_pandas(frame: pd.DataFrame, shared: bool = True) -> MemoryTable:

@@ -44,10 +44,26 @@ class RowsOfFit:
     estimate: Estimate
     bases: Mapping[str, Basis]
     maxiter: int
+    held: tuple[Model, Dataset] | None = None  # the sample's blocks, while a series of calls shares them
 
     def dataset(self, model: Model, sample: Sample | None = None) -> Dataset:
         """The blocks that `estimate` refers to. They are built again on each pass, so that a fit holds no copy."""
-        data = (sample or self.sample).dataset(model.classify_rows)
+        data = self._as_typed(model, sample or self.sample)
         for equation, basis in self.bases.items():
             data = data.seen_in(equation, basis)
         return replace(data, maxiter=self.maxiter)
+
+    def holding(self, model: Model) -> RowsOfFit:
+        """The same rows, whose blocks are built once if there is room for them."""
+        return replace(self, held=(model, replace(self.sample.dataset(model.classify_rows).kept(), borrowed=True)))
+
+    def _as_typed(self, model: Model, sample: Sample) -> Dataset:
+        roles = {design: role for role, design in self.sample.recipe.designs.items()}
+        wanted = sample.recipe.designs
+        same_rows = sample.request is self.sample.request and sample.source.resident
+        if self.held is None or self.held[0] != model or not same_rows or not roles.keys() >= set(wanted.values()):
+            return sample.dataset(model.classify_rows)
+        return self.held[1].map(
+            lambda block: block.with_designs(**{role: block.designs[roles[design]] for role, design in wanted.items()}),
+            **{role: design.width for role, design in wanted.items()},
+        )

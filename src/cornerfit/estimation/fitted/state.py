@@ -79,9 +79,15 @@ class FittedState(FittedNumbers):
         return targets.resolve(self.model, self.recipe, name, quantile, levels)
 
     def refit(
-        self, estimator: str | None = None, formula: str | None = None, without: Iterable[str] = (), **options: Any
+        self,
+        estimator: str | None = None,
+        formula: str | None = None,
+        without: Iterable[str] = (),
+        rows: Any = None,
+        **options: Any,
     ) -> FittedState:
-        """Another fit to the same rows, without its warnings. The options in `without` go back to their defaults."""
+        """Another fit to the same rows, or to some of them, without its warnings. The options in `without` go back to
+        their defaults."""
         if estimator or formula:  # the same names would then stand for other parameters
             constraints.refuse(self.specification, "What needs a fit of another model")
         settled = self.recipe.limits_as_options(self.record.limit_options)
@@ -90,7 +96,7 @@ class FittedState(FittedNumbers):
             options = {"vcov": "robust"} | options  # a fit that only serves a comparison needs no refits of its own
         with quietly():
             specification = self.specification.changed(estimator, formula, ("start", *without), **settled | options)
-            other: FittedState = specification.fit(self.refit_table())
+            other: FittedState = specification.fit(rows or self.refit_table())
         return other
 
     # A model family may override the rest.

@@ -15,29 +15,25 @@ from cornerfit.estimation.options.standard_errors import ERROR_OPTIONS
 from cornerfit.estimation.options.survey import SURVEY_OPTIONS
 from cornerfit.families.censored import shares
 from cornerfit.families.censored.hausman import hausman_test
-from cornerfit.families.censored.hurdles import TOBIT_ONLY, has_two_processes, hurdles
+from cornerfit.families.censored.hurdles import TOBIT_ONLY, TWO_PART, has_two_processes, hurdles
 from cornerfit.inference.hypotheses import TestResult, format_pvalue
-from cornerfit.results.advice import Inquiry
+from cornerfit.results.advice import Inquiry, Tests, holding_rows
 from cornerfit.results.diagnose import (
     FORM,
     NO_REMEDY,
     NORMALITY,
-    Candidate,
+    Contest,
+    Remedy,
     assumptions,
-    best_of,
     bic_change,
     not_normal,
-    ranking,
     respecified,
     run_tests,
 )
 from cornerfit.results.fit import Fit
 
 ONE_INDEX = "Probit against Tobit"
-HAUSMAN, TWO_PART = "Hausman", "two-part"
-_TWO_PROCESSES = (
-    "One index does not decide both whether a row is above the limit and how far: a two-part model fits better."
-)
+HAUSMAN = "Hausman"
 _ONE_PROCESS = (
     "The best hurdle fails tests of its own, and its two equations have proportional slopes. So it only mimics one "
     "process with another error law."
@@ -98,13 +94,10 @@ def _no_amounts(inquiry: Inquiry, value: float) -> Diagnosis[Fit]:
     return inquiry.conclude("misspecified", [reason], probit)
 
 
-def _of_share(inquiry: Inquiry, candidates: list[Candidate], whole: float) -> Diagnosis[Fit]:
+def _of_share(inquiry: Inquiry, remedies: list[Remedy], whole: float) -> Diagnosis[Fit]:
     """A likelihood that fits better is offered only if what its mean rests on holds. The fractional needs none."""
-    candidates = [
-        *candidates,
-        *(Candidate(TWO_PART, other, shares.TWO_PROCESSES) for other in shares.beta_hurdles(inquiry)),
-    ]
-    best, compared = best_of(inquiry.fit, candidates), [ranking(inquiry.fit, candidates)] if candidates else []
+    contest = Contest(inquiry, [*remedies, shares.beta_hurdle(inquiry)])
+    best, compared = contest.best(), contest.ranking()
     if best is not None and best.verdict != "non-normal":
         better: Any = best.fit
         premise = {"Mean amount": better.mean_test} if best.verdict == TWO_PART else {NORMALITY: better.normality_test}
@@ -113,28 +106,32 @@ def _of_share(inquiry: Inquiry, candidates: list[Candidate], whole: float) -> Di
     return shares.to_fractional(inquiry, [shares.NO_LAW, *compared], whole)
 
 
+def _tests(fit: Fit) -> Tests:
+    shared = assumptions(fit)
+    form = shared.pop(FORM)
+    hausman = partial(hausman_test, fit, _powell(fit), table=False)
+    return {**shared, ONE_INDEX: fit.probit_test, FORM: form, HAUSMAN: hausman}
+
+
 def diagnose(fit: Fit, alpha: float) -> Diagnosis[Fit]:
     inquiry = Inquiry(fit, alpha)
     if (value := _only_uncensored_value(fit)) is not None:
         return _no_amounts(inquiry, value)
-    shared = assumptions(fit)
-    form = shared.pop(FORM)
-    hausman = partial(hausman_test, fit, _powell(fit), table=False)
-    run_tests(inquiry, {**shared, ONE_INDEX: fit.probit_test, FORM: form, HAUSMAN: hausman})
+    run_tests(inquiry, _tests(holding_rows(fit)))
     if not inquiry.rejected:
         return inquiry.stands()
-    candidates = [*respecified(inquiry), *(Candidate(TWO_PART, f, _TWO_PROCESSES) for f in hurdles(inquiry))]
+    remedies = [*respecified(inquiry), *hurdles(inquiry)]
     if whole := shares.whole_of(fit):
-        return _of_share(inquiry, candidates, whole)
-    best, compared = best_of(fit, candidates), [ranking(fit, candidates)] if candidates else []
-    non_normal = NORMALITY in inquiry.rejected
+        return _of_share(inquiry, remedies, whole)
+    contest, non_normal, doubts = Contest(inquiry, remedies), NORMALITY in inquiry.rejected, []
+    best = contest.best()
     if best is not None and best.verdict == TWO_PART and non_normal:
         two_processes = has_two_processes(inquiry, best.fit)
         if two_processes is None:
-            compared.append(_SLOPES_UNTESTED)
+            doubts = [_SLOPES_UNTESTED]
         elif not two_processes:
-            best = best_of(fit, (c for c in candidates if c.verdict != TWO_PART))
-            compared.append(_ONE_PROCESS)
+            best, doubts = contest.best(without=TWO_PART), [_ONE_PROCESS]
+    compared = [*contest.ranking(), *doubts]
     if best is None:
         if non_normal or HAUSMAN in inquiry.rejected:
             return _without_normality(inquiry, [not_normal(inquiry), *compared], None)

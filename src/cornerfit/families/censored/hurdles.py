@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from scipy import optimize
@@ -10,25 +11,32 @@ from scipy import optimize
 from cornerfit.errors import CornerfitError
 from cornerfit.inference.hypotheses import TestResult, quadratic_form
 from cornerfit.numerics import Array
-from cornerfit.results.advice import Inquiry, Tests
-from cornerfit.results.diagnose import FORM, HETEROSKEDASTICITY, NORMALITY
+from cornerfit.results.advice import Inquiry, Tests, holding_rows
+from cornerfit.results.diagnose import FORM, HETEROSKEDASTICITY, NORMALITY, Remedy
 from cornerfit.results.fit import Fit
 
 _AMOUNTS = ("lognormal", "truncnormal", "gamma")
 _LEVEL = 0.01  # stricter than alpha, as a second look at the same data
 _FEWEST_DEGREES = 5  # in an F's denominator; with fewer, its tail is too long for a pass to be evidence
 TOBIT_ONLY = ("dist", "df", "scale")
+TWO_PART = "two-part"
+_TWO_PROCESSES = (
+    "One index does not decide both whether a row is above the limit and how far: a two-part model fits better."
+)
 
 
-def hurdles(inquiry: Inquiry) -> Iterator[Fit]:
+def two_part(inquiry: Inquiry, name: str, reason: str, **options: Any) -> Remedy:
+    return Remedy.of(inquiry, name, TWO_PART, reason, estimator="hurdle", without=TOBIT_ONLY, **options)
+
+
+def hurdles(inquiry: Inquiry) -> Iterator[Remedy]:
     """For a Tobit whose lower limit is a corner. Where a limit only hides y, there is no choice to take part."""
     fit = inquiry.fit
     options = fit.specification.options
     if "left" not in fit.recipe.values or fit.default_target.about_latent:
         return
     for amount in ("truncnormal",) if "offset" in options else _AMOUNTS:  # an offset to a level is none to a log
-        if other := inquiry.refit(f"The hurdle with amount={amount!r}", "hurdle", None, TOBIT_ONLY, amount=amount):
-            yield other
+        yield two_part(inquiry, f"the hurdle with amount={amount!r}", _TWO_PROCESSES, amount=amount)
 
 
 def has_two_processes(inquiry: Inquiry, hurdle: Fit) -> bool | None:
@@ -37,6 +45,7 @@ def has_two_processes(inquiry: Inquiry, hurdle: Fit) -> bool | None:
     pvalue = _proportional_pvalue(hurdle)
     if pvalue is not None and pvalue < _LEVEL:
         return True
+    hurdle = holding_rows(hurdle)
     checks: Tests = {
         NORMALITY: hurdle.normality_test,
         HETEROSKEDASTICITY: hurdle.heteroskedasticity_test,

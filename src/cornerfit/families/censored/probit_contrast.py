@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple, cast
 
@@ -10,7 +11,7 @@ import pandas as pd
 
 from cornerfit.answers.tests.lagrange import Keys, Statistic, design_adjusted
 from cornerfit.answers.tests.testing import design_keys, require_likelihood, run_test
-from cornerfit.engine import indices
+from cornerfit.engine import blocks, indices
 from cornerfit.engine.blocks import LEFT, RIGHT, Block
 from cornerfit.engine.dataset import Dataset
 from cornerfit.engine.estimate import Estimate, Scores
@@ -43,41 +44,49 @@ def probit_contrast(model: Tobit, data: Dataset, estimate: Estimate, side: str, 
     """Both covariances come from expected information at the Tobit's estimate, so their difference is positive."""
     width, probit = data.widths["location"], Binary()
 
-    def as_probit(block: Block, rows: Array) -> Block:
-        # The probit's index is (x'β + offset − limit)/σ, so a limit that varies is one more regressor.
-        design = rows @ np.vstack([block.designs["location"], np.broadcast_to(-block.net(side), block.size)])
+    def limit(block: Block) -> Array:
+        return np.broadcast_to(-block.net(side), block.size)
+
+    # The probit's index is (x'β + offset − limit)/σ, so a limit that the regressors do not span is one more of them.
+    fold = np.eye(width, width + 1)
+    if data.sum(lambda block: np.any(block.net(side))):
+        gram = data.sum(lambda block: blocks.gram([block.designs["location"], limit(block).copy()], block.weight))
+        fold[:, -1], rest = least_squares(gram)
+        fold = fold if rest <= _SPANNED * gram[-1, -1] else np.eye(width + 1)
+
+    def as_probit(block: Block) -> Block:
+        design = block.designs["location"]
+        design = design if len(fold) == width else np.vstack([design, limit(block)])
         above = block.kind != LEFT if side == "left" else block.kind == RIGHT
         weight = {} if block.weight is None else {"weight": block.weight}
         return Block(block.size, RIGHT if above else LEFT, {"location": design}, weight)
 
-    choose = fold = np.eye(width + 1)
-    gram = data.map(lambda block: as_probit(block, choose), location=width + 1).gram("location")
-    spanned, rest = least_squares(gram)
-    if rest <= _SPANNED * gram[-1, -1]:
-        choose, fold = choose[:width], np.column_stack([np.eye(width), spanned])
     inverse = np.exp(-estimate["scale"][0])
     implied = fold @ np.append(estimate["location"], 1.0) * inverse
     jacobian = np.column_stack([fold[:, :width] * inverse, -implied])
     layout = Layout(probit.groups({"location": len(implied)}))
 
-    def informations(block: Block) -> tuple[Array, Array]:
-        both = ((probit, layout, implied, as_probit(block, choose)), (model, estimate.layout, estimate.params, block))
-        first, second = (indices.curvature(lay, b, m.expected(b, Indices(lay, at, b)) or {}) for m, lay, at, b in both)
-        return first, second
+    def totals(block: Block) -> tuple[Array, Array, Array]:
+        binary = as_probit(block)
+        own, theirs = Indices(layout, implied, binary, order=1), Indices(estimate.layout, estimate.params, block)
+        return (
+            indices.gradient(layout, binary, probit.loglik(binary, own).first),
+            indices.curvature(layout, binary, probit.expected(binary, own)),
+            indices.curvature(estimate.layout, block, model.expected(block, theirs) or {}),
+        )
 
-    of_probit, of_tobit = map(invert, data.sum(informations))
-    binary = data.map(lambda block: as_probit(block, choose), location=len(implied))
-    try:
-        free, one_step = probit.climb(binary, layout, implied).theta, False
-    except NoMaximumError:
-        free, one_step = implied + of_probit @ binary.sum(lambda block: probit.totals(layout, implied, block)[1]), True
+    gradient, *informations = data.sum(totals)
+    of_probit, of_tobit = map(invert, informations)
+    free, one_step = implied + of_probit @ gradient, True
+    with suppress(NoMaximumError):
+        free, one_step = probit.climb(data.map(as_probit, location=len(implied)), layout, free).theta, False
     through = jacobian @ of_tobit
     variance = of_probit - through @ jacobian.T
     if keys is not None:
 
         def influence(block: Block) -> Scores:
             return Scores(
-                of_probit @ probit.scores(layout, implied, as_probit(block, choose)).matrix
+                of_probit @ probit.scores(layout, implied, as_probit(block)).matrix
                 - through @ estimate.scores(block).matrix
             )
 

@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
 from cornerfit.answers.tests.diagnosis import Diagnosis
 from cornerfit.data.outcome.shares import limiting_whole
 from cornerfit.errors import quietly
 from cornerfit.estimation.options.specification import Specification
 from cornerfit.estimation.options.standard_errors import ERROR_OPTIONS
-from cornerfit.families.censored.hurdles import TOBIT_ONLY
+from cornerfit.families.censored.hurdles import TOBIT_ONLY, two_part
 from cornerfit.results.advice import Inquiry
+from cornerfit.results.diagnose import Remedy
 from cornerfit.results.fit import Fit
 
-TWO_PROCESSES = "One index does not decide both whether a share is at a limit and where it lies between them."
+_TWO_PROCESSES = "One index does not decide both whether a share is at a limit and where it lies between them."
 NO_LAW = "The Tobit is rejected, and no remedy both fits best and passes the test of the law that its mean rests on."
 ONLY_THE_MEAN = "For effects on the mean of a share, cf.fractional needs neither an error law nor a constant spread."
 
@@ -24,11 +23,10 @@ def whole_of(fit: Fit) -> float | None:
     return None if hidden else limiting_whole(fit.rows_needed().sample)
 
 
-def beta_hurdles(inquiry: Inquiry) -> Iterator[Fit]:
+def beta_hurdle(inquiry: Inquiry) -> Remedy:
     """With a mass at each limit that the Tobit has rows at, so that the two likelihoods compare."""
     unreached = {side: None for side in inquiry.fit.recipe.limits if not inquiry.fit.censoring[side]}
-    if other := inquiry.refit("The beta hurdle", "hurdle", None, TOBIT_ONLY, amount="beta", **unreached):
-        yield other
+    return two_part(inquiry, "the beta hurdle", _TWO_PROCESSES, amount="beta", **unreached)
 
 
 def to_fractional(inquiry: Inquiry, reasons: list[str], whole: float) -> Diagnosis[Fit]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from cornerfit.answers import measures
@@ -22,8 +23,8 @@ from cornerfit.results.diagnose import (
     NO_REMEDY,
     NORMALITY,
     Candidate,
-    best_of,
-    ranking,
+    Contest,
+    Remedy,
     respecified,
     run_tests,
 )
@@ -91,12 +92,16 @@ def _gap(fit: Fit) -> str:
     return f"The mean prediction is {_predicted(fit)} where the sample's mean is {number(sample_mean, 4)}."
 
 
-def _other_amounts(fit: HurdleFit, inquiry: Inquiry) -> dict[str, Fit]:
+def _another_law(other: Fit) -> str:
+    return f"The amount follows another law: {other.title} fits better."
+
+
+def _other_amounts(fit: HurdleFit, inquiry: Inquiry) -> dict[str, Remedy]:
     """An offset to a log is none to a level, so with one the truncated normal is no rival."""
     amount, offset = fit.model.amount, "offset" in fit.specification.options
     others = [name for name in AMOUNTS if name != amount and not (offset and "truncnormal" in (name, amount))]
-    fits = {name: inquiry.refit(f"The fit with amount={name!r}", without=["smearing"], amount=name) for name in others}
-    return {name: other for name, other in fits.items() if other is not None}
+    remedy = partial(Remedy.of, inquiry, verdict="amount", reason=_another_law, without=["smearing"])
+    return {name: remedy(f"the fit with amount={name!r}", amount=name) for name in others}
 
 
 def _mean_holds(fit: Fit, inquiry: Inquiry) -> bool:
@@ -120,18 +125,13 @@ def _diagnose(fit: HurdleFit, inquiry: Inquiry) -> Diagnosis[Fit]:
             "hurdle", [f"Its means match the sample's by construction. {inquiry.standing}"], valid=True
         )
     others = _other_amounts(fit, inquiry)
-    candidates = [
-        *(
-            Candidate("amount", other, f"The amount follows another law: {other.title} fits better.")
-            for other in others.values()
-        ),
-        *respecified(inquiry),
-    ]
-    best, compared = best_of(fit, candidates), [ranking(fit, candidates)] if candidates else []
+    contest = Contest(inquiry, [*others.values(), *respecified(inquiry)])
+    best, compared = contest.best(), contest.ranking()
     lognormal = fit.model.amount == "lognormal"
     if fit.model.amount == "gamma" and not fit.model.capped and not absurd:
         # A law that fits better may still miss the mean, which the gamma does not need a law for.
-        best = best_of(fit, [c for c in candidates if c.verdict != "amount" or _mean_holds(c.fit, inquiry)])
+        best = contest.best(sound=lambda found: found.verdict != "amount" or _mean_holds(found.fit, inquiry))
+        compared = contest.ranking()
         if not rejected & {MEAN, FORM} and (best is None or best.verdict != "hurdle"):
             better = [] if best is None else [f"For those, {best.fit.title} fits better."]
             verdict = "hurdle" if best is None else best.verdict
@@ -145,7 +145,8 @@ def _diagnose(fit: HurdleFit, inquiry: Inquiry) -> Diagnosis[Fit]:
     mended = best is not None and best.verdict != "amount" and _mean_holds(best.fit, inquiry)
     if lognormal and not mended and (MEAN in rejected or (best is None and NORMALITY in rejected)):
         smeared = None if fit.model.smeared else inquiry.refit("The fit with smearing=True", smearing=True)
-        fitted = {'amount="gamma"': others.get("gamma"), "smearing=True": smeared}
+        gamma = others["gamma"].make() if "gamma" in others else None
+        fitted = {'amount="gamma"': gamma.fit if gamma else None, "smearing=True": smeared}
         remedies = {call: other for call, other in fitted.items() if other is not None and believable(other)}
         offers = [f"{call} predicts {_predicted(other)}" for call, other in remedies.items()]
         premise = (

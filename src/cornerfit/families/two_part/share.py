@@ -22,7 +22,7 @@ from cornerfit.families.two_part.sample import Equations, amount_rows, two_equat
 from cornerfit.inference.hypotheses import TestResult
 from cornerfit.numerics import Mask
 from cornerfit.results.advice import Inquiry, Tests
-from cornerfit.results.diagnose import FORM, HETEROSKEDASTICITY, best_of, ranking, respecified, run_tests
+from cornerfit.results.diagnose import FORM, HETEROSKEDASTICITY, Contest, respecified, run_tests
 from cornerfit.results.fit import Fit
 
 SHARE_AMOUNTS: dict[str, type[ShareHurdle]] = {"fractional": FractionalHurdle, "beta": BetaHurdle}
@@ -59,9 +59,8 @@ class ShareHurdleFit(Fit):
             return inquiry.stands()
         if self.model.quasi:
             return mend_mean(inquiry)
-        candidates = list(respecified(inquiry))
-        compared = [ranking(self, candidates)] if candidates else []
-        best = best_of(self, candidates)
+        contest = Contest(inquiry, respecified(inquiry))
+        best, compared = contest.best(), contest.ranking()
         if best and isinstance(best.fit, ShareHurdleFit) and inquiry.passes(best.fit, {MEAN: best.fit.mean_test}):
             reason = _VARYING if best.verdict == "heteroskedastic" else best.reason
             return inquiry.conclude(best.verdict, [reason, *compared], best.fit)
