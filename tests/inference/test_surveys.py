@@ -148,7 +148,7 @@ def test_a_single_cluster_matters_only_where_it_was_sampled_and_has_rows(table):
         ("rate * 0 + 1", {}, "is 1 everywhere"),
         ("rate + 50 * (stratum > 2)", {}, r"mixes sampling rates \(0.1 in stratum 0"),
         ("rate * 0 + 3", {}, "is 3 in stratum 0 of stratum, where 4 clusters were drawn"),
-        ("rate / (stratum != 2) * (stratum != 2)", {}, "is missing in stratum 2"),
+        ("rate * (stratum - 2) / (stratum - 2)", {}, "is missing in stratum 2"),
         ("rate", {"strata": None, "cluster": "village"}, "varies within the sample.*pass strata="),
         ("rate", {"fpc": 500}, "size of the population or of each stratum"),
         ("rate", {"fpc": "absent"}, "no column 'absent'"),
