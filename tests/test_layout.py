@@ -44,3 +44,11 @@ def test_a_family_goes_with_its_folder_and_its_line(family, calls, tmp_path):
     command = [sys.executable, "-c", paths + OTHERS_FIT, calls, *FAMILIES[family]]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, encoding="utf-8")
     assert done.returncode == 0, done.stderr
+
+
+def test_the_command_loads_only_what_a_tobit_needs():
+    code = "import sys; from cornerfit.cli import main; main(['tobit', 'mroz', 'hours ~ educ']); print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, encoding="utf-8").stdout.split()
+    assert "cornerfit.families.censored.tobit" in loaded
+    heavy = [f"scipy.{name}" for name in ("optimize", "stats", "interpolate", "integrate", "spatial")]
+    assert not {*heavy, "matplotlib", "formulaic", "polars", "cornerfit.families.instrumented"} & set(loaded)

@@ -533,3 +533,12 @@ def test_effects_from_a_file_with_some_of_the_fits_codes(tmp_path):
     data = draw(np.random.default_rng(12), 90).assign(code=np.resize(["1.1", "1.10", "1.2"], 90))
     fit, new = cf.tobit("y ~ x + C(code)", data), data[data.code != "1.10"]
     assert_allclose(fit.effects(data=saved(new, tmp_path)).estimate, fit.effects(data=new).estimate)
+
+
+@pytest.mark.parametrize("last", ["Größe: in Metern", "# Größe"])
+def test_another_encoding_that_shows_only_far_below_the_head(tmp_path, last):
+    rows = [f"{row}.25,{row % 7}.5" for row in range(40_000)]
+    (path := tmp_path / "long.csv").write_bytes("\n".join(["y,x", *rows, last]).encode("cp1252"))
+    table = cf.read(path)
+    assert table.y.tolist() == [row + 0.25 for row in range(40_000)]
+    assert table.attrs["left_out"] == ["1 row left out: notes"]

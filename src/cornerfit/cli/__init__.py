@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import ast
+import atexit
+import gc
 import importlib
 import io
 import os
@@ -23,6 +25,7 @@ _EXAMPLE = """example:
 
 Run `cornerfit COMMAND --help` for a command's options."""
 _OTHERS = {"did": "cli.did", "predict": "cli.predict", "table": "cli.table", "coefplot": "cli.figures"}
+_OBJECTS_BETWEEN_COLLECTIONS = 200_000
 _FAILED, _BAD_INPUT, _INTERRUPTED = 1, 2, 130
 
 
@@ -112,6 +115,9 @@ def _run(arguments: Sequence[str]) -> int:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    if arguments is None:  # the process is ours, and nearly all its objects are modules that last as long as it does
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+        atexit.register(gc.freeze)
     # The command owns its streams. What it sends to a file or a pipe is UTF-8, whatever the code page.
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):

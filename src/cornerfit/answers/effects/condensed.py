@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
-from scipy import sparse
+import scipy
 
 from cornerfit.answers.rows.rows import Rest, Rows, Setting
 from cornerfit.data.tables.frame import Column
@@ -35,7 +35,7 @@ class Condensed(Rows):
         below = place.astype(np.intp)
         points = below[:, None] + np.arange(len(_POINTS))
         used = np.bincount(points.ravel()) > 0
-        self.shares = sparse.csr_array(
+        self.shares = scipy.sparse.csr_array(
             (
                 _lagrange(place - below).ravel(),
                 (np.cumsum(used) - 1)[points].ravel(),

@@ -11,11 +11,10 @@ import lzma
 import mmap
 import re
 import zipfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import charset_normalizer
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -61,8 +60,8 @@ def _is_utf8(raw: Any) -> bool:
     return False
 
 
-def _utf8(path: Path) -> Any:
-    """The file as UTF-8 bytes. A plain file that is UTF-8 already is mapped, not read."""
+def _bytes(path: Path) -> Any:
+    """A plain file is mapped, not read."""
     most = memory_bytes() // 4
     with _opened(path) as stream:
         plain = path.suffix.lower() not in (*_OPENERS, ".zip") and path.stat().st_size > 0
@@ -72,7 +71,13 @@ def _utf8(path: Path) -> Any:
             f"{path.name} is over {most / 2**30:.1f} GB of text, a quarter of the memory. Convert it to Parquet, "
             "which is streamed."
         )
+    return raw
+
+
+def _utf8(raw: Any, path: Path) -> Any:
     if not _is_utf8(raw):
+        import charset_normalizer
+
         text = charset_normalizer.from_bytes(raw[:], cp_isolation=_ENCODINGS, threshold=1.0).best()
         raw = None if text is None else str(text).encode()
     if raw is None or b"\0" in raw[:4096]:
@@ -130,7 +135,7 @@ def _has_row_names(names: Sequence[str], body: Sequence[Sequence[str]], first_li
 class Delimited(Sheet):
     def __init__(self, path: Path, wanted: Wanted, notation: Notation) -> None:
         self.path, self._has_quotes = path, False
-        self._text: Any = _utf8(path)
+        self._open()
         found = itertools.islice(_LINE.finditer(self._text[:_HEAD_BYTES]), 5 * headers.SEARCHED_ROWS)
         raw_lines = [line[0] for line in found if line[0] and (line.end() < _HEAD_BYTES or not line.start())]
         lines = [" ".join(re.split("[\r\n]+", line.decode("utf-8", "replace").rstrip("\r\n"))) for line in raw_lines]
@@ -163,6 +168,17 @@ class Delimited(Sheet):
         used = headers.positions(self.names, wanted.measured)
         self.notation = cells.with_decimal_mark(notation, self._head, used, point=self.separator != ";")
 
+    def _open(self) -> None:
+        """A head in ASCII reads the same in every encoding, so that can wait until a cell is not a number."""
+        self._text: Any = _bytes(self.path)
+        self._decoded, head = False, self._text[:_HEAD_BYTES]
+        if b"\0" in head or not head.isascii():
+            self._decode()
+
+    def _decode(self) -> None:
+        if not self._decoded:
+            self._text, self._decoded = _utf8(self._text, self.path), True
+
     def _type(self, position: int, use: Use) -> Any:
         """The type that a column's first cells promise. Text is taken apart later, at more cost."""
         head = (self._head[position] if self._head else set()).difference(cells.MISSING)
@@ -178,8 +194,6 @@ class Delimited(Sheet):
         return pa.float64() if all(map(number.fullmatch, head)) else pa.string()
 
     def _body(self) -> Any:
-        if self._text is None:
-            self._text = _utf8(self.path)
         if self._aligned:
             return _arrow_buffer(_squeezed(self._text[self._start :]))
         # Arrow's threads must hold nothing of Python's: freeing it while Python exits would abort the process.
@@ -190,11 +204,17 @@ class Delimited(Sheet):
         self._text = None  # a fit should not hold on to the file's bytes
 
     def cells(self, uses: Mapping[int, Use]) -> dict[int, Any]:
-        body = self._body()
+        if self._text is None:
+            self._open()
         if not self._text[self._start : self._start + _HEAD_BYTES].strip():
             return {position: pa.chunked_array([], pa.float64()) for position in uses}
-        self._has_quotes = self._text.find(b'"', self._start) >= 0
-        table = self._parsed(body, {position: self._type(position, use) for position, use in uses.items()})
+        types = {position: self._type(position, use) for position, use in uses.items()}
+        if all_numbers := len(uses) == len(self.names) and pa.string() not in types.values():
+            with contextlib.suppress(pa.ArrowInvalid):  # then the parser's is the only pass over the text
+                return dict(zip(uses, self._parse(self._body(), types, types).columns, strict=True))
+        self._decode()
+        body, self._has_quotes = self._body(), self._text.find(b'"', self._start) >= 0
+        table = self._parsed(body, types, hopeless=all_numbers and not self._has_quotes)
         columns = dict(zip(uses, table.columns, strict=True))
         if len(uses) == len(self.names):
             if self._has_quotes and np.count_nonzero(np.frombuffer(body, np.uint8) == ord("\n")) > table.num_rows:
@@ -210,41 +230,50 @@ class Delimited(Sheet):
             return None
         body, text = self._body(), {position: pa.string()}
         some = [cell for cell in self._parsed(body, text).column(0).unique()[:1000].to_pylist() if cell.isalnum()]
-        options = {"null_values": ["NA", *some], "strings_can_be_null": True, "quoted_strings_can_be_null": False}
+        options: dict[str, Any] = {
+            "null_values": ["NA", *some],
+            "strings_can_be_null": True,
+            "quoted_strings_can_be_null": False,
+        }
         column = self._parsed(body, text, **options).column(0)
         return cells.as_mask(pc.is_in(column, pa.array(["NA", *some])))
 
-    def _parsed(self, body: Any, types: Mapping[int, Any], **options: Any) -> Any:
-        keys, uneven = [str(position) for position in range(len(self.names))], []
+    def _parse(
+        self, body: Any, wanted: Iterable[int], types: Mapping[int, Any], handler: Any = None, **options: Any
+    ) -> Any:
+        keys = [str(position) for position in range(len(self.names))]
+        return arrow_csv.read_csv(
+            pa.BufferReader(body),
+            arrow_csv.ReadOptions(
+                column_names=keys, block_size=max(1 << 20, 4096 * len(keys)), use_threads=not handler
+            ),
+            arrow_csv.ParseOptions(
+                delimiter=self.separator, newlines_in_values=bool(self._has_quotes), invalid_row_handler=handler
+            ),
+            arrow_csv.ConvertOptions(
+                column_types={keys[position]: kind for position, kind in types.items()},
+                include_columns=[keys[position] for position in wanted],
+                decimal_point=self.notation.decimal or ".",
+                check_utf8=False,
+                **{"null_values": list(cells.MISSING), **options},
+            ),
+        )
 
-        def parse(known: Mapping[int, Any], handler: Any) -> Any:
-            return arrow_csv.read_csv(
-                pa.BufferReader(body),
-                arrow_csv.ReadOptions(
-                    column_names=keys, block_size=max(1 << 20, 4096 * len(keys)), use_threads=not handler
-                ),
-                arrow_csv.ParseOptions(
-                    delimiter=self.separator, newlines_in_values=bool(self._has_quotes), invalid_row_handler=handler
-                ),
-                arrow_csv.ConvertOptions(
-                    column_types={keys[position]: kind for position, kind in known.items()},
-                    include_columns=[keys[position] for position in types],
-                    decimal_point=self.notation.decimal or ".",
-                    check_utf8=False,
-                    **{"null_values": list(cells.MISSING), **options},
-                ),
-            )
+    def _parsed(self, body: Any, types: Mapping[int, Any], hopeless: bool = False, **options: Any) -> Any:
+        """`hopeless` says that some cell is known not to be of its type."""
+        uneven = []
 
         def set_aside(row: Any) -> str:
             uneven.append(row)
             return "skip"
 
-        # Told its types, the parser can drop each piece of text as it goes, which halves its time.
-        with contextlib.suppress(pa.ArrowInvalid):
-            return parse(types, None)
+        if not hopeless:  # told its types, the parser can drop each piece of text as it goes, which halves its time
+            with contextlib.suppress(pa.ArrowInvalid):
+                return self._parse(body, types, types, **options)
         if self._text[self._start - 1 : self._start] == b"\n":  # then a lone carriage return ends no line
             body = _arrow_buffer(re.sub(rb"\r(?!\n)", b" ", body))
-        table = parse({position: kind for position, kind in types.items() if kind == pa.string()}, set_aside)
+        texts = {position: kind for position, kind in types.items() if kind == pa.string()}
+        table = self._parse(body, types, texts, set_aside, **options)
         notes = self._count_notes(uneven, table.num_rows + len(uneven))
         if self.keep is None:
             self.left_out["notes"] = notes

@@ -16,8 +16,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse.csgraph import connected_components
+import scipy
 
 from cornerfit.engine import blocks, indices, newton
 from cornerfit.engine.blocks import Block
@@ -46,7 +45,7 @@ class LevelSystem:
     @cached_property
     def _coupling(self) -> Any:
         size = len(self.diagonal)
-        upper = sparse.csr_array((self.values, np.divmod(self.keys, size)), shape=(size, size))
+        upper = scipy.sparse.csr_array((self.values, np.divmod(self.keys, size)), shape=(size, size))
         return (upper + upper.T).tocsr()
 
     @cached_property
@@ -61,7 +60,9 @@ class LevelSystem:
             firsts = []
             for larger in (other for other in factors[:position] if self._coupling[own][:, other].nnz):
                 both = np.append(own, larger)
-                sets = connected_components(self._coupling[both][:, both] != 0, directed=False)[1][: len(own)]
+                sets = scipy.sparse.csgraph.connected_components(self._coupling[both][:, both] != 0, directed=False)[1][
+                    : len(own)
+                ]
                 firsts.append(np.unique(sets, return_index=True)[1])
             if firsts:  # the factors of different indices share nothing
                 free[own[max(firsts, key=len)]] = False

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from scipy import optimize
+import scipy
 
 from cornerfit.errors import CornerfitError
 from cornerfit.inference.hypotheses import TestResult, quadratic_form
@@ -80,7 +80,7 @@ def _proportional_pvalue(hurdle: Fit) -> float | None:
 
     angles, step = np.linspace(0, np.pi / 2, 33, retstep=True)
     nearest = min(angles, key=distance)
-    best = optimize.minimize_scalar(distance, bounds=(max(nearest - step, 0.0), min(nearest + step, np.pi / 2)))
+    best = scipy.optimize.minimize_scalar(distance, bounds=(max(nearest - step, 0.0), min(nearest + step, np.pi / 2)))
     name, null = "Proportional slopes", "the slopes are proportional"
     try:
         joint = hurdle.joint_test(name, null, gap(best.x) @ values, gap(best.x))

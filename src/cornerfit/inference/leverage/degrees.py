@@ -13,7 +13,8 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import linalg, sparse
+import scipy
+from scipy import linalg
 
 from cornerfit.errors import warn
 from cornerfit.inference.leverage.outline import UNSETTLED, Outline, bounded, ceiling_of, key_of
@@ -120,7 +121,7 @@ class Leverage:
     def by_unit(self, factors: Value) -> Any:
         """The matrix that sums rows, one for each eigenvalue and each times its factor, into rows by unit."""
         entries = np.arange(len(self.owners))
-        return sparse.csr_array((factors, (self.owners, entries)), shape=(len(self.shares), len(entries)))
+        return scipy.sparse.csr_array((factors, (self.owners, entries)), shape=(len(self.shares), len(entries)))
 
     def _responses(self, loads: Array, rest: Array) -> Array:
         """p_g as (units × answers × coordinates), from the answers' loads on the vectors and parts in the rest."""

@@ -10,7 +10,8 @@ import itertools
 from collections.abc import Mapping
 
 import numpy as np
-from scipy import linalg, sparse
+import scipy
+from scipy import linalg
 from scipy.linalg import lapack
 
 from cornerfit.engine import indices
@@ -66,8 +67,10 @@ class Factor:
         self.inverses = 1 / blocks if single else np.linalg.inv(blocks)
         self.cross = curvature[np.ix_(wide, rest)]
         sums = np.bincount(pattern.cell.ravel(), self.cross.ravel(), len(pattern.cells))
-        border = sparse.csr_array((sums, pattern.columns, pattern.bounds), shape=(pattern.split, dense))
-        self.inverse = sparse.bsr_array((self.inverses, np.arange(pattern.count), np.arange(pattern.count + 1))).tocsr()
+        border = scipy.sparse.csr_array((sums, pattern.columns, pattern.bounds), shape=(pattern.split, dense))
+        self.inverse = scipy.sparse.bsr_array(
+            (self.inverses, np.arange(pattern.count), np.arange(pattern.count + 1))
+        ).tocsr()
         self.reduced = self.inverse @ border
         cells = (pattern.others[:, None] * dense + pattern.others).ravel()
         corner = np.eye(dense) + np.bincount(cells, curvature[np.ix_(rest, rest)].ravel(), dense**2).reshape(dense, -1)

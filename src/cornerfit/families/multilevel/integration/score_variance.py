@@ -8,7 +8,7 @@ from __future__ import annotations
 import math
 
 import numpy as np
-from scipy import sparse
+import scipy
 
 from cornerfit.engine.layout import Layout
 from cornerfit.families.multilevel.integration.integrand import at_rows
@@ -21,7 +21,7 @@ def _by_group(columns: Array, owner: Integers, values: Array, count: int) -> Arr
     rows, width = columns.shape
     places = owner.astype(np.int32)[:, None] + np.arange(0, width * count, count, dtype=np.int32)
     starts = np.arange(0, (rows + 1) * width, width, dtype=np.int32)
-    adder = sparse.csc_array((columns.ravel(), places.ravel(), starts), shape=(width * count, rows))
+    adder = scipy.sparse.csc_array((columns.ravel(), places.ravel(), starts), shape=(width * count, rows))
     return np.reshape(adder @ values, (width, count, -1))
 
 
@@ -51,7 +51,7 @@ class ScoreVariance:
         for index, dimensions, values in quadrature.exact.score_terms() if quadrature.exact else ():
             assert quadrature.exact is not None
             part = quadrature.exact.part
-            adder = sparse.csr_array((values, part.rows, part.bounds), shape=(len(part.bounds) - 1, block.size))
+            adder = scipy.sparse.csr_array((values, part.rows, part.bounds), shape=(len(part.bounds) - 1, block.size))
             self.exact_terms.setdefault(index, []).append((dimensions, adder @ self.columns[index]))
 
     @property
