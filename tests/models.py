@@ -59,6 +59,7 @@ CALLS = {
     "iv ols": _call("ols", f"y ~ {TERMS} + [y2 ~ spare + size]"),
     "iv ols absorb": _call("ols", f"y ~ {TERMS} + [y2 ~ spare + size]", absorb="year"),
     "iv probit": _call("probit", f"I(y > 1) ~ {TERMS} + [y2 ~ spare + size]"),
+    "iv probit absorb": _call("probit", f"I(y > 1) ~ {TERMS} + [y2 ~ spare + size]", absorb="year"),
     "iv probit binary": _call("probit", f"I(y > 1) ~ {TERMS} + [works ~ spare]"),
     "iv fractional": _call("fractional", f"{SHARE} ~ {TERMS} + [y2 ~ spare + size]"),
     "iv poisson": _call("exponential", f"y ~ {TERMS} + [y2 ~ spare + size]"),

@@ -47,19 +47,22 @@ REFUSED = {
         "oim eim opg absorb conditional probability left median quantile decompose generalized plot-calibration "
         f"{NO_IV} {NOT_TOBIT} {NO_LAW}"
     ),
-    "iv": (f"eim absorb score {NOT_TOBIT}"),
-    "iv control": (f"absorb {NOT_TOBIT} {NO_LIKELIHOOD}"),
-    "iv empirical": (f"absorb {NOT_TOBIT} {NO_LIKELIHOOD}"),
+    "iv": (f"eim score {NOT_TOBIT}"),
+    "iv control": (f"{NOT_TOBIT} {NO_LIKELIHOOD}"),
+    "iv empirical": (f"{NOT_TOBIT} {NO_LIKELIHOOD}"),
     "iv newey": (f"absorb {NOT_TOBIT} {NO_LIKELIHOOD}"),
     "iv binary": (f"eim absorb score normality overidentification {NOT_TOBIT}"),
     "iv ols absorb": (f"{MEAN_ONLY} reset {NOT_TOBIT} {NO_LAW} {NO_LIKELIHOOD}"),
     "iv ols": (f"{MEAN_ONLY} reset {NOT_TOBIT} {NO_LAW} {NO_LIKELIHOOD}"),
-    "iv probit": (f"eim absorb score conditional left median quantile decompose {NOT_TOBIT}"),
+    "iv probit": (f"eim score conditional left median quantile decompose {NOT_TOBIT}"),
+    "iv probit absorb": (
+        f"offset conditional left median quantile decompose generalized reset {NOT_TOBIT} {NO_LAW} {NO_LIKELIHOOD}"
+    ),
     "iv probit binary": (
         "eim absorb score conditional left median quantile decompose heteroskedasticity normality overidentification "
         f"{NOT_TOBIT}"
     ),
-    "iv fractional": (f"oim absorb generalized {MEAN_ONLY} {NOT_TOBIT} {NO_LAW} {NO_LIKELIHOOD}"),
+    "iv fractional": (f"oim generalized {MEAN_ONLY} {NOT_TOBIT} {NO_LAW} {NO_LIKELIHOOD}"),
     "iv poisson": (f"oim generalized {MEAN_ONLY} {NOT_TOBIT} {NO_LAW} {NO_LIKELIHOOD}"),
     "panel random": (f"eim absorb hausman {NO_IV}"),
     "panel correlated": (f"eim absorb hausman {NO_IV}"),
@@ -89,7 +92,7 @@ REFUSED = {
     ),
 }
 
-_NO_LAW = "leaves the outcome's distribution open"
+_NO_LAW = "leaves the outcome's distribution open|keeps no levels of the first stage"
 _LINKED = "do not follow its law by itself"
 _ONLY_SOME = "one outcome that is seen in every row"
 _NO_LEVELS = "depend on the entity effects"
@@ -100,16 +103,16 @@ _NO_POOLED_TEST = "test (uses a pooled fit|is about an assumption that fixed eff
 REASONS = {
     **{kind: f"vcov='{kind}' (has no meaning|is not offered with absorb=)" for kind in ("oim", "opg")},
     "eim": "vcov='eim' (has no meaning|is not offered with absorb=)|no closed form for the expected information",
-    "offset": "belongs to one equation",
+    "offset": "belongs to one equation|is in units of the structural error",
     "start": "start= has no meaning|without start=",
-    "absorb": "absorb= is (for tobit, probit|for cf.ols|not offered with (method='nls'|random terms))",
+    "absorb": "absorb= is (for tobit, probit|for linear first|not offered with (method='(nls|newey)'|random terms))",
     "freq_weights": "counts copies of whole entities",
     **{name: f"There is no '{name}' target" for name in ("mean", "conditional", "probability", "left", "median")},
     "quantile": "There is no 'quantile 0.8' target",
     "decompose": "no participation and amount to split|There is no 'mean' target",
     "means": _NO_LEVELS,
     "response": f"no single observed outcome|{_NO_LEVELS}",
-    "generalized": f"has no generalized residual|{_NO_LEVELS}|{_LINKED}",
+    "generalized": f"has no generalized residual|keeps no levels of the first stage|{_NO_LEVELS}|{_LINKED}",
     "quantile-residuals": f"{_NO_LAW}|{_NO_LEVELS}|{_LINKED}",
     "simulate": _NO_LAW,
     "score": f"score {_NO_TEST}|would have to enter the first stage too",

@@ -47,6 +47,8 @@ CASES = {name.replace(" ", "-"): call for name, call in CALLS.items()} | {
     "hurdle-capped": lambda data: cf.hurdle(f"y ~ {TERMS}", data, right=3),
     "iv-binary-spare": lambda data: cf.ivtobit(f"y ~ {TERMS} + [works ~ spare + size]", data),
     "iv-mixed": lambda data: cf.ivtobit(f"y ~ {TERMS} + [works + y2 ~ spare + size]", data),
+    "iv-absorb": lambda data: CALLS["iv empirical"](data, absorb="village"),
+    "iv-fractional-absorb": lambda data: CALLS["iv fractional"](data, absorb="village", cluster="village"),
     "iv-plain": lambda data: CALLS["iv binary"](data).conditional_fit(),
     "iv-probit-plain": lambda data: CALLS["iv probit binary"](data).conditional_fit(),
     "survey": lambda data: cf.tobit(f"y ~ {TERMS}", data, weights="w", cluster="village", strata="stratum"),

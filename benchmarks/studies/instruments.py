@@ -1,5 +1,7 @@
 """Instruments in the baselines. Unless a study says otherwise, the first stage's error is a centred gamma."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 from scipy import special, stats
@@ -100,6 +102,44 @@ def absorbed_count(rng):
     return shared(*(cf.exponential(f"y ~ {TERMS}", y, absorb="level", cluster="level") for y in draws), 0.4, effect)
 
 
+def within_levels(estimator, length, rng, **errors):
+    """Levels that shift the instrument, the regressor and the outcome. A level's effect includes its mean error."""
+    rows = max(N, 40 * length)
+    (table, v), level = first_stage(rng, rows), np.arange(rows) // length
+    shift, own = 0.7 * rng.standard_normal(rows // length)[level], v.reshape(-1, length).mean(axis=1)[level]
+    table = table.assign(z1=table.z1 + shift, w=table.w + shift, level=level)
+    index, noise = (0.5 * table.x + 0.4 * table.w + 0.5 * shift).to_numpy(), 0.8 * rng.standard_normal(rows)
+    at = (index + 0.6 * own)[:, None] + 0.6 * np.quantile(v - own, (np.arange(200) + 0.5) / 200)
+    outcome, slope = {
+        "probit": (lambda index: index + noise > 0, lambda at: stats.norm.pdf(at / 0.8) / 0.8),
+        "ivtobit": (lambda index: np.maximum(index + noise, 0), lambda at: special.ndtr(at / 0.8)),
+        "fractional": (lambda index: rng.binomial(4, special.expit(index)) / 4, stats.logistic.pdf),
+    }[estimator]
+    draws = (table.assign(y=outcome(index + theta * v)) for theta in (0.6, 0.0))
+    fits = (getattr(cf, estimator)(f"y ~ {TERMS}", y, absorb="level", **errors) for y in draws)
+    return shared(*fits, 0.4, 0.4 * slope(at).mean())
+
+
+def few_units(clustered, rng):
+    """Three instruments, on 10 clusters that share part of every column or on 50 heteroskedastic rows."""
+    town = np.arange(500 if clustered else 50) // 50
+    columns = rng.standard_normal((6, len(town)))
+    x, *z, v, noise = 0.6 * rng.standard_normal((6, 10))[:, town] + 0.8 * columns if clustered else columns
+    spread, errors = (1.0, {"cluster": "town"}) if clustered else (np.sqrt(0.5 + 0.5 * z[0] ** 2), {})
+    table = pd.DataFrame({"x": x, "z1": z[0], "z2": z[1], "z3": z[2], "w": 0.3 * x + 0.6 * sum(z) + v, "town": town})
+    index, formula, found = 0.5 + 0.5 * x + 0.4 * table.w, "y ~ x + [w ~ z1 + z2 + z3]", {}
+    for label, fitted in {
+        "2SLS": lambda u: cf.ols(formula, table.assign(y=index + u + 0.8 * spread * noise), **errors),
+        "Tobit": lambda u: cf.ivtobit(formula, table.assign(y=np.maximum(index + u + 0.8 * noise, 0)), **errors),
+    }.items():
+        fit = fitted(0.6 * v)
+        found[f"{label}: exogeneity test"] = hard_size(fitted(0.0).exogeneity_test())
+        found[f"{label}: overidentification test"] = hard_size(fit.overidentification_test())
+        found[f"{label}: Anderson–Rubin test"] = hard_size(fit.anderson_rubin_test(0.4))
+    useless = cf.ols(formula, table.assign(y=index + noise, w=0.3 * x + spread * v), **errors)
+    return found | {"First-stage F": Rate(useless.first_stages().loc["w", "pvalue"] < 0.05, (0.025, 0.075))}
+
+
 def weak(rng):
     """One instrument, and normal errors with a correlation of 0.8."""
     found = {}
@@ -123,5 +163,16 @@ STUDIES = [
     Study("Fractional logit with a control function, skewed first stage", share, reps=600),
     Study("Exponential mean with a control function, skewed first stage", count, reps=600),
     Study("Exponential mean with a control function and absorbed levels", absorbed_count, reps=600),
+    *(
+        Study(f"{name} with absorbed levels of {length} rows", partial(within_levels, estimator, length), reps=400)
+        for estimator, name in {
+            "probit": "IV probit",
+            "ivtobit": "IV Tobit",
+            "fractional": "IV fractional logit",
+        }.items()
+        for length in (10, 50)
+    ),
+    Study("Tests of the instruments, 10 clusters", partial(few_units, True)),
+    Study("Tests of the instruments, 50 rows", partial(few_units, False)),
     Study("2SLS and IV probit, one weak instrument", weak, 500, (0.92, 0.98)),
 ]

@@ -79,6 +79,13 @@ def test_options_keep_their_names_and_types(run, data):
     assert_allclose([row["se"] for row in found["effects"]], want["se"], rtol=1e-7)
 
 
+def test_instruments_with_absorbed_levels(run, mroz):
+    formula = "inlf ~ educ + age + [nwifeinc ~ huseduc]"
+    found = json.loads(run("probit", "mroz", formula, "--absorb", "city", "--effects", "--format", "json"))
+    want = cf.probit(formula, mroz, absorb="city").effects()
+    assert_allclose([row["se"] for row in found["effects"].values()], want["se"])
+
+
 def test_save_then_predict_keeps_every_row(run, mroz, mroz_fit):
     run("tobit", "mroz", MROZ, "--save", "fit.json", "--report", "out.html")
     new = mroz.head(4).assign(educ=[12, None, 16, 9])

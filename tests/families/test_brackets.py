@@ -68,9 +68,32 @@ def test_absorbed_levels_give_what_their_dummies_do(errors):
     assert_allclose(fit.params, typed.params[["x", "w"]], rtol=1e-9)
     assert_allclose(fit.bse, typed.bse[["x", "w"]], rtol=1e-6)
     assert_allclose(fit.predict(), typed.predict(), atol=1e-9)
-    assert_allclose(fit.first_stages()["F"], typed.first_stages()["F"], rtol=1e-9)
-    # The endogenous regressor's degree of freedom, one in about 100, is counted before the levels' or after them.
-    assert fit.anderson_rubin_test(0.3).statistic == pytest.approx(typed.anderson_rubin_test(0.3).statistic, rel=0.01)
+    for test in (lambda one: one.exogeneity_test(), lambda one: one.anderson_rubin_test(0.3)):
+        # The endogenous regressor's degree of freedom, one in about 100, is counted before the levels' or after them.
+        assert test(fit).statistic == pytest.approx(test(typed).statistic, rel=0.01)
+    for one in (fit, typed):
+        want = one.first_stage().wald_test(["z1", "z2"])
+        assert_allclose(one.first_stages().loc["w", "F"], want.statistic, rtol=1e-9)
+
+
+@pytest.mark.parametrize("errors", [{"vcov": "robust"}, {"cluster": "year"}, {"cluster": "town", "weights": "weight"}])
+@pytest.mark.parametrize(("estimator", "outcome"), [("ols", "y"), ("ivtobit", "count"), ("probit", "d")])
+def test_tests_of_the_instruments_allow_for_leverage_as_any_wald_test_does(estimator, outcome, errors):
+    table = rows(100).assign(weight=1 + np.arange(100) % 3)
+    fit = getattr(cf, estimator)(f"{outcome} ~ {BRACKETS}", table, **errors)
+    first = cf.ols("w ~ x + z1 + z2", table, **errors)
+    want = first.wald_test(["z1", "z2"])
+    assert_allclose(fit.first_stages().loc["w", ["F", "pvalue"]], [want.statistic, want.pvalue], rtol=1e-8)
+    plain = getattr(cf, fit.plain_estimator)
+    want = plain(f"{outcome} ~ x + w + v", table.assign(v=first.residuals()), **errors).wald_test("v")
+    assert fit.exogeneity_test().pvalue == pytest.approx(want.pvalue, rel=1e-6)
+
+
+def test_as_many_clusters_as_instruments_test_nothing():
+    with warns("too few clusters"):
+        fit = cf.ols(f"y ~ {BRACKETS}", rows().eval("half = town % 2"), cluster="half")
+    with refuses("too few clusters"):
+        fit.anderson_rubin()
 
 
 def test_levels_within_clusters_cost_the_first_stage_nothing():
@@ -83,8 +106,8 @@ def test_levels_within_clusters_cost_the_first_stage_nothing():
 def test_anderson_rubin_after_2sls_is_the_regression_of_the_restricted_outcome():
     table = rows()
     want = cf.ols("I(y - 0.3 * w) ~ x + z1 + z2", table, vcov="robust", **USUAL).wald_test(["z1", "z2"])
-    got = cf.ols(f"y ~ {BRACKETS}", table).anderson_rubin_test(0.3)
-    assert got.statistic == pytest.approx(want.statistic * (len(table) - 4) / (len(table) - 1), rel=1e-9)
+    got = cf.ols(f"y ~ {BRACKETS}", table, vcov="robust", **USUAL).anderson_rubin_test(0.3)
+    assert got.statistic / 2 == pytest.approx(want.statistic * (len(table) - 4) / (len(table) - 1), rel=1e-9)
 
 
 def test_2sls_instruments_every_term_of_an_endogenous_variable():
@@ -263,7 +286,11 @@ def test_a_table_shows_each_first_stage_f():
         ("exponential", "count ~ x + [d ~ z1]", {}, "control function is inconsistent"),
         ("exponential", "count ~ x + [I(w * (w > 0)) ~ z1]", {}, "piles up at a corner"),
         ("fractional", "share ~ x + [I(w * (w > 0)) ~ z1]", {}, "piles up at a corner"),
-        ("fractional", f"share ~ {BRACKETS}", {"absorb": "town"}, "pass means= in its place"),
+        ("probit", f"d ~ {BRACKETS}", {"absorb": "pair"}, "too short for the correction"),
+        ("ivtobit", "count ~ x + [d ~ z1]", {"absorb": "town"}, "absorb= is for linear first stages"),
+        ("probit", "d ~ x + [I(w * (w > 0)) ~ z1]", {"absorb": "town"}, "needs a Tobit"),
+        ("ivtobit", f"count ~ {BRACKETS}", {"absorb": "town", "method": "newey"}, "Pass method='control' or 'ml'"),
+        ("probit", "d ~ x + [w ~ year]", {"absorb": "year"}, "must vary within the absorbed levels"),
         ("exponential", f"count ~ {BRACKETS}", {"absorb": "town", "method": "nls"}, "Use method='poisson'"),
         ("exponential", "count ~ x + [w ~ year]", {"absorb": "year"}, "must vary within the absorbed levels"),
         ("ols", "y ~ x + [w ~ town]", {"absorb": "pair"}, "must vary within the absorbed levels"),

@@ -180,7 +180,8 @@ def test_first_stage_f(data):
     full = smf.ols("w ~ x + z1 + z2 + z3", data)
     assert fit.first_stages()["F"]["w"] == pytest.approx(full.fit().f_test("z1 = z2 = z3 = 0").fvalue)
     clustered = full.fit("pinv", "cluster", {"groups": data.group, "use_correction": False}).f_test("z1 = z2 = z3 = 0")
-    assert fit.with_vcov(cluster="group").first_stages()["F"]["w"] == pytest.approx(clustered.fvalue * 49 / 50)
+    usual = cf.ivtobit(TWO, data, method="control", cluster="group", small_sample=False)
+    assert usual.first_stages()["F"]["w"] == pytest.approx(clustered.fvalue * 49 / 50)
     fitted = smf.ols("w2 ~ x + z1 + z2 + z3", data).fit().fittedvalues
     rest = data.assign(
         rest=data.w - smf.ols("w ~ x + fitted", data.assign(fitted=fitted)).fit().params.fitted * data.w2
@@ -200,7 +201,7 @@ def test_tests_of_the_instruments(data):
     assert fit.exogeneity_test().statistic == pytest.approx(second.tvalues["v"] ** 2)
     # Without censoring these are the linear model's tests, which differ from Sargan's and the F test by O(1/n).
     free = data.assign(y=data.y + 0.2 * data.z2)
-    fit = cf.ivtobit(ONE, free, left=None, right=None)
+    fit = cf.ivtobit(ONE, free, left=None, right=None, small_sample=False)
     classical = smf.ols("I(y - 0.5 * w) ~ x + z1 + z2", free).fit().f_test("z1 = z2 = 0").fvalue * 2
     assert fit.anderson_rubin_test(0.5).statistic == pytest.approx(classical, rel=0.01)
     rest = free.assign(rest=free.y - fit.params["w"] * free.w)

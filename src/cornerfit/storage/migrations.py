@@ -172,7 +172,10 @@ def _findings(memory: Document, errors: Document) -> Document:
         "pooled": "pooled_model",
         f"residual correlation by {sorted(keys.values())}": "entity_effect_score",
     }
-    return {names[key]: value for key, value in memory.items() if key in names}
+    findings = {names[key]: value for key, value in memory.items() if key in names}
+    for name in findings.keys() & {"exogeneity_wald", "reduced_form"}:
+        findings[name] = findings[name] | {"wishart": None}
+    return findings
 
 
 def _retagged(value: Any) -> Any:

@@ -29,6 +29,11 @@ def two_stage(specification: Specification, data: Any) -> InstrumentedFit:
 def probit(specification: Specification, data: Any) -> InstrumentedFit:
     if "scale" in specification.options:
         raise InapplicableError("scale= is not offered with instruments: the joint likelihood takes a constant scale.")
+    if "offset" in specification.options and specification.options.get("absorb"):
+        raise InapplicableError(
+            "offset= is not offered with both instruments and absorb=: it is in units of the structural error, which "
+            "the correction for the levels changes. Put it in the formula as a regressor."
+        )
     steps.check_choices(specification.resolved["first"], specification.resolved["asf"])
     model = JointLinear(second=Binary())
     with steps.described(specification, data, model) as (sample, fields):

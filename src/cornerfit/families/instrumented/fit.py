@@ -8,16 +8,14 @@ from typing import Any, Self, cast
 import numpy as np
 
 from cornerfit.answers.tests.diagnosis import Diagnosis
-from cornerfit.answers.tests.lagrange import Keys
-from cornerfit.engine.dataset import Dataset
 from cornerfit.errors import Attempts, CornerfitError, InapplicableError, warn
 from cornerfit.estimation.fitted.numbers import public
 from cornerfit.estimation.options import constraints
 from cornerfit.families.instrumented import diagnose
 from cornerfit.families.instrumented.anderson_rubin import ConfidenceSet
 from cornerfit.families.instrumented.instruments import Plain, spare_instruments_score
-from cornerfit.families.instrumented.models.base import Instrumented
 from cornerfit.families.instrumented.models.latent import LatentFirstStage
+from cornerfit.families.instrumented.uncertainty import Rows
 from cornerfit.families.instrumented.weak import WeakInstruments
 from cornerfit.inference.hypotheses import TestResult
 from cornerfit.results.fit import Fit
@@ -112,7 +110,7 @@ class LatentStageFit(InstrumentedFit):
             self.specification, f"After a {self.model.latent_stages} first stage, the overidentification test"
         )
 
-        def score(_: Instrumented, data: Dataset, keys: Keys) -> Plain:
-            return spare_instruments_score(self.model, data, self.rows_needed().estimate, keys)
+        def score(rows: Rows) -> Plain:
+            return spare_instruments_score(self.model, rows.data, self.rows_needed().estimate, rows.keys)
 
         return TestResult.chi2(self._named("Overidentification ({}LM)"), null, **self._found("spare", score))

@@ -8,7 +8,7 @@ from __future__ import annotations
 from typing import Any, Unpack
 
 from cornerfit.arguments import checked
-from cornerfit.errors import CornerfitError, choose
+from cornerfit.errors import CornerfitError, InapplicableError, choose
 from cornerfit.estimation.options.shared import Options
 from cornerfit.estimation.options.specification import specify
 from cornerfit.families.censored.models.tobit import Tobit
@@ -79,6 +79,8 @@ def ivtobit(
     asf = steps.default_asf(asf, options)
     specification = specify(ivtobit, formula, options, left=left, right=right, method=method, first=first, asf=asf)
     _check_choices(method, first, asf)
+    if method == "newey" and options.get("absorb"):
+        raise InapplicableError("absorb= is not offered with method='newey'. Pass method='control' or 'ml'.")
     with steps.described(specification, data, _METHODS[method]()) as (sample, fields):
         return steps.with_normal_errors(specification, _METHODS[method](), sample, fields)
 

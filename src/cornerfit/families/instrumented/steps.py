@@ -14,17 +14,17 @@ from cornerfit.data.sample.sample import Sample
 from cornerfit.data.variables.catalogue import catalogue
 from cornerfit.errors import CornerfitError, InapplicableError, choose, listing, warn
 from cornerfit.estimation.inputs import Inputs, reading
-from cornerfit.estimation.models.capabilities import Absorbing
 from cornerfit.estimation.options import constraints, means
 from cornerfit.estimation.options.specification import Specification
 from cornerfit.estimation.steps import Estimated, estimate, infer, prepare
-from cornerfit.families.instrumented import brackets, first_stages
+from cornerfit.families.instrumented import absorbed, brackets, first_stages
 from cornerfit.families.instrumented.brackets import Roles
 from cornerfit.families.instrumented.fit import NO_OPG, InstrumentedFit, LatentStageFit
 from cornerfit.families.instrumented.models.base import Instrumented
 from cornerfit.families.instrumented.models.joint import JointLinear
 from cornerfit.families.instrumented.models.latent import LatentFirstStage, Stage
 from cornerfit.families.instrumented.models.mixture import TooWideError
+from cornerfit.families.instrumented.models.stepwise import Stepwise
 from cornerfit.families.instrumented.testing import INSTRUMENT_FINDINGS, strength
 from cornerfit.results.fit import Fit
 
@@ -60,25 +60,20 @@ def described(specification: Specification, data: Any, model: Instrumented) -> I
                 "A formula with instruments takes no random term such as (1 | g). Pass cluster= for errors that allow "
                 "for the groups."
             )
-        if "absorb" in specification.options and not isinstance(model, Absorbing):
-            raise InapplicableError(
-                "With instruments, absorb= is for cf.ols and cf.exponential, which estimated levels do not bias. For "
-                f"{model.title}, pass means= in its place. A column with many rows in each level can go in the "
-                "formula, within C()."
-            )
         sample, roles = _sample(inputs, model)
         yield sample, _fields(model, sample, roles) | {"second": model.second}
 
 
 def estimated(specification: Specification, model: Instrumented, sample: Sample) -> Estimated:
     recipe = replace(sample.recipe, designs=model.designs(sample.recipe.designs))
-    return estimate(prepare(specification, model, replace(sample, recipe=recipe)))
+    prepared = prepare(specification, model, replace(sample, recipe=recipe))
+    return absorbed.estimate(prepared) if sample.request.absorb and isinstance(model, Stepwise) else estimate(prepared)
 
 
 def finished(found: Estimated, asf: str = "normal") -> InstrumentedFit:
     """The fit, with the strength of its instruments. Unless `asf` is "normal", its model still needs a grid."""
     model = cast("Instrumented", found.model)
-    strong = strength(model, found.data, found.errors)  # now, while the rows are built
+    strong = strength(model, found.sample, found.data, found.errors)  # now, while the rows are built
     if asf != "normal":
         found = _over_residuals(found, model, insist=asf == "empirical")
     fit = infer(found, LatentStageFit if model.latent_stages else InstrumentedFit)
@@ -95,6 +90,12 @@ def with_normal_errors(
     """A Tobit or a probit: by the method of `linear`, unless an endogenous regressor needs another first stage."""
     first, asf, method = (specification.resolved.get(option, "ml") for option in ("first", "asf", "method"))
     stages, cautions = first_stages.chosen(sample, first, method, asf)
+    if stages and sample.request.absorb:
+        kind = "probit" if any(stage.kind == "probit" for stage in stages) else "Tobit"
+        raise InapplicableError(
+            f"absorb= is for linear first stages, and an endogenous regressor needs a {kind}, whose own levels would "
+            "bias it. Pass means= in its place, use cf.ols, or accept the bias of first='linear'."
+        )
     linear = replace(linear, **fields)
     try:
         found = estimated(specification, LatentFirstStage(**fields, stages=stages) if stages else linear, sample)
@@ -121,7 +122,8 @@ def _over_residuals(found: Estimated, model: Instrumented, insist: bool) -> Esti
     if found.errors.kind == "opg":
         raise CornerfitError(NO_OPG)
     try:
-        model, wider = model.with_grid(found.data, found.estimate)
+        source = found.steps if isinstance(found, absorbed.WithLevels) else model
+        model, wider = source.with_grid(found.data, found.estimate)
     except TooWideError as error:
         if insist:
             raise

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numbers
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,12 +12,12 @@ import pandas as pd
 from scipy import special
 
 from cornerfit.answers.answer import Answer
-from cornerfit.answers.tests.lagrange import Keys
 from cornerfit.answers.tests.testing import Terms, on_sandwich
 from cornerfit.arguments import checked
 from cornerfit.data.formula.design import Part
 from cornerfit.data.formula.expression import Expression
 from cornerfit.data.formula.parsing import parse_terms, variables_of
+from cornerfit.data.sample.sample import Sample
 from cornerfit.display.tables.facts import Facts
 from cornerfit.engine import layout as groups
 from cornerfit.engine.dataset import Dataset
@@ -31,6 +32,7 @@ from cornerfit.families.instrumented import anderson_rubin, instruments, unit_va
 from cornerfit.families.instrumented.anderson_rubin import ConfidenceSet
 from cornerfit.families.instrumented.instruments import Plain
 from cornerfit.families.instrumented.models.base import GIVEN_FIRST_STAGE, Instrumented
+from cornerfit.families.instrumented.uncertainty import Rows
 from cornerfit.inference.covariance import MODEL_BASED, CovarianceOptions
 from cornerfit.inference.hypotheses import TestResult
 from cornerfit.numerics import Array
@@ -44,25 +46,26 @@ _OF_OUTCOME = (
 )  # the options that a first stage goes without
 _NUMBERS = list[float | None]
 _STRENGTH = {"F": _NUMBERS, "conditional": _NUMBERS, "partial": _NUMBERS, "df": tuple[float, float]}
-_REDUCED_FORM = {"direct": _NUMBERS, "first": list[_NUMBERS], "slope": float | None, "covariance": list[_NUMBERS]}
+_WISHART = {"wishart": float | None}
+_REDUCED_FORM = _WISHART | {
+    "direct": _NUMBERS,
+    "first": list[_NUMBERS],
+    "slope": float | None,
+    "covariance": list[_NUMBERS],
+}
 INSTRUMENT_FINDINGS = {
     "first_stage_strength": Finding("strength", _STRENGTH, follows_errors=True),
-    "exogeneity_wald": Finding("exogeneity", {"statistic": float, "theta": _NUMBERS}, follows_errors=True),
+    "exogeneity_wald": Finding("exogeneity", {"statistic": float, "theta": _NUMBERS} | _WISHART, follows_errors=True),
     "reduced_form": Finding("reduced form", _REDUCED_FORM, follows_errors=True),
     "scaled_form": Finding("scaled form", _REDUCED_FORM | {"variance": float}, follows_errors=True),
     "overidentification_score": Finding("spare", {"statistic": float, "df": int}, follows_errors=True),
 }
 
 
-def sandwich_keys(errors: CovarianceOptions) -> Keys:
-    """A bootstrap is stood in for by the sandwich with its clusters, since resampling fails with weak instruments."""
-    return None if errors.kind in MODEL_BASED else frozenset(errors.keys)
-
-
-def strength(model: Instrumented, data: Dataset, errors: CovarianceOptions) -> Plain:
+def strength(model: Instrumented, sample: Sample, data: Dataset, errors: CovarianceOptions) -> Plain:
     """The linear model behind a probit's or a Tobit's F is heteroskedastic, so that F is always robust."""
-    keys = frozenset(errors.keys) if model.latent_stages else sandwich_keys(errors)
-    return instruments.strength(model, data, keys)
+    errors = replace(errors, kind="robust") if model.latent_stages else errors
+    return instruments.strength(Rows.of(model, sample, data, errors))
 
 
 class InstrumentTests(Fit):
@@ -70,17 +73,37 @@ class InstrumentTests(Fit):
 
     model: Instrumented
 
-    def _found(self, name: str, compute: Callable[[Instrumented, Dataset, Keys], Plain]) -> Plain:
+    def _from_rows(
+        self, name: str, compute: Callable[[Instrumented, Sample, Dataset, CovarianceOptions], Plain]
+    ) -> Plain:
         def from_rows(fit: FittedState) -> Plain:
-            return compute(self.model, fit.rows_needed().dataset(self.model).kept(), sandwich_keys(fit.errors))
+            rows = fit.rows_needed()
+            return compute(self.model, rows.sample, rows.dataset(self.model).kept(), fit.errors)
 
         return self.remembered((name, self.errors), from_rows)
+
+    def _found(self, name: str, compute: Callable[[Rows], Plain]) -> Plain:
+        return self._from_rows(name, lambda *setting: compute(Rows.of(*setting)))
+
+    def _law(self, size: int, wishart: float | None) -> tuple[float, float] | None:
+        """The factor on a Wald statistic that gives it an F law, and that law's denominator, if the call asks for one
+        and the covariance is model-based or allows for leverage."""
+        if wishart is not None:
+            return instruments.hotelling(size, wishart)
+        if self.errors.kind in MODEL_BASED and self.specification.small_sample and self.covariance.df is not None:
+            return self.covariance.widening**-2, self.covariance.df
+        return None
+
+    def _test(self, name: str, null: str, chi2: float, df: int, wishart: float | None) -> TestResult:
+        if (law := self._law(df, wishart)) is None:
+            return on_sandwich(self, self._named(name), null, chi2, df)
+        return TestResult.f(self._named(name), null, chi2 * law[0], df, law[1])
 
     def _as_plain_fit(self) -> Fit:
         return Fit(**{name: getattr(self, name) for name in self.__dataclass_fields__})
 
     def _strength(self) -> Plain:
-        return self._found("strength", lambda model, data, _: strength(model, data, self.errors))
+        return self._from_rows("strength", strength)
 
     def _named(self, test: str) -> str:
         robust = "cluster-robust " if self.errors.cluster else "robust "
@@ -189,8 +212,8 @@ class InstrumentTests(Fit):
         return self._exogeneity(f"{listing(self.model.endogenous)} can be taken as exogenous")
 
     def _exogeneity(self, null: str) -> TestResult:
-        statistic = self._found("exogeneity", instruments.exogeneity)["statistic"]
-        return on_sandwich(self, self._named("Exogeneity ({}Wald)"), null, statistic, len(self.model.endogenous))
+        found = self._found("exogeneity", instruments.exogeneity)
+        return self._test("Exogeneity ({}Wald)", null, found["statistic"], len(self.model.endogenous), found["wishart"])
 
     @public
     def overidentification_test(self) -> TestResult:
@@ -204,8 +227,9 @@ class InstrumentTests(Fit):
 
     def _agreement(self, null: str, spare: int) -> TestResult:
         theta = np.array(self._found("exogeneity", instruments.exogeneity)["theta"])
-        statistic = instruments.overidentification(self._found("reduced form", instruments.reduced_form), theta)
-        return on_sandwich(self, self._named("Overidentification ({}minimum chi-square)"), null, statistic, spare)
+        reduced = self._found("reduced form", instruments.reduced_form)
+        statistic = instruments.overidentification(reduced, theta)
+        return self._test("Overidentification ({}minimum chi-square)", null, statistic, spare, reduced["wishart"])
 
     def _without_set(self) -> str | None:
         if len(self.model.endogenous) > 1:
@@ -218,15 +242,19 @@ class InstrumentTests(Fit):
         return self._linear_form()
 
     def _linear_form(self) -> Plain:
+        """Its covariance takes the factor that gives the test its F law."""
         if self.model.binary_event:
-            return self._found("scaled form", instruments.scaled_form)
-        return self._found("reduced form", instruments.reduced_form)
+            found = self._found("scaled form", instruments.scaled_form)
+        else:
+            found = self._found("reduced form", instruments.reduced_form)
+        law = self._law(len(found["direct"]), found["wishart"])
+        return found if law is None else found | {"covariance": np.divide(found["covariance"], law[0])}
 
     @public
     def anderson_rubin(self, alpha: float = 0.05) -> ConfidenceSet:
         """A confidence set for the endogenous regressor's coefficient that stays valid with weak instruments."""
         invert = unit_variance.confidence_set if self.model.binary_event else anderson_rubin.confidence_set
-        return invert(self._reduced_form(), self.model.endogenous[0], alpha, self._cluster_df())
+        return invert(self._reduced_form(), self.model.endogenous[0], alpha, self._denominator())
 
     @public
     def anderson_rubin_test(self, value: float = 0.0) -> TestResult:
@@ -237,7 +265,7 @@ class InstrumentTests(Fit):
         statistic = (unit_variance.statistic if self.model.binary_event else anderson_rubin.statistic)(
             reduced, float(value)
         )
-        name, size, df = self._named("Anderson–Rubin {}test"), len(reduced["direct"]), self._cluster_df()
+        name, size, df = self._named("Anderson–Rubin {}test"), len(reduced["direct"]), self._denominator()
         return (
             TestResult.chi2(name, null, statistic, size)
             if df is None
@@ -249,8 +277,11 @@ class InstrumentTests(Fit):
         assert self.model.slope is not None
         return self.parameters.layout["location"].start + self.model.slope
 
-    def _cluster_df(self) -> float | None:
-        """With few clusters, and after 2SLS, the test takes the degrees of freedom of the slope's own t."""
+    def _denominator(self) -> float | None:
+        """The denominator of the test's F. In a survey, clusters and 2SLS give it that of the slope's own t."""
+        reduced = self._reduced_form()
+        if law := self._law(len(reduced["direct"]), reduced["wishart"]):
+            return law[1]
         if not ((self.errors.cluster or not self.model.needs_independence) and self.specification.small_sample):
             return None
         df = float(self.uncertainty(self._picking(np.array([self._slope()]))).df[0])
@@ -318,6 +349,11 @@ class InstrumentTests(Fit):
         layout, values = super().coefficients_for(target)
         if target != GIVEN_FIRST_STAGE:
             return layout, values
+        if self.record.absorbed:
+            raise InapplicableError(
+                "This is conditional on each row's first-stage error, and a fit with absorb= keeps no levels of the "
+                "first stage. Use residuals('response'), or put that column in the formula, within C()."
+            )
         # Unit coefficients make each endogenous regressor an index of its own.
         size = len(self.model.endogenous)
         observed = [groups.equation(f"endogenous.{k}", size, design="endogenous") for k in range(size)]

@@ -29,7 +29,7 @@ def _at(scaled: Plain, angles: Array) -> tuple[Array, Array, Array]:
     gradients[:, own, own], gradients[:, own, size + own], gradients[:, size, -2:-1] = cos, sin, cos
     gradients[:, :, -1] = first * sin / (-2 * scaled["variance"])
     covariance = gradients @ np.array(scaled["covariance"]) @ gradients.transpose(0, 2, 1)
-    require_full_rank(covariance[len(angles) // 2])
+    require_full_rank(covariance[len(angles) // 2], scaled["wishart"])
     cross = covariance[:, :size, size]
     weighted, loadings = np.linalg.solve(covariance[:, :size, :size], np.stack([gaps[:, :size], cross], 2)).T.swapaxes(
         1, 2

@@ -46,7 +46,7 @@ class WeakInstruments(InstrumentTests):
         stretch along the slope follows an answer that far."""
         ends = self._ends(alpha)
         if ends is not None and self.model.binary_event and np.isfinite(ends).all():
-            return ends if unit_variance.bounds_rho(self._reduced_form(), alpha, self._cluster_df()) else _EVERYTHING
+            return ends if unit_variance.bounds_rho(self._reduced_form(), alpha, self._denominator()) else _EVERYTHING
         return ends
 
     def _ends(self, alpha: float = 0.05) -> tuple[float, float] | None:

@@ -18,7 +18,7 @@ from cornerfit.engine.blocks import Block, Columns
 from cornerfit.engine.dataset import Dataset
 from cornerfit.engine.estimate import Estimate
 from cornerfit.engine.identification import independent
-from cornerfit.engine.layout import Group
+from cornerfit.engine.layout import Group, Layout
 from cornerfit.errors import CornerfitError, count, listing
 from cornerfit.estimation.models.capabilities import distributed, error_laws
 from cornerfit.estimation.models.likelihood import Likelihood
@@ -108,6 +108,9 @@ class Instrumented(Model):
             groups.equation(f"first.{k}", widths["first"], f"first.{name}.", "first")
             for k, name in enumerate(self.endogenous)
         ]
+
+    def first_positions(self, layout: Layout) -> slice:
+        return slice(layout["first.0"].start, layout[f"first.{len(self.endogenous) - 1}"].stop)
 
     def control_groups(self, hidden: bool = False) -> list[Group]:
         """θ, the coefficients of v̂ in a second step."""

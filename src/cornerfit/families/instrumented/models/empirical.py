@@ -89,14 +89,13 @@ def grid_for(model: LinearFirstStage, data: Dataset, estimate: Estimate) -> tupl
     return grid.low, grid.step, grid.size
 
 
-def stacked(model: LinearFirstStage, data: Dataset, joint: Estimate) -> Estimate:
-    """A joint likelihood's estimate, followed by the masses on the model's grid."""
+def stacked(model: LinearFirstStage, data: Dataset, joint: Estimate, first: FirstStages) -> Estimate:
+    """A joint likelihood's estimate, with its `first` stages, followed by the masses on the model's grid."""
     assert model.grid is not None
     grid, layout, rows = Grid(*model.grid), joint.layout, data.weight()
-    least, (theta, by_params, _) = FirstStages.of(model, data), _controls(model, joint)
-    first = least.moved_to(first_coefficients(model, joint), rows)
+    theta, by_params, _ = _controls(model, joint)
     found = masses(grid, data, first, theta)
-    firsts = np.vstack([np.eye(layout.size)[layout[f"first.{k}"]] for k in range(len(theta))])
+    firsts = np.eye(layout.size)[model.first_positions(layout)]
 
     def scores(block: Block) -> Scores:
         deviations = grid.shares(theta @ first.residuals(block)) - found.values[:, None]
@@ -111,13 +110,14 @@ def stacked(model: LinearFirstStage, data: Dataset, joint: Estimate) -> Estimate
     on_first = found.with_first @ np.kron(invert(first.covariance), invert(first.inverse))
     values, vectors = np.linalg.eigh(found.covariance - on_first @ found.with_first.T)
     rest, shared = vectors * np.sqrt(np.maximum(values, 0.0)), below(on_first @ firsts)
+    own = joint.bread if joint.covariance is None else joint.covariance
     return replace(
         joint,
         layout=Layout([*layout, *grid.groups()]),
         params=np.append(joint.params, found.values),
         bread=linalg.block_diag(joint.bread, np.eye(grid.size)),
         scores=scores,
-        covariance=shared @ linalg.block_diag(joint.bread, rest @ rest.T) @ shared.T,
+        covariance=shared @ linalg.block_diag(own, rest @ rest.T) @ shared.T,
         jacobian=below(found.by_control @ by_params + found.by_first @ firsts),
         statistics=joint.statistics | {"unlisted_parameters": -grid.size},
         constraints=joint.constraints and joint.constraints.extended(grid.size),

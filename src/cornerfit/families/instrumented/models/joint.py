@@ -11,7 +11,7 @@ import itertools
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import linalg
@@ -25,10 +25,14 @@ from cornerfit.engine.newton import NoMaximumError
 from cornerfit.errors import CornerfitError
 from cornerfit.estimation.models.likelihood import Likelihood
 from cornerfit.estimation.models.model import Index, Start
-from cornerfit.families.instrumented.models import empirical, stages
+from cornerfit.estimation.models.parts import Part
+from cornerfit.families.binary.model import CERTAIN
+from cornerfit.families.instrumented.models import empirical, joint_steps, stages
 from cornerfit.families.instrumented.models.base import LinearFirstStage, NormalOutcome
+from cornerfit.families.instrumented.models.stages import FirstStages, Stacked, Wider
+from cornerfit.families.instrumented.models.stepwise import Stepwise
 from cornerfit.families.system.models.likelihood import Seen, correlations, joint_loglik
-from cornerfit.numerics import Value, jet
+from cornerfit.numerics import Array, Value, jet
 from cornerfit.numerics.jet import Jet
 from cornerfit.numerics.scaling import invert
 
@@ -80,7 +84,7 @@ class Joint(NormalOutcome, Likelihood):
 
 
 @dataclass(frozen=True)
-class JointLinear(LinearFirstStage, Joint):
+class JointLinear(Stepwise, LinearFirstStage, Joint):
     @property
     def title(self) -> str:
         return f"{self.name} by maximum likelihood"
@@ -114,32 +118,77 @@ class JointLinear(LinearFirstStage, Joint):
         if self.grid is None:
             return super().fit(data, start)
         own = data.constraints and data.constraints.leading(self.layout(data).size)
-        return empirical.stacked(self, data, super().fit(data.constrained(own), start))
+        return self._with_masses(data, super().fit(data.constrained(own), start))
 
-    def with_grid(self, data: Dataset, estimate: Estimate) -> tuple[JointLinear, Estimate]:
-        model = replace(self, grid=empirical.grid_for(self, data, estimate))
-        return model, empirical.stacked(model, data, estimate)
+    def _with_masses(self, data: Dataset, joint: Estimate) -> Estimate:
+        first = FirstStages.of(self, data).moved_to(empirical.first_coefficients(self, joint), data.weight())
+        return empirical.stacked(self, data, joint, first)
+
+    def gridded(self, data: Dataset, estimate: Estimate) -> tuple[Self, tuple[str, ...]]:
+        return replace(self, grid=empirical.grid_for(self, data, estimate)), ()
+
+    def with_grid(self, data: Dataset, estimate: Estimate) -> tuple[Self, Estimate]:
+        model = self.gridded(data, estimate)[0]
+        return model, model._with_masses(data, estimate)
+
+    def parts(self) -> list[Part[Likelihood]]:
+        """Absorbed levels are corrected for in the second step, and typed ones not at all."""
+        return []
+
+    def first_step(self, data: Dataset) -> FirstStages:
+        """Those at the maximum with absorbed levels. Spare instruments move them away from least squares."""
+        least, layout = FirstStages.of(self, data), self.layout(data)
+        if self.excluded(data) == len(self.endogenous):
+            return least
+        start, control = self._start(data, least)
+        reach = CERTAIN * np.exp(start["scale"] if self.has_scale else 0.0)
+
+        def held(block: Block) -> Block:
+            """A resample leaves more levels on one side."""
+            offset = block.columns.get("location.offset", 0.0) + reach * control.sides(block)
+            return block.assign(**{"location.offset": offset})
+
+        try:
+            best = self.climb(data.map(held), layout, layout.pack(start))
+        except NoMaximumError as error:
+            raise self.explain(error, layout, data) from None
+        return joint_steps.JointFirstStages.at(least, self.estimate(layout, best, None), data.weight())
+
+    def stacked(self, data: Dataset, first: FirstStages, control: Wider) -> Stacked:
+        found = joint_steps.stacked(self, Layout(self.groups(data.widths)), self._reported, data, first, control)
+        if self.grid is None:
+            return found
+        return found._replace(estimate=empirical.stacked(self, data, found.estimate, first), counted_twice=0.0)
+
+    def _reported(self, second: Array, coefficients: Array, omega: Array) -> dict[str, Value]:
+        """The parameters, from a second step's and the first stages'. `unit` is their index over that step's."""
+        size = len(self.endogenous)
+        slopes = second[:-1] if self.has_scale else second
+        loadings = np.vstack([np.eye(size), slopes[-size:]])
+        noise = np.exp(2 * second[-1]) if self.has_scale else 1.0
+        covariance = loadings @ omega @ loadings.T + np.diag(np.append(np.zeros(size), noise))
+        spreads = np.sqrt(np.diag(covariance))
+        unit = 1.0 if self.has_scale else 1 / spreads[-1]
+        found: dict[str, Value] = {"location": slopes[:-size] * unit, "scale": np.log(spreads[-1]), "unit": unit}
+        for k in range(size):
+            found |= {f"first.{k}": coefficients[k], f"spread.{k}": np.log(spreads[k])}
+        for k, m in itertools.combinations(range(size + 1), 2):
+            found[self.rho(k, m)] = np.arctanh(covariance[k, m] / (spreads[k] * spreads[m]))
+        return found
 
     def starts(self, data: Dataset) -> list[Start]:
+        return [self._start(data, FirstStages.of(self, data))[0]]
+
+    def _start(self, data: Dataset, first: FirstStages) -> tuple[Start, Wider]:
         """A control function's estimate, which is the maximum itself when the model is just identified."""
-        first, size = stages.FirstStages.of(self, data), len(self.endogenous)
-        if self.excluded(data) > size:
+        if self.excluded(data) > len(self.endogenous):
             with contextlib.suppress(CornerfitError):  # the joint likelihood can do without the fit that this needs
                 first = self._near_maximum(data, first)
-        second = stages.with_residuals(self, data, first).estimate
-        loadings = np.vstack([np.eye(size), second["location"][-size:]])
-        covariance = loadings @ first.covariance @ loadings.T
-        covariance[-1, -1] += np.exp(2 * second["scale"][0]) if self.has_scale else 1.0
-        spreads = np.sqrt(np.diag(covariance))
-        unit = 1.0 if self.has_scale else spreads[-1]
-        start: dict[str, Value] = {"location": second["location"][:-size] / unit, "scale": np.log(spreads[-1])}
-        for k in range(size):
-            start |= {f"first.{k}": first.coefficients[k], f"spread.{k}": np.log(spreads[k])}
-        for k, m in itertools.combinations(range(size + 1), 2):
-            start[self.rho(k, m)] = np.arctanh(covariance[k, m] / (spreads[k] * spreads[m]))
-        return [start]
+        control = stages.with_residuals(self, data, first)
+        start = self._reported(control.values, first.coefficients, first.covariance)
+        return start | {role: control.estimate[role] * start["unit"] for role in control.certain}, control
 
-    def _near_maximum(self, data: Dataset, first: stages.FirstStages) -> stages.FirstStages:
+    def _near_maximum(self, data: Dataset, first: FirstStages) -> FirstStages:
         """The first stages of LIML, taking the second stage on x and the instruments for a linear model.
 
         With weak instruments the maximum can lie far along a curved ridge, or across an infinite slope, from the

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg
@@ -12,7 +13,7 @@ from cornerfit.engine import indices, rank
 from cornerfit.engine.absorb import absorption, levels
 from cornerfit.engine.blocks import INSIDE, Block
 from cornerfit.engine.dataset import Dataset
-from cornerfit.engine.estimate import Estimate, Scores
+from cornerfit.engine.estimate import Curvature, Estimate, Scores
 from cornerfit.engine.indices import Indices
 from cornerfit.engine.newton import NoMaximumError
 from cornerfit.errors import CornerfitError, InapplicableError, listing
@@ -21,6 +22,7 @@ from cornerfit.families.instrumented.models.base import Instrumented
 from cornerfit.numerics import Array
 from cornerfit.numerics.scaling import invert
 
+Fitter = Callable[[Dataset, Start | None], Estimate]
 _WORST_CONDITION = 1e4
 _PERFECT = "with them some outcomes are predicted perfectly"
 
@@ -34,6 +36,7 @@ class FirstStages:
     covariance: Array  # Ω = V'V/n
     inverse: Array  # (Z'Z)⁻¹
     df: int
+    lost: int = field(default=0, kw_only=True)  # the absorbed levels that errors and Ω allow for
 
     @staticmethod
     def of(model: Instrumented, data: Dataset, tied: bool = False) -> FirstStages:
@@ -74,6 +77,21 @@ class FirstStages:
     def unbiased_covariance(self) -> Array:
         return self.covariance * (1 + len(self.inverse) / self.df)
 
+    @property
+    def gain(self) -> float:
+        """The variance of v over that of its residuals within the levels."""
+        rows = self.df + len(self.inverse)
+        return rows / max(rows - self.lost, 1)
+
+    @property
+    def errors(self) -> Array:
+        """The model-based covariance of the coefficients."""
+        return self.gain * np.kron(self.covariance, self.inverse)
+
+    @property
+    def unbiased_errors(self) -> Array:
+        return np.kron(self.unbiased_covariance, self.inverse).astype(float)
+
     def moved_to(self, coefficients: Array, rows: float) -> FirstStages:
         """With other coefficients than those of least squares, and so with a larger Ω."""
         gap = coefficients - self.coefficients
@@ -84,10 +102,24 @@ class FirstStages:
     def residuals(self, block: Block) -> Array:
         return self.model.regressors(block) - self.coefficients @ block.designs[self.design]
 
-    def influence(self, block: Block, last: int | None = None) -> Array:
-        """Each row's part in the error of the coefficients, or of the `last` few, one regressor after another."""
-        leverage = self.inverse[-(last or len(self.inverse)) :] @ block.designs[self.design]
-        return (self.residuals(block)[:, None] * leverage).reshape(-1, block.size)
+    def influence(self, block: Block) -> Array:
+        """Each row's part in the error of the coefficients, one regressor after another. Levels take nothing from the
+        sum over a cluster that holds them."""
+        parts = self._parts(block)
+        return parts * np.sqrt(self.gain) if self.lost and "cluster" not in block.columns else parts
+
+    def _parts(self, block: Block) -> Array:
+        return (self.residuals(block)[:, None] * (self.inverse @ block.designs[self.design])).reshape(-1, block.size)
+
+
+class Stacked(NamedTuple):
+    """An estimate from both steps, and how it stands to the second, whose parameters come first unless it says so."""
+
+    estimate: Estimate
+    seconds: Array | None = None  # the derivative of those by its own
+    unit: float = 1.0  # its index over the second step's
+    by_unit: Array = np.empty(0)
+    counted_twice: float = 0.0  # the variance that its targets add to levels which already have it
 
 
 @dataclass(frozen=True)
@@ -97,6 +129,7 @@ class Wider:
     added: Callable[[Block], Array]
     estimate: Estimate
     where: slice  # the added columns' coefficients
+    certain: Mapping[str, Array]  # by factor, the side of each absorbed level that has only one, or else 0
 
     @staticmethod
     def of(
@@ -106,30 +139,58 @@ class Wider:
         width: int,
         failure: str,
         start: Start | None = None,
+        fit: Fitter | None = None,
     ) -> Wider:
+        """`fit` takes the place of the second stage's own."""
         known = data.widths["location"]
+        data, certain = absorption.certain_levels(data) if absorption.roles(data.widths) else (data, {})
         wider = data.map(lambda block: _widened(block, added), location=known + width)
         # If the uncensored rows pin the added columns and leave an error, the maximum exists.
         pinned = rank.factor(wider, "location", [INSIDE], "y") if model.has_scale else rank.factor(wider, "location")
         if np.count_nonzero(pinned.kept >= known) < width + model.has_scale:
             raise CornerfitError(failure)
         try:
-            delicate = _ill_conditioned(pinned) and not absorption.roles(data.widths)
-            found = _whitened(model.second, wider, start) if delicate else model.second.fit(wider, start)
+            delicate = not certain and _ill_conditioned(pinned)
+            found = _whitened(model.second, wider, start) if delicate else (fit or model.second.fit)(wider, start)
         except NoMaximumError as error:
             raise CornerfitError(failure if error.drifting else str(error)) from None
-        return Wider(added, found, slice(known, known + width))
+        return Wider(added, found, slice(known, known + width), certain)
+
+    @property
+    def size(self) -> int:
+        """The number of its parameters but absorbed levels."""
+        return len(self.estimate.bread)
+
+    @property
+    def values(self) -> Array:
+        return self.estimate.params[: self.size]
+
+    @property
+    def response(self) -> Array:
+        """How the values follow the likelihood's own errors, which they do exactly unless they are corrected."""
+        found = self.estimate
+        return np.eye(self.size) if found.levels is None or found.jacobian is None else found.jacobian[: self.size]
+
+    @property
+    def bread(self) -> Array:
+        return self.response @ self.estimate.bread
 
     @property
     def covariance(self) -> Array:
         """The model-based one."""
-        return self.estimate.bread if self.estimate.covariance is None else self.estimate.covariance
+        found = self.estimate
+        return self.response @ (found.bread if found.covariance is None else found.covariance) @ self.response.T
 
     def widened(self, block: Block) -> Block:
         return _widened(block, self.added)
 
+    def sides(self, block: Block) -> Array:
+        """±1 for a row in a level that has only one side, and else 0."""
+        return np.sign(sum(side @ block.designs[role] for role, side in self.certain.items()))
+
     def scores(self, block: Block) -> Array:
-        return self.estimate.scores(self.widened(block)).matrix
+        scores = self.estimate.scores(self.widened(block)).matrix
+        return scores * (self.sides(block) == 0) if self.certain else scores
 
 
 def _ill_conditioned(factor: rank.Factor) -> bool:
@@ -153,14 +214,19 @@ def _whitened(second: Model, data: Dataset, start: Start | None) -> Estimate:
         return Scores(there.T @ found.scores(basis.apply(block, "location")[0]).matrix)
 
     covariance = None if found.covariance is None else back @ found.covariance @ back.T
-    return Estimate(found.layout, back @ found.params, back @ found.bread @ back.T, scores, found.llf, covariance)
+    by_index = found.curvature and found.curvature.by_index
+    curvature = Curvature(by_index and (lambda block: by_index(basis.apply(block, "location")[0])))
+    bread = back @ found.bread @ back.T
+    return Estimate(found.layout, back @ found.params, bread, scores, found.llf, covariance, curvature=curvature)
 
 
 def _widened(block: Block, added: Callable[[Block], Array]) -> Block:
     return block.with_designs(location=np.vstack([block.designs["location"], added(block)]))
 
 
-def with_residuals(model: Instrumented, data: Dataset, first: FirstStages, start: Start | None = None) -> Wider:
+def with_residuals(
+    model: Instrumented, data: Dataset, first: FirstStages, start: Start | None = None, fit: Fitter | None = None
+) -> Wider:
     """The second step of Smith and Blundell (1986), on x and v̂."""
     rows, exact = ("among the uncensored rows, ", "the fit is exact") if model.has_scale else ("", _PERFECT)
     failure = (
@@ -168,10 +234,10 @@ def with_residuals(model: Instrumented, data: Dataset, first: FirstStages, start
         f"{listing(model.endogenous)} apart from the other regressors, or {exact}. Use other instruments, or fewer "
         "regressors."
     )
-    return Wider.of(model, data, first.residuals, len(model.endogenous), failure, start)
+    return Wider.of(model, data, first.residuals, len(model.endogenous), failure, start, fit)
 
 
-def with_instruments(model: Instrumented, data: Dataset) -> Wider:
+def with_instruments(model: Instrumented, data: Dataset, fit: Fitter | None = None) -> Wider:
     """On x and the excluded instruments. It holds whatever their strength, and has no generated regressor."""
     excluded, name = model.excluded(data), "Tobit" if model.has_scale else "fit"
     cause = "does not vary among the uncensored rows" if model.has_scale else "predicts some outcomes perfectly"
@@ -179,25 +245,30 @@ def with_instruments(model: Instrumented, data: Dataset) -> Wider:
         f"The {name} that includes the instruments ({listing(dict.fromkeys(model.instruments))}) has no maximum: one "
         f"of them, or one level, {cause}. Merge rare levels, or leave that instrument out."
     )
-    return Wider.of(model, data, lambda block: block.designs["first"][-excluded:], excluded, failure)
+    return Wider.of(model, data, lambda block: block.designs["first"][-excluded:], excluded, failure, None, fit)
 
 
 def by_first_stages(model: Instrumented, data: Dataset, control: Wider) -> tuple[Array, Array]:
     """The derivative of a second step's estimates by the first stages' coefficients; and that without the term whose
     mean is zero."""
-    found = control.estimate
+    found, dense = control.estimate, levels.dense_part(control.estimate.layout)
 
-    def sums(block: Block) -> tuple[Array, Array]:
-        """The scores' derivative by a shift of the index along z, and the index's own score along z."""
+    def sums(block: Block) -> tuple[Array, ...]:
+        """The scores' derivative by a shift of the index along z, the index's own score along z, and the scores."""
         block, z = control.widened(block), block.designs["first"]
-        rows = model.second_likelihood.loglik(block, Indices(found.layout, found.params, block, order=2))
+        if found.levels is None:
+            rows = model.second_likelihood.loglik(block, Indices(found.layout, found.params, block, order=2))
+        else:
+            rows = found.levels.rows(block, 2)
         second = rows.derivative("location").first
-        moved = indices.row_gradients(levels.dense_part(found.layout), block, second)
+        moved = indices.row_gradients(dense, block, second)
         if found.levels is not None:  # they give way
             for codes in levels.level_codes(found.layout, block):
                 moved -= found.levels.information.loadings.take(codes, axis=0).T * second["location"]
-        return np.dot(block.weighted(moved), z.T), np.dot(z, block.weighted(rows.first["location"]))
+        along = np.dot(z, block.weighted(rows.first["location"]))
+        return np.dot(block.weighted(moved), z.T), along, indices.gradient(dense, block, rows.first)
 
-    shifted, along = data.sum(sums)
+    shifted, along, tilt = data.sum(sums)
+    along += tilt @ found.bread @ shifted  # a correction for levels holds the scores away from zero, along z too
     expected = -np.kron(found.params[control.where], found.bread @ shifted)
     return expected - np.kron(found.bread[:, control.where], along), expected

@@ -9,7 +9,7 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from scipy import linalg
@@ -24,7 +24,8 @@ from cornerfit.families.instrumented.models import empirical, stages
 from cornerfit.families.instrumented.models.base import LinearFirstStage
 from cornerfit.families.instrumented.models.empirical import Moments
 from cornerfit.families.instrumented.models.mixture import Grid
-from cornerfit.families.instrumented.models.stages import FirstStages, Wider
+from cornerfit.families.instrumented.models.stages import FirstStages, Stacked, Wider
+from cornerfit.families.instrumented.models.stepwise import Stepwise
 from cornerfit.numerics import Array
 from cornerfit.numerics.jet import Jet
 from cornerfit.numerics.scaling import invert
@@ -38,11 +39,11 @@ class SecondStep(NamedTuple):
     by_tobit: Array
     by_first: Array
     expected_by_first: Array  # without the term whose mean is zero, for the model-based covariance
-    first_covariance: Array
+    among_firsts: Array  # the model-based covariance of the first stages
 
 
 @dataclass(frozen=True)
-class TwoStep(LinearFirstStage):
+class TwoStep(Stepwise, LinearFirstStage):
     """`control.<k>` is θ_k and `noise` is log σ_e. With a `grid`, the masses on it stand in for `scale`."""
 
     model_based: ClassVar[str] = "model-based, corrected for the first step"
@@ -68,11 +69,14 @@ class TwoStep(LinearFirstStage):
     def fit(self, data: Dataset, start: Start | None = None) -> Estimate:
         if start is not None:
             start = {"location": self.widened_start(start), "scale": start["noise"]}
-        first = FirstStages.of(self, data)
-        second = self.second_step(data, first, stages.with_residuals(self, data, first, start))
+        first = self.first_step(data)
+        return self.stacked(data, first, stages.with_residuals(self, data, first, start)).estimate
+
+    def stacked(self, data: Dataset, first: FirstStages, control: Wider) -> Stacked:
+        second = self.second_step(data, first, control)
         own = len(second.values)
         controls = slice(data.widths["location"], own - 1)
-        theta, rows, tobit = second.values[controls], data.weight(), second.tobit.estimate
+        theta, rows, tobit = second.values[controls], data.weight(), second.tobit
         if self.grid is None:
             moments = self._normal_moments(first, theta, rows)
         else:
@@ -80,16 +84,15 @@ class TwoStep(LinearFirstStage):
 
         def scores(block: Block) -> Scores:
             deviations = self._functions(theta @ first.residuals(block)) - moments.values[:, None]
-            return Scores(np.vstack([second.tobit.scores(block), first.influence(block), deviations / rows]))
+            return Scores(np.vstack([tobit.scores(block), first.influence(block), deviations / rows]))
 
         def chained(by_first: Array) -> Array:
             return moments.chained(second.by_tobit, by_first, controls)
 
         # The Tobit's scores have mean zero given z and v, so they are uncorrelated with the rest.
-        among_firsts = np.kron(second.first_covariance, first.inverse)
-        rest = np.block([[among_firsts, moments.with_first.T], [moments.with_first, moments.covariance]])
+        rest = np.block([[second.among_firsts, moments.with_first.T], [moments.with_first, moments.covariance]])
         expected = chained(second.expected_by_first)
-        covariance = expected @ linalg.block_diag(tobit.bread, rest) @ expected.T
+        covariance = expected @ linalg.block_diag(tobit.covariance, rest) @ expected.T
         bread = chained(second.by_first) @ linalg.block_diag(tobit.bread, np.eye(len(rest)))
         params = np.concatenate([second.values, first.coefficients.ravel(), moments.values])
         jacobian = np.eye(len(params))
@@ -97,7 +100,7 @@ class TwoStep(LinearFirstStage):
             noise = np.exp(2 * second.values[-1])
             total = noise + params[-1]
             params[-1], jacobian[-1, own - 1], jacobian[-1, -1] = 0.5 * np.log(total), noise / total, 0.5 / total
-        return Estimate(self.layout(data.widths), params, bread, scores, None, covariance, jacobian)
+        return Stacked(Estimate(self.layout(data.widths), params, bread, scores, None, covariance, jacobian))
 
     def _functions(self, w: Array) -> Array:
         return np.square(w)[None] if self.grid is None else Grid(*self.grid).shares(w)
@@ -107,9 +110,8 @@ class TwoStep(LinearFirstStage):
         by_control = 2 * (first.covariance @ theta)[None]
         return Moments(np.array([variance]), by_control, unmoved, np.array([[2 * variance**2 / rows]]), unmoved)
 
-    def with_grid(self, data: Dataset, estimate: Estimate) -> tuple[TwoStep, Estimate]:
-        model = replace(self, grid=empirical.grid_for(self, data, estimate))
-        return model, model.fit(data, estimate.layout.unpack(estimate.params))
+    def gridded(self, data: Dataset, estimate: Estimate) -> tuple[Self, tuple[str, ...]]:
+        return replace(self, grid=empirical.grid_for(self, data, estimate)), ()
 
     def given(self, index: Index, errors: list[Jet]) -> tuple[Jet, Jet]:
         return sum((index[f"control.{k}"] * v for k, v in enumerate(errors)), index["location"]), index["noise"]
@@ -122,8 +124,8 @@ class ControlFunction(TwoStep):
         return "IV Tobit by control function"
 
     def second_step(self, data: Dataset, first: FirstStages, control: Wider) -> SecondStep:
-        tobit, by_first = control.estimate, stages.by_first_stages(self, data, control)
-        return SecondStep(tobit.params, control, np.eye(tobit.layout.size), *by_first, first.covariance)
+        by_first = stages.by_first_stages(self, data, control)
+        return SecondStep(control.values, control, np.eye(control.size), *by_first, first.errors)
 
     def notes(self, statistics: Mapping[str, Any]) -> list[str]:
         return [
@@ -163,7 +165,7 @@ class MinimumChiSquare(TwoStep):
         # Solved as a move from the control function's estimate, so that the size of the coefficients costs no digits.
         values = control.estimate.params + solve @ (tobit.params - pattern @ control.estimate.params)
         by_first = np.kron(theta, solve @ as_z)
-        return SecondStep(values, free, solve, by_first, by_first, first.unbiased_covariance)
+        return SecondStep(values, free, solve, by_first, by_first, first.unbiased_errors)
 
     def notes(self, statistics: Mapping[str, Any]) -> list[str]:
         return [

@@ -48,7 +48,7 @@ class Within:
             lines -= self.loadings.take(codes, axis=0).T
         *designs, y = np.split(lines, np.cumsum([len(block.designs[role]) for role in _DESIGNS]))
         columns = block.columns | {"y": y[0], "location.offset": 0.0}
-        return Block(block.size, block.kind, dict(zip(_DESIGNS, designs, strict=True)), columns)
+        return Block(block.size, block.kind, block.designs | dict(zip(_DESIGNS, designs, strict=True)), columns)
 
     def staged(self, block: Block) -> Block:
         """Only the first stages are so changed, since a second stage that is not linear must fit the levels itself."""
@@ -60,7 +60,8 @@ class Within:
 
     def crossing(self, data: Dataset, keys: Collection[str]) -> int:
         """How many of the levels cost a sandwich variance. Those of a factor that lies within clusters do not."""
-        factors, ways = absorption.roles(data.widths), [role for role in CLUSTERS if role in keys]
+        factors = {group.name: group.size for group in self.layout if group.absorbed}
+        ways = [role for role in CLUSTERS if role in keys]
 
         def cells(block: Block) -> dict[tuple[str, str], GroupSums]:
             coded = zip(factors, levels.level_codes(self.layout, block), strict=True)
@@ -72,5 +73,5 @@ class Within:
             }
 
         found = data.sum(cells) if ways else {}
-        nested = {factor for (factor, _), sums in found.items() if len(sums.totals()[0]) <= data.widths[factor]}
-        return max(self.rank - sum(data.widths[factor] for factor in nested), 0)
+        nested = {factor for (factor, _), sums in found.items() if len(sums.totals()[0]) <= factors[factor]}
+        return max(self.rank - sum(factors[factor] for factor in nested), 0)
