@@ -81,6 +81,27 @@ def test_every_way_to_one_coefficient_agrees(copies, options):
     assert_allclose(found.conf_int().loc["exper"], row[["lower", "upper"]])
 
 
+def test_a_joint_test_on_few_clusters_is_hotellings(copies):
+    names = ["educ", "exper"]
+    fits = [cf.ols(FORMULA, copy.assign(g=np.arange(len(copy)) % 8), cluster="g") for copy in copies]
+    own, m = [fit.wald_test(names) for fit in fits], len(fits)
+    estimates = np.array([fit.params[names] for fit in fits])
+    inverse = np.linalg.inv(np.mean([fit.cov_params().loc[names, names] for fit in fits], axis=0))
+    r, t = (1 + 1 / m) * np.trace(np.cov(estimates.T) @ inverse) / 2, 2 * (m - 1)
+    wishart = (1 + r) ** 2 / np.mean([1 / (test.denominator + 1) for test in own])
+    statistic = estimates.mean(axis=0) @ inverse @ estimates.mean(axis=0) / (2 * (1 + r)) * (wishart - 1) / wishart
+    denominator = 1 / (1 / (wishart - 1) + 1 / (4 + (t - 4) * (1 + (1 - 2 / t) / r) ** 2))
+    assert_test(cf.pool(fits).wald_test(names), {"statistic": statistic, "denominator": denominator})
+    with warns("same estimates"):
+        assert cf.pool([fits[0]] * m).wald_test(names).pvalue == pytest.approx(own[0].pvalue)
+
+
+def test_a_column_of_a_pooled_fit_is_the_callers_own(pooled):
+    errors = pooled.bse
+    errors.iloc[:] = 0.0
+    assert_allclose(pooled.bse, pooled.tidy()["se"])
+
+
 def test_units_and_the_order_of_imputations_do_not_matter(copies, pooled):
     other = cf.pool([cf.tobit(FORMULA, c.assign(educ=c.educ * 1e9)[::-1], small_sample=False) for c in copies[::-1]])
     assert_allclose(other.tidy()[["z", "df", "fmi"]], pooled.tidy()[["z", "df", "fmi"]], rtol=1e-6)

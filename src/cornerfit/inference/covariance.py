@@ -140,18 +140,21 @@ class Covariance:
                 "left out, since a variance cannot be estimated from one."
             )
             values, gradients, moved = mixes @ values, mixes @ gradients, mixes @ moved
-        found = self._test(name, null, Tested(values, moved, signs), gradients)
-        return replace(found, note=note, tested=Tested(values, moved * self.widening, signs))
+        moved, wishart = moved * self.widening, self._wishart_df(gradients)
+        plain = wald(name, null, values, moved, signs)
+        if np.isfinite(wishart):
+            found = TestResult.hotelling(name, null, plain.statistic, plain.df, wishart)
+        else:
+            found = TestResult.f(name, null, plain.statistic, plain.df, self.df)
+        return replace(found, note=note, tested=Tested(values, moved, signs, wishart))
 
-    def _test(self, name: str, null: str, tested: Tested, gradients: Array) -> TestResult:
-        wishart = np.min([self.df or np.inf, *(leverage.wishart_df(gradients) for leverage in self.leverage)])
+    def _wishart_df(self, gradients: Array) -> float:
+        if not self.leverage:
+            return np.inf
         # Corrected scores do not sum to zero, so that G clusters would seem to carry G restrictions.
-        if self.leverage and len(gradients) >= min(self.clusters, default=np.inf):
+        if len(gradients) >= min(self.clusters, default=np.inf):
             raise too_many(len(gradients))
-        plain = wald(name, null, *tested)
-        if self.leverage and np.isfinite(wishart):
-            return TestResult.hotelling(name, null, plain.statistic, plain.df, float(wishart))
-        return TestResult.f(name, null, plain.statistic / self.widening**2, plain.df, self.df)
+        return float(np.min([self.df or np.inf, *(leverage.wishart_df(gradients) for leverage in self.leverage)]))
 
     def norms(self, moved: Array) -> Array:
         """Standard errors from gradients times the root. Far in a tail their squares would underflow, unscaled."""

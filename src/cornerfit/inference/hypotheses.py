@@ -36,11 +36,15 @@ def format_pvalue(pvalue: float) -> str:
 
 
 class Tested(NamedTuple):
-    """What a Wald test is of: values whose covariance is root · diag(signs) · root'. Pooling needs them."""
+    """What a Wald test is of: values whose covariance is root · diag(signs) · root'. Pooling needs them.
+
+    `wishart` are the degrees of freedom of a sandwich, whose test is Hotelling's.
+    """
 
     values: Array
     root: Array
     signs: Array
+    wishart: float = np.inf
 
 
 @dataclass(frozen=True, repr=False)
@@ -103,10 +107,15 @@ def boundary_test(name: str, null: str, statistic: float, df: int) -> TestResult
 
 def quadratic_form(values: Array, covariance: Array) -> tuple[float, int]:
     """v'V⁻v and the rank of V, whatever the units. Directions without positive variance are passed over."""
+    squares = _standard_squares(values[:, None], covariance)
+    return float(squares.sum()), len(squares)
+
+
+def _standard_squares(columns: Array, covariance: Array) -> Array:
     live = np.diag(covariance) > 0
     spread, axes, units = spectrum(covariance[np.ix_(live, live)])
     kept = spread > 1e-13 * len(spread)
-    return float(np.sum((axes[:, kept].T @ (values[live] / units)) ** 2 / spread[kept])), int(kept.sum())
+    return np.asarray((axes[:, kept].T @ (columns[live] / units[:, None])) ** 2 / spread[kept, None])
 
 
 def too_many(restrictions: int) -> CornerfitError:
@@ -116,16 +125,20 @@ def too_many(restrictions: int) -> CornerfitError:
     )
 
 
-def wald(name: str, null: str, values: Array, moved: Array, signs: Array) -> TestResult:
-    """The Wald test that `values` are zero; `moved` is their Jacobian times the covariance's root.
+def wald_statistics(values: Array, moved: Array, signs: Array) -> Array:
+    """That of each row of `values`; `moved` is their Jacobian times the covariance's root.
 
     The root is orthogonalised first, since a year's powers are too nearly collinear for their covariance to invert.
     """
     sizes = np.linalg.norm(moved, axis=1)
     axes, triangle = np.linalg.qr((moved / np.where(sizes > 0, sizes, 1.0)[:, None]).T)
-    rank = 0
-    if len(triangle) == len(values) and np.abs(np.diag(triangle)).min() > 1e-11:
-        statistic, rank = quadratic_form(np.linalg.solve(triangle.T, values / sizes), (axes.T * signs) @ axes)
-    if rank < len(values):
-        raise too_many(len(values))
-    return TestResult.chi2(name, null, statistic, rank)
+    if len(triangle) == len(moved) and np.abs(np.diag(triangle)).min() > 1e-11:
+        squares = _standard_squares(np.linalg.solve(triangle.T, (values / sizes).T), (axes.T * signs) @ axes)
+        if len(squares) == len(moved):
+            return np.asarray(squares.sum(axis=0))
+    raise too_many(len(moved))
+
+
+def wald(name: str, null: str, values: Array, moved: Array, signs: Array) -> TestResult:
+    """The Wald test that `values` are zero."""
+    return TestResult.chi2(name, null, wald_statistics(values[None], moved, signs)[0], len(values))

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cornerfit.errors import InapplicableError
-from cornerfit.inference.hypotheses import Tested, TestResult, wald
+from cornerfit.inference.hypotheses import TestResult, wald_statistics
 from cornerfit.numerics import Array, Value
 
 
@@ -79,10 +79,6 @@ def _denominator(k: int, m: int, increase: float, complete_df: Array) -> float:
     return float(4 + 1 / (1 / c2 + a**2 * terms / (t - 4)))
 
 
-def _squared_length(tested: Tested) -> float:
-    return wald("", "", *tested).statistic
-
-
 def pooled_test(tests: Sequence[TestResult]) -> TestResult:
     """One Wald test from each imputation's: D1 = q'W⁻¹q / (k(1 + r)), with r = (1 + 1/m)·tr(BW⁻¹)/k.
 
@@ -93,18 +89,20 @@ def pooled_test(tests: Sequence[TestResult]) -> TestResult:
         raise InapplicableError(
             f"Only Wald tests that use the fits' covariances can be pooled, and not this {first.name}."
         )
-    m, k = len(tests), first.df
     mean, deviations = centred(np.array([one.values for one in each]))
-    within = Tested(mean, np.hstack([one.root for one in each]) / np.sqrt(m), np.concatenate([o.signs for o in each]))
-    increase = (1 + 1 / m) * sum(_squared_length(within._replace(values=d)) for d in deviations) / ((m - 1) * k)
-    # With few clusters each F is its Wald statistic shrunk by a known factor, and so must the pooled one be.
-    shrinkage = [
-        test.statistic * k / length
-        for test, one in zip(tests, each, strict=True)
-        if np.isfinite(test.denominator) and (length := _squared_length(one)) > 0
-    ]
-    chi2 = float(np.mean(shrinkage or 1.0)) * _squared_length(within) / (1 + increase)
+    m, k = deviations.shape
+    root, signs = np.hstack([one.root for one in each]) / np.sqrt(m), np.concatenate([one.signs for one in each])
+    length, *lengths = wald_statistics(np.vstack([mean, deviations]), root, signs)
+    increase = (1 + 1 / m) * sum(lengths) / ((m - 1) * k)
+    chi2 = length / (1 + increase)
     with np.errstate(divide="ignore"):
-        denominator = _denominator(k, m, increase, np.array([test.denominator for test in tests], float))
+        if k > 1 and np.isfinite([one.wishart for one in each]).all():
+            # Only the share 1/(1 + r) of the variance has the sandwich's noise, so by Satterthwaite's rule the whole
+            # has (1 + r)² times its degrees of freedom. Hotelling's F is for those.
+            wishart = (1 + increase) ** 2 / np.mean([1 / max(one.wishart, k) for one in each])
+            chi2 *= (wishart - k + 1) / wishart
+            denominator = 1 / (1 / (wishart - k + 1) + np.divide(1, _denominator(k, m, increase, np.array([np.inf]))))
+        else:
+            denominator = _denominator(k, m, increase, np.array([test.denominator for test in tests], float))
     note = f"Pooled over {m} imputations (D1). Missing data raise the variance by {increase:.0%} on average."
     return replace(TestResult.f(first.name, first.null, chi2, k, denominator), note=note)

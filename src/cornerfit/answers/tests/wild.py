@@ -50,7 +50,7 @@ def bootstrapped(
     wider = len(fit.errors.cluster) == 2 or fit.errors.strata is not None or fit.errors.survey is not None
     plain = own if wider else fit.covariance
     assert test.tested is not None
-    factor = wald("", "", *test.tested).statistic / (
+    factor = wald("", "", *test.tested[:3]).statistic / (
         wald("", "", values, gradients @ plain.root * plain.widening, plain.signs).statistic or 1.0
     )
     note = f"The p-value is from a wild score bootstrap of {words}, with {count(reps, 'draw')} under the null."

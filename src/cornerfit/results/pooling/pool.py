@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -32,7 +33,7 @@ from cornerfit.results.pooling.table import pooled_table
 from cornerfit.writing.console import printable
 
 _RANGES = {"log": (0.0, np.inf), "nonnegative": (0.0, np.inf), "atanh": (-1.0, 1.0), "correlation": (-1.0, 1.0)}
-_COLUMNS = {"params": "estimate", "bse": "se", "tvalues": "z", "pvalues": "pvalue"}
+_COLUMNS = {"params": "estimate", "bse": "se", "tvalues": "z", "pvalues": "pvalue", "fmi": "fmi"}
 _EXAMPLE = "cf.pool([cf.tobit(formula, data) for data in imputations])"
 
 
@@ -126,15 +127,19 @@ class PooledFit(FitCollection[Fit]):
     @property
     def fmi(self) -> pd.Series:
         """Each parameter's fraction of missing information."""
-        return self.tidy()["fmi"].rename_axis(None)
+        return self._column("fmi")
 
     def table_facts(self) -> Facts:
         """Its statistics are means over the imputations."""
         facts = averaged([fit.table_facts() for fit in self.fits.values()], without=("llf", "aic", "bic"))
         return replace(facts, title=self.title, errors=self.vcov_description)
 
+    @cached_property
+    def _table(self) -> pd.DataFrame:
+        return self.tidy()
+
     def _column(self, name: str) -> pd.Series:
-        return self.tidy()[_COLUMNS[name]].rename_axis(None)
+        return self._table[_COLUMNS[name]].rename_axis(None).copy()
 
     @checked
     def tidy(self, alpha: float = 0.05, method: str = "normal") -> pd.DataFrame:
@@ -167,7 +172,7 @@ class PooledFit(FitCollection[Fit]):
         return pooled_answer(answers, origin and replace(origin, fit=self))
 
     def wald_test(self, *arguments: Any, **options: Any) -> TestResult:
-        """The joint test D1, with Reiter's (2007) degrees of freedom. It takes the restrictions of `fit.wald_test`."""
+        """The joint test D1, with small-sample degrees of freedom. It takes the restrictions of `fit.wald_test`."""
         if options.get("reps") is not None:
             raise InapplicableError("A bootstrap's p-values cannot be pooled over imputations. Leave reps= out.")
         return imputation.pooled_test(list(self._each(lambda fit: fit.wald_test(*arguments, **options)).values()))
