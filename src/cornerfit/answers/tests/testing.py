@@ -185,10 +185,20 @@ def _form(method: str, keys: Keys) -> str:
     return f"{'cluster-' if 'cluster' in keys else ''}robust {'Wald' if method == 'lr' else 'LM'}"
 
 
-def _added_regressors(fit: FittedState, model: Likelihood, data: Dataset, estimate: Estimate, index: str) -> Statistic:
-    """A fit with robust errors doubts its own density, so the test takes nothing from that."""
+def _added_regressors(
+    fit: FittedState, model: Likelihood, data: Dataset, estimate: Estimate, index: str, expected: bool
+) -> Statistic:
+    """A fit with robust errors doubts its own density, so the test takes no variance from that. With `expected`, it
+    takes the old parameters out by the expected information, which large residuals do not sway."""
     keys = None if fit.errors.kind in MODEL_BASED else frozenset(fit.errors.keys)
-    return lagrange.lagrange(lagrange.extended(model, data, estimate, index, keys is not None), data, keys)
+    larger = lagrange.extended(model, data, estimate, index, observed=keys is not None and not expected)
+    return lagrange.lagrange(replace(larger, expected=False), data, keys)
+
+
+def _centred(test: TestResult, units: int) -> TestResult:
+    """Hotelling's test that the units' scores have mean zero, from the statistic on their uncentred variance."""
+    left = max(1 - test.statistic / (units - 1), np.finfo(float).eps)
+    return TestResult.hotelling(test.name, test.null, test.statistic / left, test.df, units - 1)
 
 
 def _test_of_added(
@@ -200,17 +210,23 @@ def _test_of_added(
     index: str,
     reps: int | None,
     seed: int,
+    under_null: bool = False,
 ) -> TestResult:
-    """The score test of the columns that `widen` adds. With a sandwich, it is the Wald test after one Newton step."""
+    """The score test of the columns that `widen` adds. With a sandwich, it is the Wald test after one Newton step,
+    unless the scores are to stay `under_null`. Two ways of clustering have no single set of units for that."""
     model, estimate = require_likelihood(fit, name), fit.rows_needed().estimate
-    wider = widen(data, estimate)
-    if _allows_for_leverage(fit, wider, reps) and (step := lagrange.one_step(model, wider, estimate, index)):
+    wider, clusters = widen(data, estimate), fit.covariance.clusters
+    small = _allows_for_leverage(fit, wider, reps)
+    under_null = under_null and small and len(clusters) < 2
+    if small and not under_null and (step := lagrange.one_step(model, wider, estimate, index)):
         return _with_leverage(fit, name, null, wider, *step)
 
     def compute(rows: Dataset, at: Estimate) -> Statistic:
-        return _added_regressors(fit, model, wider if at is estimate else widen(rows, at), at, index)
+        return _added_regressors(fit, model, wider if at is estimate else widen(rows, at), at, index, under_null)
 
     test = run_test(fit, name, null, data, compute, reps, seed)
+    if under_null:
+        return _centred(test, clusters[0] if clusters else data.count())
     # Only a survey's design centres the scores. Otherwise the statistic is bounded, and needs no longer tail.
     return on_sandwich(fit, name, null, test.statistic, test.df) if data.sampling is not None else test
 
@@ -237,7 +253,9 @@ def reset_test(fit: FittedState, reps: int | None = None, seed: int = 0) -> Test
         return lagrange.with_index_powers(data, estimate, model.kinds_in(MAIN.location))
 
     data = fit.rows_needed().dataset(model).kept()
-    return _test_of_added(fit, "RESET", "the index needs no square or cube", data, widen, MAIN.location, reps, seed)
+    # Powers rest on the few units with extreme indices, of whose residuals a step would leave too little.
+    null = "the index needs no square or cube"
+    return _test_of_added(fit, "RESET", null, data, widen, MAIN.location, reps, seed, under_null=True)
 
 
 @checked
