@@ -69,6 +69,24 @@ def test_absorbed_levels_and_weights_come_close_to_club_sandwich(case, terms, op
     assert_allclose(fit.degrees_of_freedom[want["names"]], want["df"], rtol=0.1)
 
 
+def test_weights_within_clusters_are_corrected_along_each_direction_of_leverage():
+    """clubSandwich corrects the residuals instead, which takes a matrix of each cluster's rows by its rows."""
+    x, w = np.column_stack([np.ones(len(ROWS)), ROWS[["x", "z", "d"]]]), ROWS.w.to_numpy()
+    root = np.linalg.cholesky(np.linalg.inv(x.T * w @ x))
+    x, parts = x @ root, []
+    residuals, squared = ROWS.y.to_numpy() - x @ (x.T * w @ ROWS.y.to_numpy()), x.T * w**2 @ x
+    for g in ROWS.groupby("g").indices.values():
+        values, vectors = np.linalg.eigh(x[g].T * w[g] @ x[g])
+        typical = np.average(w[g], weights=w[g] * np.square(x[g]).sum(axis=1))
+        others = values * np.maximum(np.diag(vectors.T @ squared @ vectors) / typical - values, 0)
+        parts.append(
+            root @ (vectors / np.sqrt((1 - values) ** 2 + others)) @ vectors.T @ (x[g].T * w[g] @ residuals[g])
+        )
+    got = cf.ols("y ~ x + z + d", ROWS, weights="w", cluster="g").bse
+    assert_allclose(got, np.linalg.norm(parts, axis=0), rtol=1e-8)
+    assert_allclose(got.iloc[1:] / NUMBERS["weighted_clusters"]["se"], [0.865, 1.033, 0.912], atol=1e-3)
+
+
 def test_logit_is_cr2_in_its_own_information():
     fit = cf.logit("I(y > 0) ~ x + z + d", ROWS, cluster="g")
     mean = fit.predict().to_numpy()
@@ -241,6 +259,36 @@ def test_a_robust_score_test_is_the_wald_test_where_one_step_is_exact():
     score = cf.tobit("y ~ x + d", ROWS, left=None, constraints="sigma = 2", cluster="g").score_test("w + z")
     wald = cf.ols("y ~ x + d + w + z", ROWS, cluster="g").wald_test("w, z")
     assert_allclose([score.statistic, score.denominator], [wald.statistic, wald.denominator], rtol=1e-6)
+
+
+@pytest.mark.parametrize("units", ["g", "row"])
+def test_a_robust_reset_is_hotellings_test_of_the_scores_under_the_null(units):
+    fit = cf.exponential("corner ~ x + z + d", ROWS, **{"cluster": "g"} if units == "g" else {})
+    x, mean = np.column_stack([np.ones(len(ROWS)), ROWS[["x", "z", "d"]]]), fit.predict().to_numpy()
+    index = np.log(mean) - np.log(mean).mean()
+    powers = np.column_stack([index**2, index**3])
+    powers -= x @ np.linalg.solve(x.T * mean @ x, x.T * mean @ powers)
+    scores = pd.DataFrame(powers).mul(ROWS.corner - mean, axis=0).groupby(ROWS[units]).sum()
+    count = len(scores)
+    want = count * scores.mean() @ np.linalg.solve(scores.cov(), scores.mean()) * (count - 2) / (2 * (count - 1))
+    got = fit.reset_test()
+    assert_allclose([got.statistic, got.pvalue], [want, stats.f.sf(want, 2, count - 2)], rtol=1e-6)
+
+
+@pytest.mark.parametrize("estimator", [cf.probit, cf.logit])
+def test_an_effect_on_a_probability_allows_for_its_fitted_variance(estimator):
+    rows = ROWS.assign(event=1 * (ROWS.y > 1))
+    shares, count = rows.groupby("d").event.agg(["mean", "size"]), len(rows)
+    se = np.sqrt(np.sum(shares["mean"] * (1 - shares["mean"]) / shares["size"]))
+    fit = estimator("event ~ d", rows)
+    effects, half = fit.effects(), stats.t.isf(0.025, (count - 2) / 3) * np.sqrt(count / (count - 2)) * se
+    row = effects.loc["d"]
+    assert_allclose([row["se"], row["upper"] - row["estimate"]], [se, half], rtol=1e-6)
+    assert effects.wald_test("d").pvalue == pytest.approx(row["pvalue"])
+    assert_allclose(fit.means(at={"d": [0, 1]}, contrast=True).iloc[0], row)
+    assert_allclose(fit.effects("latent").loc["d"], fit.tidy().loc["d"])
+    usual = estimator("event ~ d", rows, small_sample=False).effects().loc["d"]
+    assert usual["upper"] - usual["estimate"] == pytest.approx(stats.norm.isf(0.025) * se, rel=1e-6)
 
 
 def test_terms_and_patterns_stand_for_their_columns(rng):

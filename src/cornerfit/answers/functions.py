@@ -15,7 +15,7 @@ from cornerfit.answers.intervals import bounded, on_log_scale
 from cornerfit.errors import CornerfitError, listing
 from cornerfit.estimation.fitted.inference_table import inference_table
 from cornerfit.estimation.fitted.state import FittedState
-from cornerfit.estimation.options import constraints
+from cornerfit.estimation.options import constraints, small_sample
 from cornerfit.inference.covariance import Covariance
 from cornerfit.inference.hypotheses import TestResult
 from cornerfit.inference.restrictions import Reader
@@ -32,6 +32,7 @@ class Functions:
     `sampling` is the covariance owed to which rows were drawn, and to what short groups leave open. `draws` are the
     values at each of the bootstrap's estimates, if the intervals are to be their percentiles. `zero_with` has, for each
     function, the position of a parameter that is zero just when it is, and whose test is better than its own; or -1.
+    `of_probabilities` marks functions of the probability of a binary outcome.
     """
 
     fit: FittedState
@@ -42,6 +43,14 @@ class Functions:
     sampling: Array | None = None
     draws: Array | None = None
     zero_with: Integers | None = None
+    of_probabilities: bool = False
+
+    @property
+    def _judge(self) -> FittedState:
+        """The state whose critical values apply. Intervals on the logit scale need no others than the fit's."""
+        if not self.of_probabilities or np.isfinite(self.reference.bounds[0]).any():
+            return self.fit
+        return replace(self.fit, covariance=small_sample.of_probabilities(self.fit.covariance, self.fit.errors))
 
     def take(self, rows: Integers) -> Functions:
         low, high = (bound[rows] if np.ndim(bound) else bound for bound in self.reference.bounds)
@@ -56,7 +65,7 @@ class Functions:
         )
 
     def answer(self, index: pd.Index, title: str, notes: Sequence[str] = ()) -> Answer:
-        fit, known, reference = self.fit, ~np.isnan(self.estimates), self.reference
+        fit, known, reference = self._judge, ~np.isnan(self.estimates), self.reference
         dense, df = fit.uncertainty(self.gradients)
         se = np.where(np.isnan(dense) | ~known, np.nan, absorbed_errors.errors(fit, self.gradients))
         if self.sampling is not None:
@@ -99,7 +108,8 @@ class Functions:
         if self.sampling is not None:
             sampling = weights @ self.sampling @ weights.T
             sampling[np.abs(sampling) <= _CANCELLED * (np.abs(weights) @ np.abs(self.sampling) @ np.abs(weights).T)] = 0
-        return Functions(self.fit, self.origin, values, gradients, Reference(self.reference.alpha, np.inf), sampling)
+        plain = Reference(self.reference.alpha, np.inf)
+        return Functions(self.fit, self.origin, values, gradients, plain, sampling, None, None, self.of_probabilities)
 
     def _logged(self, values: Array, weights: Array) -> tuple[Array, Array]:
         """A ratio is set against a number on the log scale, as it is in its own row of the table."""
@@ -129,7 +139,7 @@ class Functions:
             values, weights = own._logged(values, weights)
         tested = own._through(chosen.names, values, weights)
         beyond = None if (matrix := tested._beyond()) is None else _as_root(matrix)
-        return self.fit.joint_test("Wald test", ", ".join(labels), values, tested.gradients, beyond)
+        return tested._judge.joint_test("Wald test", ", ".join(labels), values, tested.gradients, beyond)
 
     def combine(self, chosen: Chosen, expressions: Sequence[str], alpha: float | None) -> Answer:
         own = self.take(chosen.rows)

@@ -267,11 +267,16 @@ class _Asked:
         predicted = asked.names == ("target",) and not question.contrast
         origin = Origin(fit, subject, question.population, self.sample.source, predicted)
         gradients, reference = arrange(averages.gradients) * known[:, None], self._reference(asked, cells, estimate)
-        found = Functions(fit, origin, np.where(known, estimate, np.nan), gradients, reference, sampling, again).take(
-            rows
-        )
+        found = Functions(fit, origin, np.where(known, estimate, np.nan), gradients, reference, sampling, again)
+        found = replace(found.take(rows), of_probabilities=self._is_binary_probability() and not reference.logged)
         notes = [*self.notes, *cells.notes(), *self._closing_notes(averages), found.errors_note()]
         return found.answer(index[rows], title, notes + targets.hidden_by_limit(fit, self.predictor.target))
+
+    def _is_binary_probability(self) -> bool:
+        model, name, record = self.fit.model, self.predictor.target.name, self.fit.record
+        if record.absorbed or record.correction:  # their errors have an allowance of their own
+            return False
+        return model.binary_event and (name == "probability" or (name == "mean" and model.targets[0] == "probability"))
 
     def _check_bases(self, cells: Cells, averages: Averages) -> None:
         ratios, labels = Ratios(averages.estimates, averages.known), cells.labels()

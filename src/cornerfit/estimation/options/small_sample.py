@@ -19,6 +19,7 @@ from cornerfit.inference.leverage.degrees import Leverage
 from cornerfit.numerics import Array
 
 _CENSORED = ("left", "right")
+_KURTOSIS = 3.0  # of a normal regressor
 
 
 def _coefficients(model: Model, estimate: Estimate) -> int:
@@ -83,6 +84,19 @@ def of_scale(df: Array, errors: CovarianceOptions, found: Covariance, rows: int)
     if not allows_for_leverage(errors):
         return df
     return np.maximum(df / max(7 * min(found.clusters, default=rows) / rows, 2.0), 1.0)
+
+
+def of_probabilities(found: Covariance, errors: CovarianceOptions) -> Covariance:
+    """The covariance for differences and slopes of a binary outcome's probability.
+
+    Their model-based variance rests on the fitted p(1 − p). Like σ², that is too small by the coefficients' share of
+    the rows. It also falls as the effect itself grows, at a rate of the regressor's kurtosis, which divides the degrees
+    of freedom just as it does those of a sandwich.
+    """
+    if not errors.small_sample or found.leverage or found.df is None:
+        return found
+    shortfall = max(float(np.sqrt(1 + len(found.signs) / found.df)), found.shortfall)
+    return replace(found, shortfall=shortfall, df=max(found.df / _KURTOSIS, 1.0))
 
 
 def describe(errors: CovarianceOptions, found: Covariance) -> str:
