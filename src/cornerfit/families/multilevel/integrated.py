@@ -25,7 +25,7 @@ from cornerfit.families.multilevel.effects import Component, Coordinates, index_
 from cornerfit.families.multilevel.integration.integrand import KIND, Groups, Integrand, Plan, at_rows
 from cornerfit.families.multilevel.integration.nested import Nested
 from cornerfit.families.multilevel.integration.quadrature import Accuracy
-from cornerfit.families.multilevel.search import Found, NestedSearch
+from cornerfit.families.multilevel.search import Found, LastScores, NestedSearch
 from cornerfit.numerics import Array, Value
 from cornerfit.numerics.jet import Jet, Pair
 
@@ -61,6 +61,9 @@ class Integrated(Likelihood):
         keys = tuple(level_role(level, nested) for level in sorted(set(levels)))
         ranks = tuple(sorted(set(levels)).index(level) for level in levels)
         return Plan(rows, keys, ranks, loadings, nested, averaging.has_normal_error(rows))
+
+    def accuracy(self, rows: int = 0) -> Accuracy:
+        return search.accuracy_for(self.plan(), rows, self.fewest_nodes())
 
     def arranged(self, block: Block) -> Block:
         """The rows that are integrated, of which the block's own come first."""
@@ -105,8 +108,7 @@ class Integrated(Likelihood):
 
     def _at(self, layout: Layout, reported: Array, block: Block, order: int) -> Nested:
         coordinates = Coordinates(self.random_effects(), layout)
-        accuracy = search.accuracy_for(self.plan(), block.size, self.fewest_nodes())
-        return self._nested(coordinates, coordinates.searched(reported), block, accuracy, order)
+        return self._nested(coordinates, coordinates.searched(reported), block, self.accuracy(block.size), order)
 
     def totals(self, layout: Layout, theta: Array, block: Block) -> tuple[float, Array, Array]:
         return self._at(layout, theta, block, 2).totals()
@@ -140,7 +142,7 @@ class Integrated(Likelihood):
         plan = self.plan()
         if not plan.nested:
             return search.crossed_maximum(plan, coordinates, data, self._start(data, coordinates, given))
-        accuracy, whole = search.accuracy_for(plan, data.rows, self.fewest_nodes()), self._search(data, coordinates)
+        accuracy, whole = self.accuracy(data.rows), self._search(data, coordinates)
 
         def on_all_rows(rows: Dataset) -> Found:
             return whole.finish(
@@ -166,11 +168,10 @@ class Integrated(Likelihood):
         layout = self.layout(data)
         self._refuse_constrained_correlations(layout, data.constraints)
         coordinates = Coordinates(self.random_effects(), layout, data)
-        best, nodes, shortfall = self._maximum(data, coordinates, None if start is None else layout.pack(start))
+        best, nodes, shortfall, last = self._maximum(data, coordinates, None if start is None else layout.pack(start))
         if shortfall > _RUINOUS:
             raise search.unresolved()
-        accuracy = search.accuracy_for(self.plan(), data.rows, self.fewest_nodes())
-        found = self._estimate(coordinates, best, data.constraints, accuracy)
+        found = self._estimate(coordinates, best, data.constraints, self.accuracy(data.rows), last)
         coarse = (
             f"Some groups need more quadrature nodes than can be had, so the log-likelihood may be off by "
             f"{shortfall:.1g}. Fewer correlated effects would be integrated more exactly."
@@ -179,18 +180,30 @@ class Integrated(Likelihood):
         return replace(found, statistics=statistics, warnings=(coarse,) if shortfall > _NOTICEABLE else ())
 
     def _estimate(
-        self, coordinates: Coordinates, best: Maximum, constraints: ParameterMap | None, accuracy: Accuracy
+        self,
+        coordinates: Coordinates,
+        best: Maximum,
+        constraints: ParameterMap | None,
+        accuracy: Accuracy,
+        last: LastScores | None = None,
     ) -> Estimate:
         inverse = bread(best.information, constraints)
         theta = coordinates.at_edges(best.theta, np.sqrt(np.abs(inverse.diagonal())))
         params, jacobian = coordinates.natural(theta)
         errors = np.sqrt(np.abs(np.einsum("ij,jk,ik->i", jacobian, inverse, jacobian)))
         spreads = {g.name: coordinates.layout[g.name].start for g in coordinates.reported if g.is_scale}
+        last = last if np.array_equal(theta, best.theta) else None
+
+        def scores(block: Block) -> Scores:
+            if last is not None and (held := last.of(block)) is not None:
+                return held
+            return self._nested(coordinates, theta if last is None else last.theta, block, accuracy, 1).scores()
+
         return Estimate(
             coordinates.reported,
             params,
             inverse,
-            lambda block: self._nested(coordinates, theta, block, accuracy, 1).scores(),
+            scores,
             best.value,
             jacobian=jacobian,
             statistics={"model_errors": {name: float(errors[at]) for name, at in spreads.items()}},
@@ -201,12 +214,12 @@ class Integrated(Likelihood):
         self._require_nested()
         coordinates = Coordinates(self.random_effects(), layout)
         theta = coordinates.searched(start)
-        return self._search(data, coordinates).finish(theta, search.accuracy_for(self.plan(), data.rows)).maximum
+        return self._search(data, coordinates).finish(theta, self.accuracy(data.rows)).maximum
 
     def estimate(self, layout: Layout, best: Maximum, constraints: ParameterMap | None) -> Estimate:
         """From what `climb` gives."""
         coordinates = Coordinates(self.random_effects(), layout)
-        return self._estimate(coordinates, best, constraints, search.accuracy_for(self.plan(), 0))
+        return self._estimate(coordinates, best, constraints, self.accuracy())
 
     def _refuse_constrained_correlations(self, layout: Layout, constraints: ParameterMap | None) -> None:
         for component in self.random_effects() if constraints else ():

@@ -80,7 +80,7 @@ class Posterior:
         groups, theta = Groups(self.plan, self.seen), self.coordinates.searched(values)
         integrand = Integrand(groups, *self._indices(values))
         if self.plan.nested:
-            nested, inner = Nested(integrand, accuracy_for(self.plan, 0)), groups.codes[-1]
+            nested, inner = Nested(integrand, self.model.accuracy()), groups.codes[-1]
             mean, covariance = nested.mean[:, inner], nested.covariance[..., inner]
         else:
             crossed = Crossed(integrand, Pattern(groups))

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import contextlib
+import weakref
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from cornerfit.engine import blocks, newton
+from cornerfit.engine.blocks import Block
 from cornerfit.engine.dataset import Dataset
+from cornerfit.engine.estimate import Scores
 from cornerfit.engine.newton import Maximum, NoMaximumError
 from cornerfit.errors import CornerfitError
 from cornerfit.families.multilevel.effects import Coordinates
@@ -20,13 +23,37 @@ from cornerfit.families.multilevel.integration.quadrature import Accuracy
 from cornerfit.numerics import Array
 
 ROUGH = Accuracy(2e-3)
+_FIRST, _SECOND = (
+    Accuracy(3e-2),
+    Accuracy(3e-4),
+)  # of the steps from a subsample, whose information errs more than these
 _ROUGH_STEPS = 30
 _WORTH_SAVING = 5_000  # rows
 _FARTHEST, _NEARER = 1e-2, 2e-5  # the squares, per row, of a first and a second step from a subsample
 _SHORT_STEP = 0.1  # the square of one, in standard errors
 _MOST_GROWTH = 3.0  # of a standard deviation in one step
+_SAME_SCORES = 1e-7  # the square of a step, for each group, that changes the robust errors in about their fifth digit
 _DIFFERENCE = 1e-4  # standard errors
 Point = tuple[float, Array, Array]
+
+
+class LastScores:
+    """The groups' scores at `theta`, which spare the sandwich a pass. Each block's are held only as long as it lives."""
+
+    def __init__(self, theta: Array, blocks: Sequence[tuple[Array, Scores]]) -> None:
+        self.theta, self._held = theta, {id(y): scores for y, scores in blocks}
+        for y, _ in blocks:
+            weakref.finalize(y, self._held.pop, id(y), None)
+
+    def of(self, block: Block) -> Scores | None:
+        return self._held.get(id(block.columns["y"]))
+
+
+class Pass(NamedTuple):
+    point: Point
+    nodes: list[int]
+    shortfall: float
+    scores: list[tuple[Array, Scores]]  # beside each block's outcome
 
 
 class Found(NamedTuple):
@@ -36,6 +63,7 @@ class Found(NamedTuple):
     maximum: Maximum
     nodes: int = 0
     shortfall: float = 0.0
+    scores: LastScores | None = None
 
 
 def accuracy_for(plan: Plan, rows: int, fewest: int = 0) -> Accuracy:
@@ -90,15 +118,15 @@ class NestedSearch:
         self.coordinates, self.data = coordinates, data
         self.groups = data.blocks.map(lambda block: Groups(plan, coordinates.whitened(block))).kept()
 
-    def _evaluate(self, theta: Array, accuracy: Accuracy) -> tuple[Point, list[int], float]:
+    def _evaluate(self, theta: Array, accuracy: Accuracy, with_scores: bool = False) -> Pass:
         layout = self.coordinates.layout
 
-        def of_groups(groups: Groups) -> tuple[Point, list[int], float]:
+        def of_groups(groups: Groups) -> tuple[Any, ...]:
             nested = Nested(Integrand.at(groups, layout, theta), accuracy, layout, order=2)
-            return nested.totals(), [nested.quadrature.most_nodes], nested.shortfall
+            scores = [(groups.block.columns["y"], nested.scores())] if with_scores else []
+            return nested.totals(), [nested.quadrature.most_nodes], nested.shortfall, scores
 
-        total: tuple[Point, list[int], float] = self.groups.sum(of_groups)
-        return total
+        return Pass(*self.groups.sum(of_groups))
 
     def _gradient(self, theta: Array, accuracy: Accuracy) -> Array:
         layout = self.coordinates.layout
@@ -113,7 +141,7 @@ class NestedSearch:
         If Newton's method does not get there, the result has no information.
         """
         steps, constraints = min(self.data.maxiter, _ROUGH_STEPS), self.data.constraints
-        objective = _restrained(lambda theta: self._evaluate(theta, ROUGH)[0], self.coordinates)
+        objective = _restrained(lambda theta: self._evaluate(theta, ROUGH).point, self.coordinates)
         try:
             return newton.maximize(objective, start, steps, near, True, constraints)
         except NoMaximumError as error:
@@ -140,28 +168,29 @@ class NestedSearch:
         """From a subsample's maximum. Its information stands for that of all rows, unless the steps stay long."""
         if part.information is not None:
             rows = self.data.rows
-            nearer = self._step(part.theta, part.information, ROUGH, rows * _FARTHEST)
+            nearer = self._step(part.theta, part.information, _FIRST, rows * _FARTHEST)
             if (
                 nearer is not None
-                and (found := self._step(nearer, part.information, accuracy, rows * _NEARER)) is not None
+                and (found := self._step(nearer, part.information, _SECOND, rows * _NEARER)) is not None
             ):
                 return found
         return self.approach(part.theta, np.inf, accuracy)
 
     def finish(self, start: Array, accuracy: Accuracy) -> Found:
         reached: tuple[Array, Point] | None = None  # the last point that was no worse than the one before
-        height, nodes, shortfall = 0.0, [0], 0.0
+        height, nodes, shortfall, scores = 0.0, [0], 0.0, list[tuple[Array, Scores]]()
+        with_scores = self.data.blocks.resident and self.data.rows >= _WORTH_SAVING
 
         def objective(theta: Array) -> Point:
-            nonlocal reached, height, nodes, shortfall
-            point, nodes, shortfall = self._evaluate(theta, accuracy)
+            nonlocal reached, height, nodes, shortfall, scores
+            point, nodes, shortfall, own = self._evaluate(theta, accuracy, with_scores)
             value, gradient, information = point
             if reached is not None:
                 step, (before, slope, curvature) = theta - reached[0], reached[1]
                 short = all(abs(step @ matrix @ step) < _SHORT_STEP for matrix in (curvature, information))
                 value = height + (float(step @ (gradient + slope)) / 2 if short else value - before)
             if reached is None or value >= height - newton.slack(height):
-                reached, height = (theta, point), value
+                reached, height, scores = (theta, point), value, own
             return value, gradient, information
 
         try:
@@ -171,7 +200,9 @@ class NestedSearch:
                 raise unresolved() from None
             raise
         assert reached is not None
-        return Found(best._replace(value=best.value + reached[1][0] - height), max(nodes), shortfall)
+        step, count = best.theta - reached[0], sum(own.matrix.shape[1] for _, own in scores)
+        last = LastScores(reached[0], scores) if step @ best.information @ step < _SAME_SCORES * count else None
+        return Found(best._replace(value=best.value + reached[1][0] - height), max(nodes), shortfall, last)
 
 
 def unresolved() -> CornerfitError:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from cornerfit.families.multilevel.integration.integrand import Part, Piece, sum_runs
+from cornerfit.families.multilevel.integration.integrand import Part, Piece
 from cornerfit.numerics import Array, Value
 from cornerfit.numerics.normal import LOG_ROOT_2PI
 
@@ -21,23 +21,20 @@ class ExactRows:
     """
 
     def __init__(self, part: Part, piece: Piece) -> None:
-        self.part, self.piece, self.sizes = part, piece, np.diff(part.bounds)
+        self.part, self.piece = part, piece
         self.inverse = np.exp(-piece.fixed["scale"])
         self.slopes = piece.loads["location"] * self.inverse
         self.curvature = self._sum(self.slopes[:, None] * self.slopes)
         self.residuals = (part.block.columns["y"] - piece.fixed["location"]) * self.inverse
-        self.centre = np.zeros((len(self.slopes), len(self.sizes)))
+        self.centre = np.zeros((len(self.slopes), len(part.sizes)))
         self.gradient = self._sum(self.slopes * self.residuals)
 
     def _sum(self, values: Array) -> Array:
-        return sum_runs(self.piece.weighted(values), self.sizes)
-
-    def _spread(self, values: Array) -> Array:
-        return np.repeat(values, self.sizes, axis=-1)
+        return self.part.totals(self.piece.weighted(values))
 
     def move_to(self, centre: Array) -> None:
         """Far from the mode, the quadratic's terms would cancel each other's digits."""
-        self.residuals = self.residuals - (self.slopes * self._spread(centre - self.centre)).sum(axis=0)
+        self.residuals = self.residuals - (self.slopes * self.part.spread(centre - self.centre)).sum(axis=0)
         self.centre, self.gradient = centre, self._sum(self.slopes * self.residuals)
         self.value = self._sum(-0.5 * self.residuals**2 - (self.piece.fixed["scale"] + LOG_ROOT_2PI))
 
@@ -52,8 +49,8 @@ class ExactRows:
 
     def moments(self, keys: list[Key], mean: Array, covariance: Array) -> Iterator[Value]:
         """Each row's posterior mean for each key, given its group's mean and covariance of v."""
-        error = self.residuals - (self.slopes * self._spread(mean - self.centre)).sum(axis=0)
-        mean, covariance = self._spread(mean), self._spread(covariance)
+        error = self.residuals - (self.slopes * self.part.spread(mean - self.centre)).sum(axis=0)
+        mean, covariance = self.part.spread(mean), self.part.spread(covariance)
         shared = (covariance * self.slopes).sum(axis=1)
         square, tilted = error**2 + (shared * self.slopes).sum(axis=0), error * mean - shared
         for indices, dimensions in keys:

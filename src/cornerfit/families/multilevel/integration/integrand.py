@@ -12,6 +12,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from cornerfit.engine.blocks import INSIDE, Block, rows_by_kind, take_columns
 from cornerfit.engine.indices import Indices
@@ -46,13 +47,31 @@ class Plan(NamedTuple):
     normal: bool = False  # whether INSIDE rows are normal round `location`, with the log scale `scale`
 
 
-class Part(NamedTuple):
+@dataclass(frozen=True)
+class Part:
     """The rows of one kind, in the order of their innermost groups. Group g has those from bounds[g] to bounds[g+1]."""
 
     kind: int
     rows: Integers
     bounds: Integers
     block: Block
+
+    @cached_property
+    def sizes(self) -> Integers:
+        return np.diff(self.bounds)
+
+    @cached_property
+    def _adder(self) -> sparse.csr_array:
+        count = len(self.rows)
+        return sparse.csr_array((np.ones(count), np.arange(count), self.bounds), shape=(len(self.sizes), count))
+
+    def totals(self, values: Array) -> Array:
+        """By group, along the last axis. Over short runs a product costs a fraction of `reduceat`."""
+        return self._adder @ values if values.ndim == 1 else np.array([self.totals(row) for row in values])
+
+    def spread(self, values: Array) -> Array:
+        """From the groups to their rows."""
+        return np.repeat(values, self.sizes, axis=-1)
 
 
 def coded(keys: Integers) -> Integers:
@@ -84,7 +103,7 @@ def sum_runs(values: Array, sizes: Integers) -> Array:
 
 
 def at_rows(values: Value, rows: Integers) -> Value:
-    return values[..., rows] if np.ndim(values) else values
+    return np.take(values, rows, axis=-1) if np.ndim(values) else values
 
 
 class Groups:
@@ -124,7 +143,9 @@ class Groups:
 
     def rows_in(self, parts: Sequence[Part], level: int) -> Array:
         """The number of rows of these parts in each group."""
-        sizes = sum((np.diff(part.bounds) for part in parts), np.zeros(self.counts[-1]))
+        sizes = sum((part.sizes for part in parts), np.zeros(self.counts[-1]))
+        if level == len(self.counts) - 1:
+            return sizes
         return np.asarray(np.bincount(self.codes[level][self.firsts[-1]], sizes, self.counts[level]), float)
 
     @cached_property

@@ -11,7 +11,9 @@ from cornerfit.families.multilevel.integration.integrand import Groups, Integran
 from cornerfit.numerics import Array
 
 _MOST_STEPS = 60
-_NEAR = 0.2  # the square of a step in posterior standard deviations; the one after it would be far shorter
+# The square of a last step, in posterior standard deviations; the one after it would be far shorter.
+_NEAR, _ROUGHLY_NEAR = 0.2, 4.0
+_ROUGH = 1e-4  # a tolerance above which one more step costs more than the nodes that it saves
 
 
 class Conditional(NamedTuple):
@@ -54,7 +56,7 @@ def _means(groups: Groups, laws: list[Conditional]) -> Array:
     return v
 
 
-def at_mode(integrand: Integrand, exact: ExactRows | None) -> tuple[list[Conditional], Array]:
+def at_mode(integrand: Integrand, exact: ExactRows | None, tolerance: float) -> tuple[list[Conditional], Array]:
     """Each dimension's law, and the mode. Newton's steps are halved for a top group in which they overshoot."""
     groups, size = integrand.groups, len(integrand.plan.levels)
     count, top = groups.counts[-1], groups.codes[0][groups.firsts[-1]]
@@ -72,17 +74,16 @@ def at_mode(integrand: Integrand, exact: ExactRows | None) -> tuple[list[Conditi
     for _ in range(_MOST_STEPS if groups.parts else 0):
         value, gradient, curvature = normal_part(v)
         for part, piece in zip(groups.parts, integrand.pieces, strict=True):
-            sizes = np.diff(part.bounds)
-            rows = piece.loglik(integrand.plan.rows, piece.shifted(np.repeat(v, sizes, axis=1)), 2, by_all=False)
+            rows = piece.loglik(integrand.plan.rows, piece.shifted(part.spread(v)), 2, by_all=False)
             terms = piece.weighted(rows.value), *piece.by_effects(rows)
             for total, term in zip((value, gradient, curvature), terms, strict=True):
-                total += sum_runs(term, sizes)
+                total += part.totals(term)
         laws, reached = _solve(groups, v, value, gradient, curvature)
         fell = ~(reached >= highest - 1e-9 * (1 + np.abs(highest))) & np.isfinite(highest)
         highest, back = np.where(fell, highest, reached), fell[top]
         step = np.where(back, (last - v) / 2, _means(groups, laws) - v)
         last, v = np.where(back, last, v), v + step
         length = (((curvature * step).sum(axis=1) + step) * step).sum(axis=0)
-        if not back.any() and not np.any(length > _NEAR):
+        if not back.any() and not np.any(length > (_ROUGHLY_NEAR if tolerance > _ROUGH else _NEAR)):
             break
     return laws, v

@@ -12,13 +12,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import sparse
 
 from cornerfit.engine import indices
 from cornerfit.engine.estimate import Scores
 from cornerfit.engine.layout import Layout
-from cornerfit.engine.passes.groups import sum_by_code
 from cornerfit.families.multilevel.integration.exact import Key
-from cornerfit.families.multilevel.integration.integrand import Integrand, column_of
+from cornerfit.families.multilevel.integration.integrand import Integrand, bounds_of, column_of
 from cornerfit.families.multilevel.integration.quadrature import Accuracy, Evaluated, Quadrature, Sheet, leaves
 from cornerfit.families.multilevel.integration.score_variance import ScoreVariance
 from cornerfit.numerics import Array, Value
@@ -80,7 +80,7 @@ class Nested:
                 assert isinstance(rows, Evaluated)
                 for out, values in zip(self.moments, self._row_moments(sheet, joint, rows), strict=True):
                     if values is not None:
-                        out[rows.rows] += values
+                        np.add.at(out, rows.rows, values)
         if self.variance is not None:
             self.variance.add(top, reaching)
 
@@ -98,9 +98,10 @@ class Nested:
             while len(powers) <= power:
                 powers.append(powers[-1] * rows.inner)
             if (names, power) not in summed:
-                values = np.broadcast_to(values, rows.inner.shape)
+                values = values if np.ndim(values) == 3 else np.broadcast_to(values, rows.inner.shape)
                 summed[names, power] = np.einsum("okr,okr->or", powers[power], values)
-            yield math.prod((outer[d] for d in dimensions if d < sheet.dimension), start=summed[names, power]).sum(0)
+            moment = math.prod((outer[d] for d in dimensions if d < sheet.dimension), start=summed[names, power])
+            yield moment.sum(axis=0) if len(moment) > 1 else moment[0]
 
     def _expected(self, *names: str) -> Array:
         slots = [self.slots[name] for name in names]
@@ -121,8 +122,12 @@ class Nested:
         return value, self.gradient(), information
 
     def scores(self) -> Scores:
-        rows, codes = indices.row_gradients(self.layout, self.block, self._first()), self.groups.codes[0]
-        starts, together = self.groups.firsts[0], np.all(codes[1:] >= codes[:-1])
-        return Scores(
-            np.add.reduceat(rows, starts, axis=1) if together else sum_by_code(codes, rows, len(starts)), starts
-        )
+        codes, starts, first = self.groups.codes[0], self.groups.firsts[0], self._first()
+        pattern = np.argsort(codes, kind="stable"), bounds_of(codes, len(starts))
+        matrix = np.empty((self.layout.size, len(starts)))
+        for group in self.layout:
+            adder = sparse.csr_array((first[group.index][pattern[0]], *pattern), shape=(len(starts), len(codes)))
+            columns = [np.ones(len(codes))] if group.design is None else self.block.designs[group.design]
+            for out, column in zip(matrix[self.layout[group.name]], columns, strict=True):
+                out[:] = adder @ column
+        return Scores(matrix, starts)

@@ -15,7 +15,7 @@ import numpy as np
 
 from cornerfit.families.multilevel.integration import modes, rules
 from cornerfit.families.multilevel.integration.exact import ExactRows
-from cornerfit.families.multilevel.integration.integrand import Integrand, Piece, members, sum_runs
+from cornerfit.families.multilevel.integration.integrand import Integrand, Piece, at_rows, members, sum_runs
 from cornerfit.numerics import Array, Integers, Mask
 from cornerfit.numerics.jet import Jet
 from cornerfit.numerics.normal import LOG_ROOT_2PI
@@ -81,7 +81,7 @@ class Quadrature:
         self.integrand, self.groups, self.accuracy, self.order = integrand, integrand.groups, accuracy, order
         groups, self.levels = self.groups, integrand.plan.levels
         self.exact = None if groups.exact is None else ExactRows(groups.exact, integrand.piece(groups.exact))
-        self.laws, self.mode = modes.at_mode(integrand, self.exact)
+        self.laws, self.mode = modes.at_mode(integrand, self.exact, accuracy.tolerance)
         if self.exact is not None:
             self.exact.move_to(self.mode)
         self.open_rows = [groups.rows_in(groups.parts, level) for level in range(len(groups.counts))]
@@ -140,7 +140,7 @@ class Quadrature:
     def _sheet(
         self, d: int, groups: Integers, outer: Array, importance: Array, count: int, state: Array, places: Integers
     ) -> tuple[Sheet, Array]:
-        (centre, mean, before), spread = state[..., places], self.laws[d].sd[groups]
+        (centre, mean, before), spread = state.take(places, axis=2), self.laws[d].sd[groups]
         innermost = d == len(self.levels) - 1
         if innermost and count > _HERMITE[-1]:
             rule, ends = (
@@ -201,7 +201,7 @@ class Quadrature:
     def _exact_terms(self, groups: Integers, outer: Array, nodes: Array) -> Array:
         if (exact := self.exact) is None:
             return np.zeros(nodes.shape)
-        centre, gradient, curvature = (x[..., groups] for x in (exact.centre, exact.gradient, exact.curvature))
+        centre, gradient, curvature = (at_rows(x, groups) for x in (exact.centre, exact.gradient, exact.curvature))
         away, last = outer - centre[:-1, None], nodes - centre[-1]
         slopes = gradient[:, None] - np.einsum("deg,eog->dog", curvature[:, :-1], away)
         level = exact.value[groups] + ((gradient[:-1, None] + slopes[:-1]) * away).sum(axis=0) / 2

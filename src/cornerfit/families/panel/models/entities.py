@@ -16,8 +16,9 @@ from cornerfit.engine.runs import Runs
 from cornerfit.errors import CornerfitError
 from cornerfit.estimation.models.location_scale import censor
 from cornerfit.families.censored.models.tobit import Tobit
-from cornerfit.families.multilevel.starts import subsample
 from cornerfit.numerics import Integers
+
+_GLANCE = 4_000  # rows, in which an error nearly always shows
 
 
 def kinds_of(block: Block) -> Integers:
@@ -34,8 +35,8 @@ def pooled_basis(data: Dataset) -> Basis:
     return Tobit().drop_and_whiten(by_kind(data)).bases["location"]
 
 
-def _fits_exactly_within(data: Dataset) -> bool:
-    """Whether regressors and entity effects leave no error in the uncensored rows, though they could have."""
+def _has_errors_within(data: Dataset) -> bool | None:
+    """Whether regressors and entity effects leave an error in the uncensored rows; None if these are too few to say."""
 
     def differences(block: Block) -> list[Block]:
         block = block.take(np.flatnonzero(kinds_of(block) == 0))
@@ -45,7 +46,7 @@ def _fits_exactly_within(data: Dataset) -> bool:
 
     within = data.expand(differences, location=data.widths["location"] + 1)
     factor = rank.factor(within, "location")
-    return factor.width - 1 not in factor.kept and within.rows > len(factor.kept)
+    return True if factor.width - 1 in factor.kept else False if within.rows > len(factor.kept) else None
 
 
 def exact_fit() -> CornerfitError:
@@ -56,7 +57,8 @@ def exact_fit() -> CornerfitError:
 
 
 def require_errors_within(data: Dataset) -> None:
-    if _fits_exactly_within(subsample(data)) and _fits_exactly_within(data):
+    some = data.spread(1).map(lambda block: next(block.slices(_GLANCE)))
+    if not _has_errors_within(some) and _has_errors_within(data) is False:
         raise exact_fit()
 
 
