@@ -17,6 +17,7 @@ from cornerfit.cli import main
 from cornerfit.data.formula.parsing import parse_formula
 from cornerfit.data.tables import large
 from cornerfit.families.multilevel import integrated
+from cornerfit.families.multilevel.integration import elimination
 from tests.helpers import assert_delta_method, assert_same_fit, jacobian, refuses, warns
 
 STEP = 0.4
@@ -410,6 +411,24 @@ def test_few_heavily_censored_groups_reach_the_maximum():
 
 
 # What must not matter
+
+
+@pytest.mark.parametrize("formula", [CROSSED, "y ~ x + (1 + x | g) + (1 | rater)"])
+def test_the_slabs_of_crossed_groups(formula, monkeypatch):
+    data = DATA.sample(frac=1, random_state=0)
+    want = cf.tobit(formula, data)
+    effects, predictions = want.group_effects(), want.predict(groups=True)
+    monkeypatch.setattr(elimination, "_SLAB_ROWS", 40)
+    got = cf.tobit(formula, data, threads=2)
+    assert_same_fit(got, want, 1e-5)
+    assert_allclose(got.group_effects(), effects, atol=1e-6)
+    assert_allclose(got.predict(groups=True), predictions, atol=1e-6)
+
+
+def test_a_sandwich_from_the_last_pass_is_that_of_a_later_one():
+    data = draw(groups=1500, slope=0.0)
+    fit, later = (cf.tobit("y ~ x + (1 | g)", data, vcov=vcov) for vcov in ("robust", "oim"))
+    assert_allclose(fit.bse, later.with_vcov("robust").bse, rtol=1e-10)
 
 
 @pytest.mark.parametrize("formula", [SLOPE, NESTED, CROSSED])

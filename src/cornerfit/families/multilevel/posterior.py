@@ -24,7 +24,7 @@ from cornerfit.estimation.models.model import Model, Target
 from cornerfit.families.multilevel import averaging
 from cornerfit.families.multilevel.effects import Coordinates
 from cornerfit.families.multilevel.integrated import Integrated
-from cornerfit.families.multilevel.integration.crossed import Crossed, Pattern
+from cornerfit.families.multilevel.integration.crossed import Crossed
 from cornerfit.families.multilevel.integration.integrand import (
     KIND,
     UNSEEN,
@@ -83,8 +83,7 @@ class Posterior:
             nested, inner = Nested(integrand, self.model.accuracy()), groups.codes[-1]
             mean, covariance = nested.mean[:, inner], nested.covariance[..., inner]
         else:
-            crossed = Crossed(integrand, Pattern(groups))
-            mean, covariance = crossed.v, crossed.factor.covariances()
+            mean, covariance = Crossed.of(integrand).moments()
         loadings = {loading.name: loading for loading in self.plan.loadings}
         found: dict[str, tuple[Integers, Array, Array, Integers]] = {}
         for component in self.model.random_effects():
@@ -117,11 +116,11 @@ class Posterior:
 
 
 def _given_crossed(rows: Model, target: Target, integrand: Integrand, seen: int, columns: Columns) -> Array:
-    crossed, wanted = Crossed(integrand, Pattern(integrand.groups)), np.arange(seen, integrand.groups.block.size)
+    mean, spread = (moment[..., seen:] for moment in Crossed.of(integrand).moments())
+    wanted = np.arange(seen, integrand.groups.block.size)
     loads = {name: slopes[:, seen:] for name, slopes in integrand.loads.items()}
     index = {name: Jet.of(at_rows(values, wanted)) for name, values in integrand.fixed.items()}
-    index |= {name: index[name] + (slopes * crossed.v[:, seen:]).sum(axis=0) for name, slopes in loads.items()}
-    spread = crossed.factor.covariances()[..., seen:]
+    index |= {name: index[name] + (slopes * mean).sum(axis=0) for name, slopes in loads.items()}
     covariances = {
         pair(a, b): Jet.of(np.einsum("dr,der,er->r", loads[a], spread, loads[b])) for a in loads for b in loads
     }

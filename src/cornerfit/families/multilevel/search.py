@@ -16,7 +16,8 @@ from cornerfit.engine.estimate import Scores
 from cornerfit.engine.newton import Maximum, NoMaximumError
 from cornerfit.errors import CornerfitError
 from cornerfit.families.multilevel.effects import Coordinates
-from cornerfit.families.multilevel.integration.crossed import Crossed, Pattern
+from cornerfit.families.multilevel.integration.crossed import Crossed
+from cornerfit.families.multilevel.integration.elimination import Pattern
 from cornerfit.families.multilevel.integration.integrand import Groups, Integrand, Plan
 from cornerfit.families.multilevel.integration.nested import Nested
 from cornerfit.families.multilevel.integration.quadrature import Accuracy
@@ -38,7 +39,7 @@ Point = tuple[float, Array, Array]
 
 
 class LastScores:
-    """The groups' scores at `theta`, which spare the sandwich a pass. Each block's are held only as long as it lives."""
+    """The groups' scores at `theta`, which spare the sandwich a pass. A block's are held only while it lives."""
 
     def __init__(self, theta: Array, blocks: Sequence[tuple[Array, Scores]]) -> None:
         self.theta, self._held = theta, {id(y): scores for y, scores in blocks}
@@ -214,13 +215,13 @@ def unresolved() -> CornerfitError:
 
 def crossed_maximum(plan: Plan, coordinates: Coordinates, data: Dataset, start: Array) -> Found:
     """The gradient is exact. The average information leads near the top, and differences of the gradient finish."""
-    groups = Groups(plan, coordinates.whitened(blocks.join(data.blocks.gather(lambda block: block))))
-    pattern, layout, places = Pattern(groups), coordinates.layout, coordinates.places
+    pattern = Pattern(plan, blocks.join(data.blocks.gather(coordinates.whitened)))
+    layout, places = coordinates.layout, coordinates.places
     last: Crossed | None = None
 
     def rough(theta: Array) -> Point:
         nonlocal last
-        at = Crossed(Integrand.at(groups, layout, theta), pattern, last)
+        at = Crossed.at(pattern, layout, theta, last)
         if not np.isfinite(at.value):
             return -np.inf, theta, np.eye(len(theta))
         last, gradient, information = at, at.gradient(layout), at.average_information(layout)
@@ -233,7 +234,7 @@ def crossed_maximum(plan: Plan, coordinates: Coordinates, data: Dataset, start: 
         if not np.isfinite(value):
             return value, gradient, information
         steps = _DIFFERENCE * _unit_steps(information, theta, places)
-        moved = [Crossed(Integrand.at(groups, layout, theta + step), pattern, last).gradient(layout) for step in steps]
+        moved = [Crossed.at(pattern, layout, theta + step, last).gradient(layout) for step in steps]
         curvature = np.linalg.solve(steps, gradient - np.array(moved))
         return value, gradient, (curvature + curvature.T) / 2
 

@@ -21,7 +21,7 @@ from cornerfit.families.multilevel.effects import Component, Effect
 from cornerfit.families.multilevel.fit import MultilevelFit, check_frequencies
 from cornerfit.families.multilevel.grouping import Factor, name_of
 from cornerfit.families.multilevel.integrated import level_role
-from cornerfit.families.multilevel.integration.crossed import MOST_DENSE
+from cornerfit.families.multilevel.integration.elimination import MOST_DENSE
 from cornerfit.families.multilevel.integration.integrand import WITHIN
 from cornerfit.families.multilevel.model import DesignColumn, Multilevel
 from cornerfit.results.fit import Fit

@@ -12,7 +12,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
+import scipy
 
 from cornerfit.engine.blocks import INSIDE, Block, rows_by_kind, take_columns
 from cornerfit.engine.indices import Indices
@@ -61,9 +61,9 @@ class Part:
         return np.diff(self.bounds)
 
     @cached_property
-    def _adder(self) -> sparse.csr_array:
+    def _adder(self) -> scipy.sparse.csr_array:
         count = len(self.rows)
-        return sparse.csr_array((np.ones(count), np.arange(count), self.bounds), shape=(len(self.sizes), count))
+        return scipy.sparse.csr_array((np.ones(count), np.arange(count), self.bounds), shape=(len(self.sizes), count))
 
     def totals(self, values: Array) -> Array:
         """By group, along the last axis. Over short runs a product costs a fraction of `reduceat`."""
@@ -145,7 +145,7 @@ class Groups:
         """The number of rows of these parts in each group."""
         sizes = sum((part.sizes for part in parts), np.zeros(self.counts[-1]))
         if level == len(self.counts) - 1:
-            return sizes
+            return np.asarray(sizes, float)
         return np.asarray(np.bincount(self.codes[level][self.firsts[-1]], sizes, self.counts[level]), float)
 
     @cached_property

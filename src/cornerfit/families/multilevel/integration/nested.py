@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
+import scipy
 
 from cornerfit.engine import indices
 from cornerfit.engine.estimate import Scores
@@ -126,7 +126,7 @@ class Nested:
         pattern = np.argsort(codes, kind="stable"), bounds_of(codes, len(starts))
         matrix = np.empty((self.layout.size, len(starts)))
         for group in self.layout:
-            adder = sparse.csr_array((first[group.index][pattern[0]], *pattern), shape=(len(starts), len(codes)))
+            adder = scipy.sparse.csr_array((first[group.index][pattern[0]], *pattern), shape=(len(starts), len(codes)))
             columns = [np.ones(len(codes))] if group.design is None else self.block.designs[group.design]
             for out, column in zip(matrix[self.layout[group.name]], columns, strict=True):
                 out[:] = adder @ column

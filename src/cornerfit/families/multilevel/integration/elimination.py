@@ -1,0 +1,157 @@
+"""The sparse curvature of crossed effects, and its factor.
+
+The level with the most effects has a block for each group, so it is eliminated first at little cost, and only what is
+left of the other levels is dense. That is done in slabs of whole groups, which stay in the cache and share the threads.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+import scipy
+from scipy import linalg
+from scipy.linalg import lapack
+
+from cornerfit.engine.blocks import Block
+from cornerfit.engine.passes import workers
+from cornerfit.families.multilevel.integration.integrand import Groups, Plan, bounds_of, coded
+from cornerfit.numerics import Array, Integers
+
+T = TypeVar("T")
+MOST_DENSE = 5_000  # effects outside the largest level
+_SLAB_ROWS = 32_000
+_DENSE_CELLS = 250_000
+
+
+def in_threads(function: Callable[..., T], *arguments: Iterable[Any]) -> list[T]:
+    return list(workers.in_order(lambda own: function(*own), list(zip(*arguments, strict=True))))
+
+
+class Slab:
+    """Some `rows` with whole groups of the last level. Their vector of effects has those groups' first, and then the
+    `dense` effects of all other levels, among which each row has the places `others`."""
+
+    def __init__(self, plan: Plan, block: Block, rows: Integers, others: Integers, dense: int) -> None:
+        self.rows, self.groups, self.others, self.dense = rows, Groups(plan, block.take(rows)), others[:, rows], dense
+        self.rest, self.wide = np.split(np.arange(len(plan.levels)), [len(others)])
+        self.codes, self.count = self.groups.codes[-1], self.groups.counts[-1]
+        self.split = self.count * len(self.wide)
+        self.size = self.split + dense
+        own = self.codes * len(self.wide) + np.arange(len(self.wide))[:, None]
+        self.places = np.vstack([self.others + self.split, own])
+        self.cells, cell = np.unique(own[:, None] * dense + self.others, return_inverse=True)
+        self.cell = cell.reshape(len(self.wide), len(self.rest), len(rows))
+        self.bounds = np.searchsorted(self.cells, np.arange(self.split + 1) * dense)
+        self.columns = self.cells % dense
+
+    def total(self, values: Array) -> Array:
+        """From (dimensions × rows) to the vector of effects."""
+        return np.asarray(np.bincount(self.places.ravel(), values.ravel(), self.size), float)
+
+    def by_group(self, values: Array) -> Array:
+        """From (a × b × rows) to (the last level's groups × a × b)."""
+        return np.array([[np.bincount(self.codes, x, self.count) for x in row] for row in values]).transpose(2, 0, 1)
+
+
+class Pattern:
+    """The vector of all effects has each slab's own in turn, and then the dense ones."""
+
+    def __init__(self, plan: Plan, block: Block) -> None:
+        *outer, last = (coded(block.columns[role]) for role in plan.keys)
+        places, dense = list[Integers](), 0
+        for level, codes in enumerate(outer):
+            width = plan.levels.count(level)
+            places += [dense + codes * width + i for i in range(width)]
+            dense += (int(codes.max()) + 1) * width
+        others = np.array(places, np.intp).reshape(-1, block.size)
+        self.dense = dense = max(dense, 1)  # with one level, an effect that no row has keeps the shapes
+        # Each slab makes a dense matrix, which must not outweigh its rows.
+        count, bounds = -(-block.size // max(_SLAB_ROWS, dense**2 // 4)), bounds_of(last, 0)
+        ends = np.unique(bounds[np.searchsorted(bounds, np.arange(count + 1) * block.size // count)])
+        rows = np.split(np.argsort(last, kind="stable"), ends[1:-1])
+        self.slabs = in_threads(lambda own: Slab(plan, block, own, others, dense), rows)
+        self.starts = np.cumsum([0, *(slab.split for slab in self.slabs)])
+        self.size, self.rows = int(self.starts[-1]) + dense, block.size
+
+    def divided(self, vector: Array) -> list[Array]:
+        """Each slab's vector. Here and below, the effects are along the first axis."""
+        return [np.concatenate([vector[a:b], vector[-self.dense :]]) for a, b in itertools.pairwise(self.starts)]
+
+    def total(self, vectors: Sequence[Array]) -> Array:
+        return np.concatenate([*(own[: -self.dense] for own in vectors), sum(own[-self.dense :] for own in vectors)])
+
+    def places(self) -> Integers:
+        """Those of each row's own effects, as (dimensions × rows)."""
+        own = zip(self.slabs, self.divided(np.arange(self.size, dtype=float)), strict=True)
+        return self.in_rows([places[slab.places] for slab, places in own]).astype(np.intp)
+
+    def in_rows(self, values: Sequence[Array]) -> Array:
+        """The slabs' arrays, which end in rows, as one in the order of the block."""
+        found = np.empty((*values[0].shape[:-1], self.rows))
+        for slab, own in zip(self.slabs, values, strict=True):
+            found[..., slab.rows] = own
+        return found
+
+
+class Eliminated:
+    """A slab's own effects, taken out of its rows' curvatures, which are (dimensions × dimensions × rows)."""
+
+    def __init__(self, slab: Slab, curvature: Array) -> None:
+        self.slab, at, dense = slab, len(slab.rest), slab.dense
+        blocks = slab.by_group(curvature[at:, at:]) + np.eye(len(slab.wide))
+        single = len(slab.wide) == 1
+        self.inverses = 1 / blocks if single else np.linalg.inv(blocks)
+        self.log_determinant = float(np.sum(np.log(blocks) if single else np.linalg.slogdet(blocks)[1]))
+        self.cross = curvature[at:, :at].copy()
+        sums = np.bincount(slab.cell.ravel(), self.cross.ravel(), len(slab.cells))
+        border = scipy.sparse.csr_array((sums, slab.columns, slab.bounds), shape=(slab.split, dense))
+        self.inverse = scipy.sparse.bsr_array((self.inverses, np.arange(slab.count), np.arange(slab.count + 1))).tocsr()
+        self.reduced = self.inverse @ border
+        cells = (slab.others[:, None] * dense + slab.others).ravel()
+        corner = np.bincount(cells, curvature[:at, :at].ravel(), dense**2).reshape(dense, -1)
+        self.left_over = corner - (border.T @ self.reduced).toarray()
+
+    def covariances(self, corner: Array) -> Array:
+        """The entries of the inverse that each row's own effects have, as (dimensions × dimensions × rows)."""
+        slab, at, dense = self.slab, len(self.slab.rest), self.slab.dense
+        border = np.empty(len(slab.cells))
+        for low in range(0, slab.split, step := max(_DENSE_CELLS // dense, 1)):
+            high = min(low + step, slab.split)
+            own = slice(slab.bounds[low], slab.bounds[high])
+            border[own] = -(self.reduced[low:high] @ corner).ravel()[slab.cells[own] - low * dense]
+        mixed = border[slab.cell]
+        own_block = self.inverses - slab.by_group(np.einsum("arn,brn->abn", mixed, self.cross)) @ self.inverses
+        found = np.empty((len(slab.places), *slab.places.shape))
+        found[at:, at:] = own_block[slab.codes].transpose(1, 2, 0)
+        found[at:, :at], found[:at, at:] = mixed, mixed.swapaxes(0, 1)
+        found[:at, :at] = corner[slab.others[:, None], slab.others]
+        return found
+
+
+class Factor:
+    """The factor of I + Σ rows' curvatures."""
+
+    def __init__(self, pattern: Pattern, slabs: Sequence[Eliminated]) -> None:
+        self.pattern, self.slabs = pattern, slabs
+        corner = np.eye(pattern.dense)
+        for slab in slabs:
+            corner += slab.left_over
+            del slab.left_over  # it may be as large as all else
+        self.triangle = linalg.cholesky(corner, check_finite=False)
+        own = sum(slab.log_determinant for slab in slabs)
+        self.log_determinant = float(own + 2 * np.log(self.triangle.diagonal()).sum())
+
+    def solve(self, values: Array) -> Array:
+        *parts, rest = np.split(values, self.pattern.starts[1:])
+        pairs = list(zip(self.slabs, parts, strict=True))
+        rest = rest - sum(slab.reduced.T @ own for slab, own in pairs)
+        rest = linalg.cho_solve((self.triangle, False), rest, check_finite=False)
+        return np.concatenate([*(slab.inverse @ own - slab.reduced @ rest for slab, own in pairs), rest])
+
+    def corner(self) -> Array:
+        """The dense part of the inverse."""
+        upper = lapack.dpotri(self.triangle)[0]
+        return np.ascontiguousarray(upper + np.triu(upper, 1).T)
