@@ -39,14 +39,14 @@ def measured(setup, code, after="pass"):
 
 
 def parquet_files(folder, files, rows):
-    """One population, in files that differ by a small jitter."""
+    """One population, in files that differ by their order and a small jitter."""
     folder.mkdir(parents=True, exist_ok=True)
     table = None
     for number in range(files):
         if not (path := folder / f"part.{number}.parquet").exists():
             table = tobit_table(rows, 20) if table is None else table
             rng = np.random.default_rng(number)
-            jittered = table * (1 + 0.01 * rng.standard_normal(table.shape))
+            jittered = table.iloc[rng.permutation(rows)] * (1 + 0.01 * rng.standard_normal(table.shape))
             jittered.assign(group=rng.integers(0, 5000, len(table))).to_parquet(path, index=False)
     return folder
 

@@ -8,7 +8,9 @@ from numpy.testing import assert_allclose
 
 import cornerfit as cf
 from cornerfit.answers.tests.testing import light_tailed
+from cornerfit.data.files.parquet import Parquet
 from cornerfit.data.tables import large
+from cornerfit.estimation import preview
 from cornerfit.families.censored.models import olsen
 from cornerfit.results.fit import Fit
 
@@ -35,6 +37,7 @@ def streamed(monkeypatch, tmp_path):
 
     monkeypatch.setattr(large, "STREAMED_BYTES", 0)
     monkeypatch.setattr(olsen, "_objective", counted)
+    monkeypatch.setattr(preview, "_FRAME_VALUES", 45_000)
     return fit
 
 
@@ -122,3 +125,56 @@ def test_absorbed_levels_that_lie_far_apart_keep_their_digits(rng, apart):
     want = cf.tobit("y ~ x + z + C(level)", table, small_sample=False)
     assert_allclose(fit.params, want.params[fit.params.index], rtol=1e-7)
     assert_allclose(fit.bse, want.bse[fit.bse.index], rtol=1e-7)
+
+
+@pytest.fixture
+def passes_over_files(monkeypatch, tmp_path):
+    """A function that fits a table from 30 files, checks the fit against memory, and counts the reads of column x."""
+    batches, read = Parquet.batches, []
+
+    def counted(self, piece, names, rows):
+        for batch in batches(self, piece, names, rows):
+            read.append(batch.num_rows * ("x" in names))
+            yield batch
+
+    def passes(formula, table, **options):
+        for number, rows in enumerate(np.array_split(np.arange(len(table)), 30)):
+            table.iloc[rows].to_parquet(tmp_path / f"{number:02}.parquet", index=False)
+        fit, want = cf.tobit(formula, tmp_path, **options), cf.tobit(formula, table, **options)
+        assert_same_maximum(fit, want)
+        assert (fit.censoring, fit.record.notes) == (want.censoring, want.record.notes)
+        return sum(read) / len(table)
+
+    monkeypatch.setattr(large, "STREAMED_BYTES", 0)
+    monkeypatch.setattr(Parquet, "batches", counted)
+    return passes
+
+
+@pytest.mark.parametrize("rows", [30_000, 210_000])
+def test_a_streamed_tobit_with_clusters_takes_a_preview_and_three_passes(rng, passes_over_files, rows):
+    """The censored rows of the shorter table are few enough to be held."""
+    table = censored(rng, rows).assign(group=rng.integers(0, 5000, rows), copies=rng.integers(0, 3, rows))
+    table.loc[::50, "z"] = np.nan
+    options = {"cluster": "group", "freq_weights": "copies", "subset": "group > 5"}
+    assert passes_over_files("y ~ x + z + C(copies)", table, **options) < 3.5
+
+
+@pytest.mark.filterwarnings("ignore::cornerfit.CornerfitWarning")
+@pytest.mark.parametrize("surprise", ["level", "lost level", "rounding", "column", "whitening", "no amounts", "knots"])
+def test_what_a_preview_does_not_foretell_changes_nothing(rng, passes_over_files, surprise):
+    """The second file is not among those of the preview."""
+    table = censored(rng, 30_000).assign(kind=rng.choice(["b", "c"], 30_000), rare=0.0)
+    unseen, terms = table.index // 1000 == 1, "kind"
+    if surprise == "level":
+        table.loc[unseen, "kind"] = "a"
+    elif surprise == "lost level":
+        table.loc[unseen, ["kind", "z"]] = "a", np.nan
+    elif surprise == "rounding":
+        table.loc[unseen & (table.y == 0), "y"] = 1e-15
+    elif surprise == "column":
+        table.loc[unseen, "rare"], terms = 1.0, "rare"
+    elif surprise == "no amounts":
+        table.loc[table.index // 1000 != 1, "y"] = 0.0
+    else:
+        terms = "I(x + 1e4 + 1e-2 * z**2)" if surprise == "whitening" else "center(x**2)"
+    passes_over_files(f"y ~ x + z + {terms}", table)

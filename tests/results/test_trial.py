@@ -49,8 +49,9 @@ def test_the_sample_depends_on_neither_order_nor_units(monkeypatch):
     monkeypatch.setattr(trial, "FEWEST_ROWS", 2_000)
     table = table_with("spread").assign(row=np.arange(ROWS))
     tables = table, table.sort_values("z").assign(y=lambda own: 1e3 * own.y, x=lambda own: 5 - own.x / 7)
-    rows = [trial.Trial.of(cf.tobit("y ~ x + z", own)).rows.whole(["row"]).numbers("row") for own in tables]
-    assert set(rows[0]) == set(rows[1])
+    samples = [trial.Trial.of(cf.tobit("y ~ x + z", own)).rows.frames(["row"]) for own in tables]
+    first, second = (sorted(sample.sum(lambda frame: frame.numbers("row").tolist())) for sample in samples)
+    assert first == second
 
 
 def test_the_tests_of_a_diagnosis_build_the_blocks_once(monkeypatch):

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,6 +20,15 @@ MAX_ITERATIONS = 200
 _GOLDEN = 0.6180339887498949
 _MOST_THINNED = 100_000
 _PARTITIONS_SAMPLED = 12
+TALLY = "tally"
+BlockSum = Callable[[Block], Any]
+
+
+class Preview(NamedTuple):
+    """Some rows of a streamed table, and the named sums over all rows that an earlier pass has taken."""
+
+    rows: Dataset
+    sums: Mapping[Hashable, Any]
 
 
 @dataclass(frozen=True)
@@ -34,12 +43,24 @@ class Dataset:
     borrowed: bool = False  # a view, whose blocks `rebased` must leave alone
     # Blocks that are built on each pass, and a cheaper way to build them when a pass wants only some kinds.
     narrowed: tuple[Parts[Block], Callable[[Collection[int]], Parts[Block]]] | None = None
+    previewed: tuple[Parts[Block], Preview] | None = None  # with the blocks that it holds for
     constraints: ParameterMap | None = None  # on the model being fitted; a subsample or a resample inherits them
     sampling: Sampling | None = None  # a survey's design, which also counts what these rows lack
     _known: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
 
-    def sum(self, function: Callable[[Block], Any], kinds: Collection[int] | None = None) -> Any:
-        """The sum of `function` over the blocks, or over those of some kinds; None if there are none."""
+    @property
+    def preview(self) -> Preview | None:
+        return self.previewed[1] if self.previewed is not None and self.previewed[0] is self.blocks else None
+
+    def sum(self, function: Callable[[Block], Any], kinds: Collection[int] | None = None, name: Hashable = None) -> Any:
+        """The sum of `function` over the blocks, or over those of some kinds; None if there are none.
+
+        It takes no pass if the preview has a sum of this `name`.
+        """
+        if (preview := self.preview) is not None:
+            self._known[TALLY] = preview.sums[TALLY]
+            if name in preview.sums:
+                return preview.sums[name]
 
         def chosen(block: Block) -> Any:
             return function(block) if kinds is None or block.kind in kinds else None
@@ -47,19 +68,19 @@ class Dataset:
         source = self.blocks
         if kinds is not None and self.narrowed is not None and self.narrowed[0] is source:
             source = self.narrowed[1](kinds)
-        if "tally" in self._known:
+        if TALLY in self._known:
             return source.sum(chosen)
         # The first pass also counts the rows, since a pass over files is dear.
-        both = source.sum(lambda block: (chosen(block), {block.kind: (block.size, block.total_weight)}))
-        total, self._known["tally"] = both or (None, {})
+        both = source.sum(lambda block: (chosen(block), tally_of(block)))
+        total, self._known[TALLY] = both or (None, {})
         return total
 
     @property
     def tally(self) -> dict[int, tuple[int, float]]:
         """The number of rows of each kind, and their weight."""
-        if "tally" not in self._known:
-            self.sum(lambda block: None)
-        tally: dict[int, tuple[int, float]] = self._known["tally"]
+        if TALLY not in self._known:
+            self.sum(lambda block: None, name=TALLY)
+        tally: dict[int, tuple[int, float]] = self._known[TALLY]
         return tally
 
     @property
@@ -75,9 +96,9 @@ class Dataset:
 
     def gram(self, equation: str, kinds: Collection[int] | None = None, outcome: str | None = None) -> Array:
         """The weighted Gram matrix of a design, with the `outcome` column (less its offset) last if one is named."""
-        key = (equation, None if kinds is None else tuple(kinds), outcome)
+        key, function = named_gram(equation, kinds, outcome)
         if key not in self._known:
-            total = self.sum(lambda block: blocks.gram(stacked(block, equation, outcome), block.weight), kinds)
+            total = self.sum(function, kinds, key)
             width = self.widths[equation] + (outcome is not None)
             self._known[key] = np.zeros((width, width)) if total is None else total
         matrix: Array = self._known[key]
@@ -138,7 +159,7 @@ class Dataset:
         if total < 3 * rows:
             return self
         rows = max(rows, min(total // 100, _MOST_THINNED))  # on long data a closer start saves a whole pass
-        some = self if self.blocks.resident else self.spread(_PARTITIONS_SAMPLED)
+        some = self if self.blocks.resident else self.preview.rows if self.preview else self.spread(_PARTITIONS_SAMPLED)
         source, seen = some.blocks, some.tally
         steps = {kind: max(1.0, size * len(wanted) / rows) for kind, (size, _) in seen.items() if kind in wanted}
         drawn = source.sum(lambda block: [_thin(block, steps[block.kind])] if block.kind in steps else [])
@@ -149,6 +170,18 @@ class Dataset:
                 factor = self.tally[kind][1] / block.total_weight
                 held.append(block.assign(weight=block.weighted(np.full(block.size, factor))))
         return self.holding(held)
+
+
+def tally_of(block: Block) -> dict[int, tuple[int, float]]:
+    return {block.kind: (block.size, block.total_weight)}
+
+
+def named_gram(equation: str, kinds: Collection[int] | None, outcome: str | None) -> tuple[Hashable, BlockSum]:
+    def of_block(block: Block) -> Array | None:
+        wanted = kinds is None or block.kind in kinds
+        return blocks.gram(stacked(block, equation, outcome), block.weight) if wanted else None
+
+    return (equation, None if kinds is None else tuple(kinds), outcome), of_block
 
 
 def stacked(block: Block, equation: str, outcome: str | None) -> list[Array]:

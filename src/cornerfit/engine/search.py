@@ -22,6 +22,7 @@ _SAME_POINT = 0.01  # a squared distance in standard errors
 _APPROACH_PASSES = 4
 _POOR_GAIN = 0.05
 _GUIDED_PASSES = 3
+_INFORMATION_ERROR = 1e-7  # relative; it goes with the root of decrement/rows, and the estimates err far less
 _LEAST_MISMATCH = 0.01  # a subsample's information may match by chance, where its higher derivatives do not
 
 
@@ -90,7 +91,7 @@ def approach(
     return theta
 
 
-def guided(full: Objective, thin: Objective, start: Array, maxiter: int) -> Maximum:
+def guided(full: Objective, thin: Objective, start: Array, maxiter: int, rows: int) -> Maximum:
     """Climb a concave objective whose passes are dear, usually in two of them.
 
     After each pass, the subsample's objective is corrected to agree with the full one in value, gradient and
@@ -103,7 +104,7 @@ def guided(full: Objective, thin: Objective, start: Array, maxiter: int) -> Maxi
         best = newton.maximize(_corrected(thin, start, *gaps), start, maxiter)
         step, inverse = best.theta - start, np.linalg.inv(np.linalg.cholesky(best.information))
         mismatch = max(float(np.linalg.norm(inverse @ gaps[2] @ inverse.T, 2)), _LEAST_MISMATCH)
-        if step @ best.information @ step * mismatch**2 < newton.near_enough(best.value):
+        if step @ best.information @ step * mismatch**2 < max(newton.TOLERANCE, rows * _INFORMATION_ERROR**2):
             return best
         start = best.theta
     return newton.maximize(full, start, maxiter)

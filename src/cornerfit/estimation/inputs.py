@@ -29,7 +29,7 @@ from cornerfit.data.outcome.limits import Stated
 from cornerfit.data.sample.recipe import LIMITS
 from cornerfit.data.sample.replicate_weights import matching
 from cornerfit.data.sample.request import Request
-from cornerfit.data.sample.sample import Sample, settle
+from cornerfit.data.sample.sample import Sample, settle, settle_beside
 from cornerfit.data.sample.survey_design import with_columns
 from cornerfit.data.tables.table import Table
 from cornerfit.engine.outcomes import MAIN
@@ -41,6 +41,7 @@ from cornerfit.estimation.options import means, standard_errors
 from cornerfit.estimation.options.specification import Specification
 from cornerfit.estimation.options.standard_errors import column_name, whole_number
 from cornerfit.estimation.options.survey import replicate_patterns
+from cornerfit.estimation.preview import Look
 
 _COLUMN_OPTIONS = (
     *("left", "right", "left_censored", "right_censored", "offset", "weights", "freq_weights"),
@@ -221,9 +222,21 @@ class Inputs:
             sample = means.sample_with_means(self.table, request, entity, roles)
         else:
             sample = settle(self.table(request.variables(), request.labels), request)
+        return self._with_losses_noted(sample)
+
+    def _with_losses_noted(self, sample: Sample) -> Sample:
         self.losses[:] = sample.left_out if sample.lost > 0.1 * sample.rows else []
         return sample
 
     def censored_sample(self, model: Model, **parts: Any) -> Sample:
         """The sample of a model with limits, with `"auto"` resolved."""
-        return limits.settle_limits(self.sample(model, **parts), self.stated)
+        if means.entity_of(self.options) or self.random_terms:
+            return limits.settle_limits(self.sample(model, **parts), self.stated)
+        request = self.request(model, **parts)
+        table = self.table(request.variables(), request.labels)
+        look = Look.at(table, request, self.stated, model)
+        sample, sums = settle_beside(table, request, look.beside if look else None)
+        sample = limits.settle_limits(self._with_losses_noted(sample), self.stated)
+        if look:
+            look.hand_on(sample, sums)
+        return sample

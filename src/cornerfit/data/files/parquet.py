@@ -50,6 +50,8 @@ def _category(column: Any) -> Any:
 
 def _joined(columns: Sequence[Any], declared: bool) -> Any:
     """One column from its parts in several files. Their dictionaries stay only if they agree."""
+    if len(columns) == 1 and not declared and columns[0].type == _value_type(columns[0].type):
+        return columns[0]
     chunks = [chunk for column in columns for chunk in column.chunks if len(chunk)]
     if len({chunk.type for chunk in chunks}) == 1 and pa.types.is_dictionary(chunks[0].type):
         agree = all(chunk.dictionary.equals(chunks[0].dictionary) for chunk in chunks)

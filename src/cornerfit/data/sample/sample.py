@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any
@@ -26,7 +26,7 @@ from cornerfit.data.tables.frame import Frame, Text
 from cornerfit.data.tables.table import FRAME_ROWS, Table, View
 from cornerfit.engine.absorb import dummies
 from cornerfit.engine.blocks import Block
-from cornerfit.engine.dataset import Dataset
+from cornerfit.engine.dataset import Dataset, Preview
 from cornerfit.engine.outcomes import MAIN, Outcome, part_of
 from cornerfit.engine.passes.parts import Parts
 from cornerfit.engine.sampling import Sampling
@@ -50,6 +50,8 @@ class Sample:
     reasons: Mapping[str, int]  # the rows left out for each reason
     gaps: Mapping[str, int]  # the rows that lack each column
     unit_means: Mapping[str, Any] = field(default_factory=dict)  # how the columns of means= were made
+    # For the first dataset of this very sample: a changed one starts without them.
+    previews: dict[RowClassifier, Preview] = field(default_factory=dict, init=False, compare=False)
 
     @property
     def observations(self) -> int:
@@ -140,14 +142,24 @@ class Sample:
         def narrowed(kinds: Collection[int]) -> Parts[Block]:
             return frames.expand(replace(build, kinds=kinds))
 
-        blocks = frames.expand(build)
+        blocks, preview = frames.expand(build), self.previews.pop(classify_rows, None) if self.previews else None
         return Dataset(
-            blocks, widths, frequency=self.request.frequency, narrowed=(blocks, narrowed), sampling=self.sampling
+            blocks,
+            widths,
+            frequency=self.request.frequency,
+            narrowed=(blocks, narrowed),
+            previewed=preview and (blocks, preview),
+            sampling=self.sampling,
         )
 
 
 def settle(table: Table, request: Request) -> Sample:
     """Screen the rows, then learn every design's levels and transforms from those that stay."""
+    return settle_beside(table, request, None)[0]
+
+
+def settle_beside(table: Table, request: Request, function: Callable[[Frame], Any] | None) -> tuple[Sample, Any]:
+    """With the sum of `function` over the rows that stay, from the same pass."""
     names = request.variables()
     table.require(names)
     request = request.checked(table.origin)
@@ -167,9 +179,10 @@ def settle(table: Table, request: Request) -> Sample:
         rows = frame.size if keep is None else int(keep.sum())
         weight = frame.numbers(request.weights)[keep].sum() if request.weights else rows
         texts = {name: 1 for name, column in frame.columns.items() if isinstance(column, Text)}
-        return rows, weight, reasons, gaps, infinite, texts
+        beside = function(frame.where(keep)) if function and rows else None
+        return rows, weight, reasons, gaps, infinite, texts, beside
 
-    rows, weight, reasons, gaps, infinite, texts = table.frames(names).sum(look) or (0, 0, {}, {}, {}, {})
+    rows, weight, reasons, gaps, infinite, texts, beside = table.frames(names).sum(look) or (0, 0, {}, {}, {}, {}, None)
     screening.refuse_infinities(infinite)
     left_out = screening.describe(reasons, gaps, request.weights)
     if not rows:
@@ -201,7 +214,7 @@ def settle(table: Table, request: Request) -> Sample:
     absorbed = {name: Absorbed.settle(sample.frames, name, request.columns_of(name)) for name in request.absorb}
     designs |= {dummies.role(name, index): absorbed[name] for index in request.absorbing for name in absorbed}
     _refuse_oversized(sample, designs)
-    return replace(sample, recipe=replace(unsettled, responses=responses, designs=designs))
+    return replace(sample, recipe=replace(unsettled, responses=responses, designs=designs)), beside
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -190,24 +190,11 @@ class View(Table):
         return self.source.align(values) if self._adds else values
 
 
-def picked(table: Table, positions: Integers) -> MemoryTable:
-    """The rows at some rising positions of a table in memory."""
+class Excerpt(Table):
+    """Some rows of another table, in memory. `fetch` gives frames that have at least the named columns."""
 
-    def fetch(names: Sequence[str]) -> dict[str, Column]:
-        frames = table.frames(names).gather(lambda frame: frame)
-        starts = np.cumsum([0, *(frame.size for frame in frames)])
-        within = np.split(positions, np.searchsorted(positions, starts[1:-1]))
-
-        taken = [frame.take(rows - start) for frame, rows, start in zip(frames, within, starts, strict=False)]
-        return {name: joined([frame.columns[name] for frame in taken]) for name in names}
-
-    return _Picked(table, fetch, len(positions))
-
-
-class _Picked(MemoryTable):
-    def __init__(self, source: Table, fetch: Fetch, size: int) -> None:
-        super().__init__(source.names, fetch, size=size)
-        self._source = source
+    def __init__(self, source: Table, fetch: Callable[[Sequence[str]], Iterable[Frame]]) -> None:
+        self._source, self._fetch, self.names = source, fetch, source.names
 
     @property
     def columns(self) -> Sequence[str]:
@@ -218,6 +205,23 @@ class _Picked(MemoryTable):
 
     def has(self, name: str) -> bool:
         return self._source.has(name)
+
+    def frames(self, names: Sequence[str], rows: int = FRAME_ROWS) -> Parts[Frame]:
+        chosen = (Frame(frame.size, {name: frame.columns[name] for name in names}) for frame in self._fetch(names))
+        return LocalParts.of(piece for frame in chosen for piece in frame.slices(rows))
+
+
+def picked(table: Table, positions: Integers) -> Table:
+    """The rows at some rising positions of a table in memory."""
+
+    @cache
+    def column(name: str) -> Column:
+        frames = table.frames([name]).gather(lambda frame: frame)
+        starts = np.cumsum([0, *(frame.size for frame in frames)])
+        within = zip(frames, np.split(positions, np.searchsorted(positions, starts[1:-1])), starts, strict=False)
+        return joined([frame.take(rows - start).columns[name] for frame, rows, start in within])
+
+    return Excerpt(table, lambda names: [Frame(len(positions), {name: column(name) for name in names})])
 
 
 def from_pandas(frame: pd.DataFrame, shared: bool = True) -> MemoryTable:

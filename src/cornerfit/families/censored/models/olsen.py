@@ -10,15 +10,15 @@ Absorbed levels are more columns of x, whose parameters follow p_last.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Hashable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from cornerfit.engine import newton
 from cornerfit.engine.absorb import levels
 from cornerfit.engine.blocks import INSIDE, LEFT, RIGHT, Block
-from cornerfit.engine.dataset import Dataset
+from cornerfit.engine.dataset import BlockSum, Dataset
 from cornerfit.engine.layout import Layout
 from cornerfit.engine.newton import Maximum
 from cornerfit.engine.passes.parts import add
@@ -29,6 +29,12 @@ from cornerfit.numerics import Array, Value, normal
 _CENSORED = (LEFT, RIGHT)
 _ONE_STEP_AWAY = 0.05  # a decrement
 Factors = Sequence[tuple[str, slice]]  # the designs of absorbed levels, each with its place in p
+
+
+class _At(NamedTuple):
+    """The name of the censored rows' totals at a point."""
+
+    p: tuple[float, ...]
 
 
 def _gram(block: Block, factors: Factors, weight: Value | None) -> Any:
@@ -63,7 +69,8 @@ def _objective(
         value = exact * (np.log(p[last]) - normal.LOG_ROOT_2PI) + 0.5 * (p @ gradient)
         gradient[last] += exact / p[last]
         corner[last, last] = exact / p[last] ** 2
-        more = censored.sum(lambda block: _censored_totals(block, p, factors, curved), _CENSORED)
+        name = _At(tuple(p)) if curved and censored.preview else None
+        more = censored.sum(lambda block: _censored_totals(block, p, factors, curved), _CENSORED, name)
         return add((value, gradient, gram + corner), more)
 
     return objective
@@ -82,18 +89,26 @@ def _natural(p: Array, last: int = -1) -> Array:
     return theta
 
 
+def first_pass(preview: Dataset) -> dict[Hashable, BlockSum]:
+    """The totals of Newton's first pass, which starts from the preview's own maximum."""
+    p = _olsen(maximize(preview).theta)
+    return {_At(tuple(p)): lambda block: _censored_totals(block, p, (), True) if block.kind in _CENSORED else None}
+
+
 def maximize(data: Dataset, start: Array | None = None) -> Maximum:
     """The maximum and its information in (β, log σ). `start` is in those parameters too."""
     gram = data.gram("location", [INSIDE], "y")
     exact = data.weight([INSIDE])
 
-    def climb(p: Array) -> Maximum:
+    def climb(p: Array, rows: Dataset = data) -> Maximum:
         exists = start is None and "location" in data.bases
-        return newton.maximize(_objective(gram, exact, data), p, data.maxiter, exists=exists)
+        return newton.maximize(_objective(gram, exact, rows), p, data.maxiter, exists=exists)
 
     def finish(rough: Maximum) -> Maximum:
         if not data.blocks.resident:  # reading the files is the cost, so only fewer passes save anything
-            return guided(_objective(gram, exact, data), _objective(gram, exact, thin), rough.theta, data.maxiter)
+            known = [np.array(name.p) for name in (data.preview.sums if data.preview else ()) if isinstance(name, _At)]
+            first = known[0] if known else rough.theta
+            return guided(_objective(gram, exact, data), _objective(gram, exact, thin), first, data.maxiter, data.rows)
         slope = _objective(gram, exact, data, curved=False)
         return climb(approach(lambda p: slope(p)[:2], rough, data.rows))
 
@@ -102,12 +117,15 @@ def maximize(data: Dataset, start: Array | None = None) -> Maximum:
     else:
         # G stays exact while the censored rows are thinned, so a rare dummy cannot mislead this fit far.
         thin = data.thinned(start_rows(len(gram)), _CENSORED)
+        whole = data
+        if thin is data and not data.blocks.resident:  # so few rows are censored that one pass can fetch them
+            whole = thin = data.holding(data.sum(lambda block: [block], _CENSORED) or [])
         location, squares = least_squares(gram + thin.gram("location", _CENSORED, "y"))
         first = _olsen(np.append(location, 0.5 * np.log(squares / data.weight())))
         p, value, information, *_ = from_subsample(
-            data,
+            whole,
             thin,
-            search=lambda _: climb(first),
+            search=lambda rows: climb(first, rows),
             finish=finish,
             rough=lambda rows: newton.maximize(_objective(gram, exact, rows), first, data.maxiter, tolerance=1e-2),
         )

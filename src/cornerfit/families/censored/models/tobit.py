@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
 
-from cornerfit.engine import identification
+from cornerfit.engine import identification, rank
 from cornerfit.engine.absorb import absorption, levels
 from cornerfit.engine.absorb.bias import Outcomes
 from cornerfit.engine.blocks import INSIDE, PARTIAL_LIMITS, Block, Columns
-from cornerfit.engine.dataset import Dataset
+from cornerfit.engine.dataset import BlockSum, Dataset, named_gram
 from cornerfit.engine.layout import Layout
 from cornerfit.engine.newton import Maximum, NoMaximumError
 from cornerfit.errors import CornerfitError, count
@@ -85,6 +85,12 @@ class Tobit(LocationScale):
             and data.constraints is None
             and [group.design for group in layout] == ["location", None]
         )
+
+    def first_sums(self, preview: Dataset) -> dict[Hashable, BlockSum]:
+        """Columns that must be whitened or left out would give the parameters another meaning."""
+        factor, gram = rank.factor(preview, "location", [INSIDE], "y"), dict([named_gram("location", [INSIDE], "y")])
+        plain = self._olsen(preview, self.layout(preview)) and factor.full and not factor.delicate
+        return gram | olsen.first_pass(preview) if plain else gram
 
     def search(self, data: Dataset, layout: Layout) -> Maximum:
         return olsen.maximize(data) if self._olsen(data, layout) else super().search(data, layout)
