@@ -159,6 +159,25 @@ def test_an_interrupt_stops_the_workers_and_leaves_nothing(folder, monkeypatch, 
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.parametrize(
+    ("call", "words"),
+    [
+        (lambda rows, **shown: cf.tobit("y ~ x + (1 | group)", rows, **shown), "over the data"),
+        (lambda rows, **shown: cf.system("y ~ x; maximum(x, 0) ~ 1", rows, **shown), "over the data"),
+        (lambda rows, **shown: cf.tobit("y ~ x", rows, vcov="bootstrap", reps=5, **shown), "Bootstrap"),
+        (lambda rows, **shown: cf.compare("y ~ x", rows, models=["ols", "tobit"], **shown), "The model tobit. Pass"),
+        (lambda rows, **shown: cf.tobit("y ~ x", rows, **shown).diagnose(), 'The test "RESET". Pass'),
+    ],
+)
+def test_data_in_one_piece_show_progress_too(rng, monkeypatch, capsys, call, words):
+    x, e = rng.standard_normal((2, 400))
+    group = np.arange(400) // 8
+    monkeypatch.setattr(workers, "_QUIET_SECONDS", 0)
+    monkeypatch.setattr(workers, "_SECONDS_BETWEEN_DRAWINGS", 0)
+    call(pd.DataFrame({"x": x, "group": group, "y": np.maximum(x + e + np.sin(group), 0)}), progress=True)
+    assert words in capsys.readouterr().err
+
+
 def test_long_work_shows_a_bar_only_where_wanted(folder, monkeypatch, capsys):
     monkeypatch.setattr(workers, "_QUIET_SECONDS", 0)
     cf.tobit("y ~ x", folder)

@@ -61,7 +61,7 @@ def recorded_means(fit: FittedState, target: Target) -> dict[str, Any]:
             return None
         rows, seen = Rows(predictor, frame), recipe.observed(frame)
         y = np.clip(seen["y"], rows.block.columns.get("left", -np.inf), rows.block.columns.get("right", np.inf))
-        y = y if target.levels is None else np.exp(y * target.levels.unit) - target.levels.shift
+        y = y if target.levels is None else target.levels.undone(y)
         weight = (frame.numbers(weights) if weights else np.ones(frame.size)) * seen.get("selected", 1.0)
         if amounts_only:
             weight = weight * ~(censored_on("left", seen) | censored_on("right", seen))

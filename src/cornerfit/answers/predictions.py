@@ -84,7 +84,7 @@ def bounds_of(predictor: Predictor, columns: Columns) -> list[Value]:
     bounds = predictor.model.bounds(target, columns)
     if target.levels is None or target.name in ("probability", "left", "right"):
         return list(bounds)
-    return [np.exp(bound * target.levels.unit) - target.levels.shift for bound in bounds]
+    return [target.levels.undone(bound) for bound in bounds]
 
 
 def _identified(rows: Rows, columns: Sequence[Value]) -> list[Value]:

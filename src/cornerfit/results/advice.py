@@ -67,9 +67,8 @@ class Inquiry:
         return results, failed
 
     def attempt(self, what: str, step: Callable[[], T]) -> T | None:
-        """The progress bar names each step, since data in one piece have no passes to show."""
-        workers.report(0, 1, what, always=True)
-        return self.attempts.make(what, step)
+        with workers.step(what):
+            return self.attempts.make(what, step)
 
     def require_a_test(self, otherwise: str) -> None:
         """Refuse if no test applies. Tests that all failed are reported like any others."""

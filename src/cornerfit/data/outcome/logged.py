@@ -3,6 +3,10 @@
 import math
 from typing import NamedTuple
 
+import numpy as np
+
+from cornerfit.numerics import Value
+
 LOG_UNITS = {"log": 1.0, "log2": math.log(2), "log10": math.log(10)}  # the natural log of each one's base
 
 
@@ -12,3 +16,7 @@ class Logged(NamedTuple):
     variable: str
     shift: float
     unit: float
+
+    def undone(self, values: Value) -> Value:
+        """From the scale of the log to that of y."""
+        return np.exp(values * self.unit) - self.shift

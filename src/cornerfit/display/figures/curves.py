@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import reduce
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from cornerfit.answers.effects.quantities import require_variable
+from cornerfit.data.tables.frame import Frame
 from cornerfit.display.figures import marks
-from cornerfit.display.figures.canvas import GREY, Canvas, name_axes, number_axis, view
+from cornerfit.display.figures.canvas import COLOURS, GREY, Canvas, name_axes, number_axis, view
 from cornerfit.display.figures.marks import Series
 from cornerfit.display.figures.panels import panels_of
 from cornerfit.display.figures.sample import has_two_sides, observed, thinned
 from cornerfit.display.reportable import Reportable
 from cornerfit.display.tables.columns import Column, columns_of
 from cornerfit.display.tables.labels import Labels
+from cornerfit.engine.passes.groups import joint_key
 from cornerfit.errors import CornerfitError, InapplicableError
 from cornerfit.estimation.fitted import targets
 from cornerfit.estimation.models.model import PROBABILITIES, Target
@@ -48,6 +51,13 @@ def _require_curve(fit: Reportable, variable: str, held: Any, by: Sequence[str],
     fit.rows_needed().sample.source.require(by, " to group by")
 
 
+def _groups(fit: Reportable, by: Sequence[str]) -> int:
+    def distinct(frame: Frame) -> dict[int, int]:
+        return dict.fromkeys(pd.unique(reduce(joint_key, map(frame.keys, by)))[: len(COLOURS) + 1].tolist(), 1)
+
+    return len(fit.rows_needed().sample.frames(by).sum(distinct))
+
+
 def _grid(x: pd.Series) -> list[float]:
     """All values if they are few, and else even steps. Neither goes out to a stray value."""
     low, high = np.quantile(x, [0.005, 0.995])
@@ -66,7 +76,7 @@ def _data_beneath(fit: Reportable, seen: pd.DataFrame, target: Target, options: 
     if target.name in PROBABILITIES:
         events = {"probability": seen["inside"], "left": seen["y"] <= seen["left"], "right": seen["y"] >= seen["right"]}
         return events[target.name].astype(float)
-    y = seen["y"] if target.levels is None else np.exp(seen["y"] * target.levels.unit) - target.levels.shift
+    y = seen["y"] if target.levels is None else target.levels.undone(seen["y"])
     return y if np.isfinite(y).any() else None
 
 
@@ -102,7 +112,7 @@ def curve(
     grid = _grid(seen["x"])
     # A thinned sample could miss a small group, or the rows of a subset.
     averaged = fit if by or "subset" in options else small
-    if by:
+    if by and (options.get("data") is not None or _groups(fit, by) > len(COLOURS)):  # a subset may have fewer
         marks.require_few(len(fit.means(target, by=by, **options)))
     asked = [target]
     alone = not by and all(np.ndim(value) == 0 for value in held.values())

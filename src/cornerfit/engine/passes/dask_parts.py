@@ -105,7 +105,7 @@ class DaskParts(Parts[T]):
                 dask.delayed(_added, pure=False)(*totals[i : i + _FAN_IN]) for i in range(0, len(totals), _FAN_IN)
             ]
         total = self._computed(totals)[0]
-        workers.report(1, 1, always=True)
+        workers.report(1, 1)
         return total
 
     def expand(self, function: Callable[[T], Iterable[U]]) -> Parts[U]:

@@ -22,18 +22,20 @@ from cornerfit.machine import cores
 T = TypeVar("T")
 R = TypeVar("R")
 _QUIET_SECONDS = 2.0
+_SECONDS_BETWEEN_DRAWINGS = 0.1
 
 
 class _Progress:
     """One bar for the whole call, drawn once the call has lasted a while."""
 
     def __init__(self, wanted: bool | None) -> None:
-        self.wanted, self.started, self.passes = wanted, time.monotonic(), 0
+        self.wanted, self.due = wanted, time.monotonic() + _QUIET_SECONDS
+        self.passes, self.drawn, self.step = 0, 0, ""
         self.bar: Any = None
 
     def show(self, label: str | None, done: int, total: int | None) -> None:
         self.passes += done == 1
-        if self.wanted is False or time.monotonic() - self.started < _QUIET_SECONDS:
+        if self.wanted is False or (now := time.monotonic()) < self.due:
             return
         if sys.stderr is None or getattr(sys.stderr, "closed", False):  # a windowed program or a service has none
             return
@@ -41,11 +43,12 @@ class _Progress:
             from tqdm.auto import tqdm
 
             self.bar = tqdm(total=total, leave=False, unit="part", disable=False if self.wanted else None)
-        if done == 1:
-            self.bar.total = total
+        self.bar.set_description_str(self.step + (label or f"Pass {self.passes} over the data"), refresh=False)
+        if self.drawn != self.passes:
+            self.bar.total, self.drawn = total, self.passes
             self.bar.reset()
-        self.bar.set_description_str(label or f"Pass {self.passes} over the data", refresh=False)
         self.bar.update(done - self.bar.n)
+        self.due = now + _SECONDS_BETWEEN_DRAWINGS
 
     def close(self) -> None:
         if self.bar is not None:
@@ -89,10 +92,20 @@ def check_stop() -> None:
         raise CancelledError
 
 
-def report(done: int, total: int | None, label: str | None = None, always: bool = False) -> None:
-    call = _current.get()
-    if call is not None and (total != 1 or always):
+def report(done: int, total: int | None, label: str | None = None) -> None:
+    if (call := _current.get()) is not None:
         call.progress.show(label, done, total)
+
+
+@contextmanager
+def step(name: str) -> Iterator[None]:
+    """A part of a long call, which the bar names."""
+    progress = call.progress if (call := _current.get()) else _Progress(False)
+    outer, progress.step = progress.step, f"{name}. "
+    try:
+        yield
+    finally:
+        progress.step = outer
 
 
 def in_order(
@@ -101,7 +114,9 @@ def in_order(
     """`function` of each item, computed in threads and given in the items' order, with few results waiting."""
     call, total = _current.get(), len(items) if isinstance(items, Sized) else None
     if call is None or total in (0, 1):
-        yield from map(function, items)
+        for item in items:
+            yield function(item)
+            report(1, 1, label)
         return
     inner = _CallThreads(1, _Progress(False), call.stop if call.threads == 1 else threading.Event())
 

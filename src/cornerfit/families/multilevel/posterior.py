@@ -168,7 +168,7 @@ def _of_mixture(rows: Model, target: Target, nodes: Columns, shares: Array, colu
         above = mean(distributed(rows).distribution(y, index, {"low": y, "high": y})[1]) >= target.quantile
         low, high = np.where(above, low, middle), np.where(above, middle, high)
     quantile = np.clip(high, columns.get("left", -np.inf), columns.get("right", np.inf))
-    return quantile if target.levels is None else np.exp(quantile * target.levels.unit) - target.levels.shift
+    return quantile if target.levels is None else target.levels.undone(quantile)
 
 
 def with_interval(

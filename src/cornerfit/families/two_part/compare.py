@@ -173,7 +173,8 @@ def _of_candidates(
     fits, failures = {}, []
     for name in names:
         try:
-            fits[name] = CANDIDATES[name].specification(formula, sample, options).fit(sample.table)
+            with workers.step(f"The model {name}"):
+                fits[name] = CANDIDATES[name].specification(formula, sample, options).fit(sample.table)
         except CornerfitError as error:
             failures.append(f"{name} has no fit. {error}")
     if not fits:

@@ -107,7 +107,7 @@ class SharedOutcome:
         values = np.clip(columns["y"], columns.get("left", -np.inf), columns.get("right", np.inf))
         if self.is_transformed_in(fit):
             log = logged(fit.recipe.responses["y"])
-            values = y if log is None else np.where(y == 0, 0.0, np.exp(values * log.unit) - log.shift)
+            values = y if log is None else np.where(y == 0, 0.0, log.undone(values))
         return np.where(columns.get(INDICATOR, 1.0) > 0, values, np.where(y == 0, 0.0, np.nan))
 
 

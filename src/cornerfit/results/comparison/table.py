@@ -16,6 +16,7 @@ from cornerfit.answers.plausibility import absurdity
 from cornerfit.data.formula.parsing import logged
 from cornerfit.data.tables.frame import Frame
 from cornerfit.engine.blocks import INSIDE, LEFT
+from cornerfit.engine.passes import workers
 from cornerfit.errors import CornerfitError, InapplicableError, count, listing
 from cornerfit.estimation.models.model import Target
 from cornerfit.numerics import Array
@@ -51,7 +52,8 @@ def side_by_side(
     remarks = [*notes, *(note for fit in fits.values() for note in fit.record.notes)]
     entrants.add_likelihoods(columns, remarks)
     for name in fits:
-        entrants.add_predictions(name, columns[name], remarks, dealt)
+        with workers.step(f"The predictions of {name}"):
+            entrants.add_predictions(name, columns[name], remarks, dealt)
     lacking = {ERROR: dealt is None, MEAN: shared.y is None, ZEROS: not any(ZEROS in c for c in columns.values())}
     rows = dict.fromkeys([*_MEASURES, *(row for column in columns.values() for row in column)])
     table = Comparison(columns, [row for row in rows if not lacking.get(row)], list(names or fits), dtype=float)
@@ -116,9 +118,11 @@ class _Totals:
                 name: np.count_nonzero(~alike(shared.values(fit, frame)) & ~zero) for name, fit in fits.items()
             }
 
-        frames = shared.sample.frames(shared.names)
-        jacobians, censored, not_zeros, unlike = frames.sum(of_kinds)
-        (weight, total, zeros), other_values = ([1.0, np.nan, 0.0], {}) if shared.y is None else frames.sum(of_values)
+        kinds, values = shared.sample.frames(shared.names).sum(
+            lambda frame: (of_kinds(frame), None if shared.y is None else of_values(frame))
+        )
+        jacobians, censored, not_zeros, unlike = kinds
+        (weight, total, zeros), other_values = values or ([1.0, np.nan, 0.0], {})
         for name, rows in other_values.items():
             if rows:
                 raise CornerfitError(

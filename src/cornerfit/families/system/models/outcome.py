@@ -123,11 +123,7 @@ class Latents:
             return chance(beyond.get(target.name, inside[0]))
         total = chance(inside[0]) * self.mean(target, [*given, *inside])
         for side in sides:
-            at = (
-                limits[side]
-                if target.levels is None
-                else np.exp(limits[side] * target.levels.unit) - target.levels.shift
-            )
+            at = limits[side] if target.levels is None else target.levels.undone(limits[side])
             total += jet.where(np.isfinite(limits[side]), chance(beyond[side]) * at, 0.0)
         return total
 
