@@ -8,6 +8,7 @@ import time
 
 import dask.dataframe as dd
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 from distributed import Client, LocalCluster
@@ -163,7 +164,7 @@ def test_an_interrupt_stops_the_workers_and_leaves_nothing(folder, monkeypatch, 
     ("call", "words"),
     [
         (lambda rows, **shown: cf.tobit("y ~ x + (1 | group)", rows, **shown), "over the data"),
-        (lambda rows, **shown: cf.system("y ~ x; maximum(x, 0) ~ 1", rows, **shown), "over the data"),
+        (lambda rows, **shown: cf.system("y ~ x; maximum(group - 20, 0) ~ x", rows, **shown), "over the data"),
         (lambda rows, **shown: cf.tobit("y ~ x", rows, vcov="bootstrap", reps=5, **shown), "Bootstrap"),
         (lambda rows, **shown: cf.compare("y ~ x", rows, models=["ols", "tobit"], **shown), "The model tobit. Pass"),
         (lambda rows, **shown: cf.tobit("y ~ x", rows, **shown).diagnose(), 'The test "RESET". Pass'),

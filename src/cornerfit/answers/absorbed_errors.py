@@ -10,10 +10,10 @@ import numpy as np
 from cornerfit.engine import indices
 from cornerfit.engine.absorb import levels
 from cornerfit.engine.blocks import Block
-from cornerfit.errors import CornerfitError
+from cornerfit.errors import CornerfitError, warn
 from cornerfit.estimation.fitted.state import FittedState
 from cornerfit.inference import level_errors
-from cornerfit.inference.covariance import MODEL_BASED
+from cornerfit.inference.covariance import MODEL_BASED, NEGATIVE_VARIANCE
 from cornerfit.numerics import Array, Value
 
 RowErrors = Callable[[Block, Mapping[str, Value]], Array]
@@ -62,10 +62,13 @@ def of_levels(fit: FittedState, gradients: Array) -> Array | None:
 
 
 def row_errors(fit: FittedState) -> RowErrors:
-    """A function that gives each row's standard error from a target's derivatives by index."""
+    """A function that gives each row's standard error from a target's derivatives by index.
+
+    The levels' own errors are looked up in their covariance, so a row's work does not grow with their number.
+    """
     layout, covariance = fit.parameters.layout, fit.covariance
     dense, system = levels.dense_part(layout), covariance.levels
-    own, count = np.zeros(layout.size - dense.size), layout.size - dense.size
+    own, count, beyond = np.zeros(layout.size - dense.size), layout.size - dense.size, None
     if system is not None and len(fit.record.absorbed) == 1 and _classical(fit, count > _MOST_DENSE):
         own[np.asarray(covariance.level_positions) - dense.size] = 1 / system.diagonal
     elif system is not None:
@@ -75,19 +78,28 @@ def row_errors(fit: FittedState) -> RowErrors:
                 f"{_MOST_DENSE:,} "
                 "that is offered only for one factor with vcov='oim'. Use means(data=rows), with by= for several."
             )
-        covariance = covariance.through(np.eye(layout.size), _covariance_of(fit, np.eye(layout.size)))
+        beyond = of_levels(fit, np.eye(layout.size))
 
     def of_rows(block: Block, first: Mapping[str, Value]) -> Array:
-        moved = indices.row_gradients(dense, block, first).T @ covariance.root[: dense.size]
+        gradients = indices.row_gradients(dense, block, first).T
+        moved, designs = gradients @ covariance.root[: dense.size], dict[str, Any](block.designs)
         if not count:
             return covariance.norms(moved)
-        variance, designs = np.zeros(block.size), dict[str, Any](block.designs)
-        for group in layout:
-            if group.absorbed and group.index in first:
-                slope = np.broadcast_to(first[group.index], block.size)
-                positions = layout[group.name].start + designs[group.name].codes
-                moved += slope[:, None] * covariance.root[positions]
-                variance += slope**2 * own[positions - dense.size]
-        return np.hypot(covariance.norms(moved), np.sqrt(variance))
+        coded = [
+            (layout[group.name].start + designs[group.name].codes, np.broadcast_to(first[group.index], block.size))
+            for group in layout
+            if group.absorbed and group.index in first
+        ]
+        more = np.zeros(block.size)
+        for positions, slope in coded:
+            moved += slope[:, None] * covariance.root[positions]
+            more += slope**2 * own[positions - dense.size]
+            if beyond is not None:
+                more += 2 * slope * np.einsum("ij,ij->i", gradients, beyond[positions, : dense.size])
+                more += slope * sum(other * beyond[positions, theirs] for theirs, other in coded)
+        errors = covariance.norms(moved)
+        if np.any(negative := errors**2 + more < 0):
+            warn(NEGATIVE_VARIANCE)
+        return np.where(more > 0, np.hypot(errors, np.sqrt(more)), np.sqrt(errors**2 + more * ~negative))
 
     return of_rows

@@ -12,6 +12,8 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import scipy
+from scipy import linalg
 
 from cornerfit.engine.absorb import levels
 from cornerfit.engine.blocks import Block
@@ -45,7 +47,20 @@ def sandwich(
         own = sum(direct.take(codes, axis=1) * slopes.get(index, 0.0) for index, codes in coded)
         return Scores(np.vstack([own, estimate.scores(block).matrix]))
 
-    both, size = meat(data, influence, frozenset(errors.keys)).matrix, len(gradients)
+    def scores(block: Block) -> Scores:
+        slopes, coded = rows(block, 1).first, levels.indexed_codes(estimate.layout, block)
+        dense, count = estimate.scores(block).matrix, direct.shape[1]
+        values = np.vstack([*(np.broadcast_to(slopes.get(index, 0.0), block.size) for index, _ in coded), dense])
+        places = np.vstack([*(codes for _, codes in coded), np.indices(dense.shape)[0] + count])
+        entries = values.T.ravel(), places.T.ravel(), np.arange(block.size + 1) * len(values)
+        return Scores(scipy.sparse.csc_array(entries, shape=(count + len(dense), block.size)))
+
+    size, keys = len(gradients), frozenset(errors.keys)
+    if size < direct.shape[1] or "stratum" in keys or data.sampling is not None:
+        both = meat(data, influence, keys).matrix
+    else:  # for so many functions, the levels' own scores are the fewer, and a row has only one of each factor
+        onto = linalg.block_diag(direct, np.eye(through.shape[1]))
+        both = onto @ meat(data, scores, keys).matrix @ onto.T
     cross = through @ both[size:, :size]
     return covariance.matrix(gradients) + both[:size, :size] + cross + cross.T
 

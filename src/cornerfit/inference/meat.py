@@ -44,6 +44,13 @@ def _weighted(matrix: Array, columns: Columns) -> Array:
     return matrix * columns["weight"] if "weight" in columns else matrix
 
 
+def _gram(matrix: Any, weight: Array | None) -> Array:
+    """Scores may be sparse, as those of absorbed levels are."""
+    if isinstance(matrix, np.ndarray):
+        return blocks.gram([matrix], weight)
+    return np.asarray(((matrix if weight is None else matrix * weight) @ matrix.T).toarray())
+
+
 def _copies(columns: Columns, units: int, frequency: bool) -> Array:
     """How many observations each unit stands for."""
     return columns["weight"] if frequency and "weight" in columns else np.ones(units)
@@ -60,7 +67,7 @@ def outer_product(
         weight = columns["weight"] ** (1 if frequency else 2) if "weight" in columns else None
         if factor is not None:
             weight = factor(columns) * (1.0 if weight is None else weight)
-        return blocks.gram([matrix], weight), _copies(columns, matrix.shape[1], frequency).sum()
+        return _gram(matrix, weight), _copies(columns, matrix.shape[1], frequency).sum()
 
     total: tuple[Array, float] = data.sum(of_block)
     return total

@@ -16,7 +16,11 @@ def joint_key(a: Integers, b: Integers) -> Integers:
 
 
 def sum_by_code(codes: Integers, values: Array, count: int) -> Array:
-    """Each row of `values` summed by codes in 0..count−1."""
+    """Each row of `values` summed by codes in 0..count−1. `values` may be sparse."""
+    if hasattr(values, "tocoo"):
+        entries = values.tocoo()
+        cells = entries.row.astype(np.intp) * count + codes[entries.col]
+        return np.bincount(cells, entries.data, entries.shape[0] * count).reshape(-1, count).astype(float, copy=False)
     totals = np.empty((len(values), count))
     for row, out in zip(values, totals, strict=True):
         out[:] = np.bincount(codes, row, count)
@@ -31,7 +35,7 @@ class GroupSums:
 
     @staticmethod
     def of(keys: Integers, values: Array) -> GroupSums:
-        if np.all(keys[1:] > keys[:-1]):  # as the totals of whole groups often come
+        if isinstance(values, np.ndarray) and np.all(keys[1:] > keys[:-1]):  # as the totals of whole groups often come
             return GroupSums([(keys, np.asarray(values, float))])
         low = int(keys.min())
         if int(keys.max()) - low < 2 * len(keys):  # close keys need no sorting
