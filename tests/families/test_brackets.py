@@ -76,10 +76,18 @@ def test_absorbed_levels_give_what_their_dummies_do(errors):
         assert_allclose(one.first_stages().loc["w", "F"], want.statistic, rtol=1e-9)
 
 
-@pytest.mark.parametrize("errors", [{"vcov": "robust"}, {"cluster": "year"}, {"cluster": "town", "weights": "weight"}])
+@pytest.mark.parametrize(
+    "errors",
+    [
+        {"vcov": "robust"},
+        {"cluster": "year"},
+        {"cluster": "town", "weights": "weight"},
+        {"cluster": "town", "strata": "half"},
+    ],
+)
 @pytest.mark.parametrize(("estimator", "outcome"), [("ols", "y"), ("ivtobit", "count"), ("probit", "d")])
 def test_tests_of_the_instruments_allow_for_leverage_as_any_wald_test_does(estimator, outcome, errors):
-    table = rows(100).assign(weight=1 + np.arange(100) % 3)
+    table = rows(100).assign(weight=1 + np.arange(100) % 3, half=np.arange(100) // 50)
     fit = getattr(cf, estimator)(f"{outcome} ~ {BRACKETS}", table, **errors)
     first = cf.ols("w ~ x + z1 + z2", table, **errors)
     want = first.wald_test(["z1", "z2"])
@@ -286,6 +294,7 @@ def test_a_table_shows_each_first_stage_f():
         ("exponential", "count ~ x + [d ~ z1]", {}, "control function is inconsistent"),
         ("exponential", "count ~ x + [I(w * (w > 0)) ~ z1]", {}, "piles up at a corner"),
         ("fractional", "share ~ x + [I(w * (w > 0)) ~ z1]", {}, "piles up at a corner"),
+        ("probit", f"d ~ {BRACKETS} + C(pair)", {}, "Pass the column as absorb= instead"),
         ("probit", f"d ~ {BRACKETS}", {"absorb": "pair"}, "too short for the correction"),
         ("ivtobit", "count ~ x + [d ~ z1]", {"absorb": "town"}, "absorb= is for linear first stages"),
         ("probit", "d ~ x + [I(w * (w > 0)) ~ z1]", {"absorb": "town"}, "needs a Tobit"),

@@ -63,9 +63,18 @@ class Factor:
         return relations
 
 
-def factor(data: Dataset, equation: str, kinds: Collection[int] | None = None, outcome: str | None = None) -> Factor:
-    """Factor a design over some kinds of row. Ill-conditioned columns cost a second pass, on whitened rows."""
-    gram = data.gram(equation, kinds, outcome)
+def factor(
+    data: Dataset,
+    equation: str,
+    kinds: Collection[int] | None = None,
+    outcome: str | None = None,
+    gram: Array | None = None,
+) -> Factor:
+    """Factor a design over some kinds of row. Ill-conditioned columns cost a second pass, on whitened rows.
+
+    `gram` spares the first, where the caller has it from its parts.
+    """
+    gram = data.gram(equation, kinds, outcome) if gram is None else gram
     width, diagonal = len(gram), np.diag(gram)
     if not np.isfinite(gram).all():
         raise CornerfitError("A column holds values so large that their squares overflow. Rescale it.")

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
+from cornerfit.data.sample.builder import RowClassifier
 from cornerfit.data.sample.sample import Sample
 from cornerfit.engine.dataset import MAX_ITERATIONS, Dataset
 from cornerfit.engine.estimate import Estimate
@@ -46,7 +48,13 @@ class Estimated(Prepared):
         return replace(self, warnings=(*self.warnings, *messages))
 
 
-def prepare(specification: Specification, model: Model, sample: Sample) -> Prepared:
+def _held(sample: Sample, classify_rows: RowClassifier) -> Dataset:
+    return sample.dataset(classify_rows).kept()
+
+
+def prepare(
+    specification: Specification, model: Model, sample: Sample, held: Callable[[Sample, RowClassifier], Dataset] = _held
+) -> Prepared:
     options = specification.options
     constraints.require_support(specification, model)
     means.require_means(options, sample)
@@ -56,7 +64,7 @@ def prepare(specification: Specification, model: Model, sample: Sample) -> Prepa
     if "target" in options:
         targets.resolve(model, sample.recipe, options["target"])
     maxiter = whole_number("maxiter", options.get("maxiter", MAX_ITERATIONS), 1)
-    data = replace(sample.dataset(model.classify_rows), maxiter=maxiter).kept()
+    data = replace(held(sample, model.classify_rows), maxiter=maxiter)
     if sample.request.absorb and isinstance(model, Absorbing):
         data = model.drop_and_whiten_within(data)
     else:

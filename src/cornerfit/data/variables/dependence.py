@@ -64,6 +64,9 @@ def is_function(column: Array, source: Array, units: Integers, split: Callable[[
     the source cannot be a mere marker of units: it is a count, or several units share its values. `split(value)` gives
     the numbers of rows in which the column has that value and another.
     """
+    moves = np.sign(np.diff(column[np.argsort(source)]))
+    if len(moves) > _MOST_BENDS**2 and np.mean(moves[1:] * moves[:-1] < 0) > 0.5:
+        return False  # noise turns at two points in three, and none of the shapes below comes near that
     ordered = np.column_stack([source, column, units])[np.lexsort((units, column, source))]
     distinct = ordered[np.append(True, np.any(ordered[1:] != ordered[:-1], axis=1))]  # np.unique by rows is slow
     x, starts, counts = np.unique(distinct[:, 0], return_index=True, return_counts=True)

@@ -24,6 +24,7 @@ from cornerfit.engine.outcomes import MAIN
 from cornerfit.errors import CornerfitError, InapplicableError, listing
 from cornerfit.estimation.fitted.record import Record, RowsOfFit
 from cornerfit.estimation.levels.equation import Equation, Moved, Spanned
+from cornerfit.estimation.models.capabilities import Absorbing
 from cornerfit.estimation.models.likelihood import Likelihood, likelihood_of
 from cornerfit.estimation.models.model import Model, Start
 from cornerfit.estimation.models.parameters import Parameters
@@ -81,7 +82,8 @@ def require_correctable(model: Model, sample: Sample, typed: list[Typed], constr
     for term in typed:
         if constrained or term.equation not in indices:
             where = "under constraints=" if constrained else "in scale=" if term.equation == "scale" else "for it"
-            remedy = _PANEL_MODELS
+            absorbs = isinstance(model, Absorbing) and not (indices or constrained or term.slopes)
+            remedy = "Pass the column as absorb= instead, which is corrected." if absorbs else _PANEL_MODELS
         elif not (sample.request.absorb or term.equation in with_levels):
             where = "for slopes of levels that have no intercepts of their own"
             remedy = f"Add {term.cells.column} to the formula, or give the slopes to a coarser column."

@@ -17,7 +17,7 @@ from cornerfit.estimation.inputs import Inputs, reading
 from cornerfit.estimation.options import constraints, means
 from cornerfit.estimation.options.specification import Specification
 from cornerfit.estimation.steps import Estimated, estimate, infer, prepare
-from cornerfit.families.instrumented import absorbed, brackets, first_stages
+from cornerfit.families.instrumented import absorbed, brackets, first_stages, holding
 from cornerfit.families.instrumented.brackets import Roles
 from cornerfit.families.instrumented.fit import NO_OPG, InstrumentedFit, LatentStageFit
 from cornerfit.families.instrumented.models.base import Instrumented
@@ -66,7 +66,7 @@ def described(specification: Specification, data: Any, model: Instrumented) -> I
 
 def estimated(specification: Specification, model: Instrumented, sample: Sample) -> Estimated:
     recipe = replace(sample.recipe, designs=model.designs(sample.recipe.designs))
-    prepared = prepare(specification, model, replace(sample, recipe=recipe))
+    prepared = prepare(specification, model, replace(sample, recipe=recipe), holding.held)
     return absorbed.estimate(prepared) if sample.request.absorb and isinstance(model, Stepwise) else estimate(prepared)
 
 

@@ -12,7 +12,7 @@ import pandas as pd
 from scipy import special
 
 from cornerfit.answers.answer import Answer
-from cornerfit.answers.tests.testing import Terms, on_sandwich
+from cornerfit.answers.tests.testing import Terms
 from cornerfit.arguments import checked
 from cornerfit.data.formula.design import Part
 from cornerfit.data.formula.expression import Expression
@@ -86,17 +86,16 @@ class InstrumentTests(Fit):
         return self._from_rows(name, lambda *setting: compute(Rows.of(*setting)))
 
     def _law(self, size: int, wishart: float | None) -> tuple[float, float] | None:
-        """The factor on a Wald statistic that gives it an F law, and that law's denominator, if the call asks for one
-        and the covariance is model-based or allows for leverage."""
+        """The factor on a Wald statistic that gives it an F law, and that law's denominator; None for χ²."""
         if wishart is not None:
             return instruments.hotelling(size, wishart)
-        if self.errors.kind in MODEL_BASED and self.specification.small_sample and self.covariance.df is not None:
+        if self.specification.small_sample and self.covariance.df is not None:
             return self.covariance.widening**-2, self.covariance.df
         return None
 
     def _test(self, name: str, null: str, chi2: float, df: int, wishart: float | None) -> TestResult:
         if (law := self._law(df, wishart)) is None:
-            return on_sandwich(self, self._named(name), null, chi2, df)
+            return TestResult.chi2(self._named(name), null, chi2, df)
         return TestResult.f(self._named(name), null, chi2 * law[0], df, law[1])
 
     def _as_plain_fit(self) -> Fit:
@@ -278,14 +277,10 @@ class InstrumentTests(Fit):
         return self.parameters.layout["location"].start + self.model.slope
 
     def _denominator(self) -> float | None:
-        """The denominator of the test's F. In a survey, clusters and 2SLS give it that of the slope's own t."""
+        """The denominator of the test's F. Without one, it is χ²."""
         reduced = self._reduced_form()
-        if law := self._law(len(reduced["direct"]), reduced["wishart"]):
-            return law[1]
-        if not ((self.errors.cluster or not self.model.needs_independence) and self.specification.small_sample):
-            return None
-        df = float(self.uncertainty(self._picking(np.array([self._slope()]))).df[0])
-        return df if np.isfinite(df) else None
+        law = self._law(len(reduced["direct"]), reduced["wishart"])
+        return None if law is None else law[1]
 
     @property
     def plain_estimator(self) -> str:

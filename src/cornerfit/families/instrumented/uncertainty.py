@@ -18,12 +18,12 @@ from cornerfit.engine.blocks import Block
 from cornerfit.engine.dataset import Dataset
 from cornerfit.engine.estimate import Curvature, Estimate, Levels, Scores
 from cornerfit.engine.layout import Group, Layout
-from cornerfit.estimation.options import small_sample
+from cornerfit.estimation.options import standard_errors
 from cornerfit.families.instrumented import absorbed
 from cornerfit.families.instrumented.models.base import Instrumented
 from cornerfit.families.instrumented.models.stages import FirstStages, Fitter, Wider
 from cornerfit.families.instrumented.models.within import Within
-from cornerfit.inference.covariance import MODEL_BASED, CovarianceOptions, corrected
+from cornerfit.inference.covariance import MODEL_BASED, CovarianceOptions
 from cornerfit.inference.meat import meat
 from cornerfit.numerics import Array, Value
 from cornerfit.numerics.jet import Jet
@@ -84,7 +84,7 @@ class Rows:
         return partial(absorbed.corrected_fit, self.model.second, self.sample) if corrects else self.model.second.fit
 
     def _factor(self) -> float:
-        """Without the correction for leverage, a covariance is enlarged for what a linear model or absorbed levels
+        """Unless it is corrected for leverage, a covariance is enlarged for what a linear model or absorbed levels
         have fitted, but for that which may lie within clusters."""
         if self.model.needs_independence and self.within is None:
             return 1.0
@@ -135,18 +135,18 @@ class Rows:
             parts = [piece.scores(block) for piece in pieces]
             return Scores(parts[0] if len(parts) == 1 else np.vstack(parts))
 
-        if not small_sample.allows_for_leverage(self.errors) or self.data.sampling is not None:
+        if not self.errors.small_sample:
             moved = gradients @ bread
             filling = meat(self.data, lambda block: Scores(moved @ scores(block).matrix), self.keys)
             return Spread(filling.matrix * self._factor())
         data, estimate = self._as_estimate(pieces, bread, scores, second)
-        found = corrected(self.errors, data, estimate, lambda index: None)
+        found = standard_errors.from_scores(self.errors, self.model, data, estimate)
         gradients = np.pad(gradients, ((0, 0), (0, len(found.root) - len(bread))))
         own = found.testable(gradients[:tested]) @ gradients[:tested]
         # Corrected scores do not sum to zero, so that G clusters would seem to carry G restrictions.
-        enough = len(own) and tested < min(found.clusters, default=np.inf)
-        most = min(found.clusters, default=data.count()) - 1
-        wishart = min(most, *(leverage.wishart_df(own) for leverage in found.leverage)) if enough else 0.0
+        most = found.df or min(found.clusters, default=data.count()) - max(found.strata, 1)
+        enough = len(own) and tested <= most
+        wishart = min([most, *(leverage.wishart_df(own) for leverage in found.leverage)]) if enough else 0.0
         return Spread(found.matrix(gradients), float(wishart))
 
     def _as_estimate(

@@ -8,7 +8,6 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg
 
-from cornerfit.engine import blocks
 from cornerfit.engine.blocks import Block
 from cornerfit.engine.dataset import Dataset
 from cornerfit.engine.estimate import Estimate, Scores
@@ -17,6 +16,7 @@ from cornerfit.families.instrumented.models.base import Instrumented, LinearFirs
 from cornerfit.families.instrumented.models.mixture import Grid
 from cornerfit.families.instrumented.models.stages import FirstStages
 from cornerfit.numerics import Array
+from cornerfit.numerics.codes import rows_by_code
 from cornerfit.numerics.jet import Jet
 from cornerfit.numerics.scaling import invert
 
@@ -45,15 +45,22 @@ class Moments(NamedTuple):
 def masses(grid: Grid, data: Dataset, first: FirstStages, theta: Array) -> Moments:
     rows = data.weight()
 
-    def sums(block: Block) -> tuple[Array, ...]:
-        v, z, weight = first.residuals(block), block.designs["first"], block.weighted(np.ones(block.size)) / rows
-        shares, slopes = grid.shares(theta @ v), grid.shares(theta @ v, slopes=True) * weight
-        means = np.dot(shares, weight), np.dot(z, weight), np.dot(shares * weight, v.T)
-        return *means, blocks.gram([shares], weight), np.dot(slopes, v.T), np.dot(slopes, z.T)
+    def by_cell(block: Block) -> Array:
+        """A row has a share in four nodes only, so its sums are taken in its own cell."""
+        v = first.residuals(block)
+        cells, powers = grid.places(theta @ v)
+        weighted, parts = block.weighted(powers), (np.vstack([powers, v]), block.designs["first"])
+        sums = np.zeros((grid.size - 3, 4, sum(map(len, parts))))
+        for cell, own in rows_by_code(cells):
+            sums[cell] = np.dot(weighted.take(own, axis=1), np.vstack([part.take(own, axis=1) for part in parts]).T)
+        return sums
 
-    values, mean_z, with_v, squares, by_control, by_z = data.sum(sums)
+    shares, slopes, squares = grid.by_node(data.sum(by_cell) / rows)
+    of_v, of_z = slice(4, 4 + len(theta)), slice(4 + len(theta), None)
+    values, mean_z, with_v = np.maximum(shares[:, 0], 0.0), shares[:, of_z].sum(axis=0), shares[:, of_v]
     covariance = (squares - np.outer(values, values)) / rows
-    return Moments(values, by_control, -np.kron(theta, by_z), covariance, np.kron(with_v, first.inverse @ mean_z))
+    by_first = -np.kron(theta, slopes[:, of_z]).astype(float)
+    return Moments(values, slopes[:, of_v], by_first, covariance, np.kron(with_v, first.inverse @ mean_z))
 
 
 def _controls(model: LinearFirstStage, estimate: Estimate) -> tuple[Array, Array, float]:

@@ -19,7 +19,7 @@ from cornerfit.engine.layout import Group, scalar
 from cornerfit.errors import CornerfitError
 from cornerfit.estimation.models.location_scale import censored_target
 from cornerfit.estimation.models.model import Index, Model, Target
-from cornerfit.numerics import Array, jet, normal
+from cornerfit.numerics import Array, Integers, jet, normal
 from cornerfit.numerics.clipped import Clipped
 from cornerfit.numerics.jet import Jet
 from cornerfit.numerics.laws import NORMAL
@@ -55,15 +55,29 @@ class Grid(NamedTuple):
     def groups(self) -> list[Group]:
         return [scalar(f"mass.{k}", hidden=True) for k in range(self.size)]
 
-    def shares(self, values: Array, slopes: bool = False) -> Array:
-        """Each value's share in each node, or the share's derivative by the value: (nodes × rows)."""
+    def places(self, values: Array) -> tuple[Integers, Array]:
+        """The first of each value's four nodes, and the powers 0 to 3 of its place between the middle two."""
         place = np.clip((values - self.low) / self.step, 1, self.size - 2.001)
         cell = place.astype(np.intp)
-        powers = np.vander(place - cell, 4, increasing=True).T
-        local = (_SPLINE[:, 1:] * [1, 2, 3]) @ powers[:3] / self.step if slopes else _SPLINE @ powers
-        shares = np.zeros((self.size, len(values)))
-        shares[cell + np.arange(-1, 3)[:, None], np.arange(len(values))] = np.maximum(local, -np.inf if slopes else 0)
+        part = place - cell
+        return cell - 1, np.array([np.ones(len(part)), part, part * part, part * part * part])
+
+    def shares(self, values: Array) -> Array:
+        """Each value's share in each node: (nodes × rows)."""
+        (cells, powers), shares = self.places(values), np.zeros((self.size, len(values)))
+        shares[cells + np.arange(4)[:, None], np.arange(len(values))] = np.maximum(_SPLINE @ powers, 0)
         return shares
+
+    def by_node(self, sums: Array) -> tuple[Array, Array, Array]:
+        """From each cell's sums of its powers times some columns, which begin with those powers: the sums of the
+        shares times the columns, of the shares' derivatives times them, and of the shares' products."""
+        (shares, slopes), products = np.zeros((2, self.size, sums.shape[2])), np.zeros((self.size, self.size))
+        cells, within = np.arange(len(sums)), _SPLINE @ sums[:, :, :4] @ _SPLINE.T
+        for j, spline in enumerate(_SPLINE):
+            shares[cells + j] += spline @ sums
+            slopes[cells + j] += spline[1:] * [1, 2, 3] / self.step @ sums[:, :3]
+            products[cells[:, None] + j, cells[:, None] + np.arange(4)] += within[:, j]
+        return shares, slopes, products
 
     def _masses(self, index: Index) -> dict[int, Jet]:
         return {k: mass for k in range(self.size) if (mass := index[f"mass.{k}"]).value > 0}

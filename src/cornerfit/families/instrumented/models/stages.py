@@ -47,7 +47,13 @@ class FirstStages:
         def stack(block: Block) -> Block:
             return block.with_designs(both=np.vstack([block.designs[design], model.regressors(block)]))
 
-        factor = rank.factor(data.map(stack, both=width + size), "both")
+        def products(block: Block) -> Array:
+            y = model.regressors(block)
+            return np.vstack([np.dot(part, block.weighted(y).T) for part in (block.designs[design], y)])
+
+        with_y = data.sum(products)
+        gram = np.hstack([np.vstack([data.gram(design), with_y[:width].T]), with_y])
+        factor = rank.factor(data.map(stack, both=width + size), "both", gram=gram)
         if np.count_nonzero(factor.kept < width) < width:
             raise CornerfitError("The instruments are collinear in these rows.")
         lost = np.setdiff1d(np.arange(factor.width), factor.kept)
