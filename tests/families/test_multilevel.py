@@ -284,6 +284,98 @@ def test_group_effects_and_predictions_given_a_groups_rows(slope):
     assert_allclose(ax.lines[-1].get_ydata(), np.sort(found.loc["g.x", "estimate"]))
 
 
+def assert_given_groups(fit, answer, moments, tolerance=1e-4):
+    """`moments` gives the posterior means and covariance of the answer's rows at some parameters."""
+    mean, unsure = moments(fit.params)
+    slopes = jacobian(lambda at: moments(pd.Series(at, fit.params.index))[0], fit.params.to_numpy(), 0.01 * fit.bse)
+    want = unsure + slopes @ fit.cov_params().to_numpy() @ slopes.T
+    assert_allclose(answer["estimate"], mean, rtol=1e-5)
+    assert_allclose(answer["se"], np.sqrt(want.diagonal()), rtol=tolerance)
+
+
+def over_posterior(sums, shares):
+    """From independent groups' sums, as (answers × groups × nodes…)."""
+    sums, shares = sums.reshape(*sums.shape[:2], -1), shares.reshape(len(shares), -1)
+    means = (sums * shares).sum(axis=2)
+    return means.sum(axis=1), np.einsum("agk,bgk,gk->ab", sums, sums, shares) - means @ means.T
+
+
+def tobit_mean(index, sigma):
+    return index * special.ndtr(index / sigma) + sigma * stats.norm.pdf(index / sigma)
+
+
+def test_effects_and_means_given_each_groups_rows(slope):
+    def effects(params):
+        (_, own), index, joint = slope_grid(params)
+        rows = special.ndtr(index / params["sigma"]) * (params["x"] + own)
+        sums = np.array([by_group(rows * (np.sign(X) == side)) / np.sum(np.sign(X) == side) for side in (-1, 1)])
+        return over_posterior(sums, special.softmax(joint, axis=(1, 2)))
+
+    def change(params):
+        (first, own), _, joint = slope_grid(params)
+        ends = [tobit_mean(params["Intercept"] + first + (params["x"] + own) * x, params["sigma"]) for x in (0, 2)]
+        sums = by_group((ends[1] - ends[0]) * np.ones_like(X)) / len(X)
+        return over_posterior(sums[None], special.softmax(joint, axis=(1, 2)))
+
+    assert_given_groups(slope, slope.effects(by="side", data=DATA.assign(side=DATA.x > 0), groups=True), effects)
+    assert_given_groups(slope, slope.effects(variables={"x": (0, 2)}, groups=True), change)
+    assert_given_groups(slope, slope.means(at={"x": [0, 2]}, contrast=True, groups=True), change)
+    assert_allclose(slope.means(by="g", groups=True)["estimate"], slope.predict(groups=True).groupby(DATA.g).mean())
+
+
+def test_means_given_nested_groups_share_the_top_groups_error():
+    def mean(params):
+        index = params["Intercept"] + params["x"] * X
+        index = index + params["sd.top.Intercept"] * V[:, None] + params["sd.top:g.Intercept"] * V
+        inner = by_group(tobit_rows(index, params["sigma"])) + PRIOR
+        shares, sums = special.softmax(inner, axis=2), by_group(tobit_mean(index, params["sigma"]) * weights)
+        top = special.softmax(special.logsumexp(inner, axis=2).reshape(-1, 3, len(V)).sum(axis=1) + PRIOR, axis=1)
+        given = (shares * sums).sum(axis=2)
+        within = ((shares * sums**2).sum(axis=2) - given**2) * np.repeat(top, 3, axis=0)
+        total, between = over_posterior(given.reshape(1, -1, 3, len(V)).sum(axis=2), top)
+        return total, between + within.sum()
+
+    weights = (DATA.w / DATA.w.sum()).to_numpy()[:, None, None]
+    fit = cf.tobit(NESTED, DATA, weights="w")
+    assert_given_groups(fit, fit.means(groups=True), mean)
+
+
+def test_copies_of_a_group_have_effects_of_their_own():
+    copies = pd.concat([DATA[DATA.w > k].assign(g=lambda d, k=k: d.g + 100 * k) for k in range(3)])
+    got = cf.panel_tobit("y ~ x", DATA, entity="g", freq_weights="w").effects(groups=True)
+    assert_allclose(got, cf.tobit("y ~ x + (1 | g)", copies, vcov="oim").effects(groups=True), rtol=1e-5)
+
+
+def test_means_given_crossed_groups_are_hendersons():
+    data = DATA.assign(y=DATA.y + 1 + DATA.rater / 3)
+    fit, y = cf.tobit(CROSSED, data, left=-100), data.y.to_numpy()
+    averaging = np.eye(6)[DATA.rater].T / np.bincount(DATA.rater)[:, None]
+
+    def means(params):
+        loads = np.hstack([pd.get_dummies(DATA[name]) * params[f"sd.{name}.Intercept"] for name in ("g", "rater")])
+        fixed, precision = params["Intercept"] + params["x"] * X.ravel(), params["sigma"] ** -2
+        spread = loads @ np.linalg.solve(np.eye(42) + loads.T @ loads * precision, loads.T)
+        return averaging @ (fixed + spread @ (y - fixed) * precision), averaging @ spread @ averaging.T
+
+    assert_given_groups(fit, fit.means("latent", by="rater", groups=True), means)
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"at": "mean"}, "in no group"),
+        ({"population": True}, "other groups"),
+        ({"quantile": 0.5}, "only predict"),
+        ({"data": DATA.assign(g=DATA.g + 1)}, "has not seen"),
+    ],
+)
+def test_what_cannot_be_given_the_groups(slope, options, cause):
+    with refuses(cause):
+        slope.means(groups=True, **options)
+    with refuses("needs random effects"):
+        cf.tobit("y ~ x", DATA).effects(groups=True)
+
+
 def test_a_new_group_in_a_known_top_group_gets_its_effect():
     fit = cf.tobit(NESTED, DATA)
     found = fit.predict({"x": [0.0], "top": [4], "g": [999]}, "latent", groups=True).item()

@@ -191,6 +191,8 @@ class Fit(Reportable):
             With `by` or a list in `at`, True gives differences from the first group, and "ratio" ratios to it.
         population
             Add the sampling variation of the rows to the errors.
+        groups
+            With random effects, True answers for the fit's own groups, given their rows.
         linked
             False stops stored functions, such as `expersq`, and the dummies of one category from moving together.
         data

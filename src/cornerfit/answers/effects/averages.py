@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -46,6 +46,7 @@ class Averages(NamedTuple):
     known: Mask  # whether it has such rows, and is identified in all of them
     skips: Mask  # whether some rows are no part of it
     rows: int
+    unsure: Array | None = None  # the covariance that they have even if the parameters are known
 
 
 @dataclass(frozen=True)
@@ -61,17 +62,24 @@ class Averaging:
     at_mean: bool = False
     subset: Expression | None = None
 
+    @property
+    def variables(self) -> list[str]:
+        picking = self.subset.variables if self.subset else ()
+        return [*self.predictor.variables, *self.by, *filter(None, [self.weights]), *picking]
+
+    def asked_about(self, frame: Frame) -> Frame:
+        """The rows that are in some average."""
+        frame = frame.where(frame.complete([*self.predictor.variables, *self.by]))
+        return frame if self.subset is None else frame.where(truth(self.subset, frame, "subset") == 1)
+
     def frames(self, sample: Sample, more: Sequence[str] = ()) -> Parts[Frame]:
         needed = [*self.predictor.variables, *self.by]
-        frames = sample.frames(
-            [*needed, *filter(None, [self.weights]), *(self.subset.variables if self.subset else ()), *more],
-            longer=3 if self.quantities.count > _MANY_QUANTITIES else 1,
-        )
+        frames = sample.frames([*self.variables, *more], longer=3 if self.quantities.count > _MANY_QUANTITIES else 1)
         # The estimation rows are complete, but for an equation that they do not enter and columns outside the model.
         doubtful = needed if sample.request.partial else self.by
         return frames.expand(lambda frame: [kept] if (kept := frame.where(frame.complete(doubtful))).size else [])
 
-    def _groups(self, frame: Frame) -> Iterator[tuple[Key, Integers | slice, Frame]]:
+    def groups_in(self, frame: Frame) -> Iterator[tuple[Key, Integers | slice, Frame]]:
         """Each group's key, positions and rows, within the subset."""
         inside = None if self.subset is None else np.flatnonzero(truth(self.subset, frame, "subset") == 1)
         if inside is not None and not (frame := frame.take(inside)).size:
@@ -89,44 +97,47 @@ class Averaging:
             key = tuple(text.labels.values[text.codes[rows[0]]] for text in texts)
             yield key, rows if inside is None else inside[rows], frame.take(rows)
 
-    def _weight(self, frame: Frame) -> Array | None:
+    def weight_in(self, frame: Frame) -> Array | None:
         return frame.numbers(self.weights) if self.weights else None
 
-    def _rows(self, frame: Frame, pinned: bool = True) -> Iterator[Rows]:
+    def rows_in(self, frame: Frame, pinned: bool = True, make: Callable[..., Rows] = Rows) -> Iterator[Rows]:
         for setting in self.settings:
             changed = frame.assign(self.catalogue.follow(frame, setting))
-            yield Rows(replace(self.predictor, averaged=True), changed, pinned, frame if setting else None)
+            yield make(replace(self.predictor, averaged=True), changed, pinned, frame if setting else None)
 
     def _totals(self, frame: Frame, weight: Array | None, pinned: bool = True) -> Array:
         """For each quantity: the rows that are unknown and skipped, the weight of the rest, its sum and gradient."""
         counts, totals, whole = [], [], frame.size if weight is None else weight.sum()
-        for rows in self._rows(frame, pinned):
+        for rows in self.rows_in(frame, pinned):
             sums: dict[Condensed | None, Totals] = {None: Totals(rows, weight)}
             for quantity in self.quantities.compute(rows):
-                counted = 1.0 - quantity.skipped
-                unknown, skipped = np.count_nonzero(quantity.unknown * counted), np.count_nonzero(quantity.skipped)
+                share = 1.0 - quantity.skipped
+                unknown, skipped = np.count_nonzero(quantity.unknown * share), np.count_nonzero(quantity.skipped)
                 used = (
-                    np.sum(np.broadcast_to(counted if weight is None else counted * weight, frame.size))
+                    np.sum(np.broadcast_to(share if weight is None else share * weight, frame.size))
                     if skipped
                     else whole
                 )
                 if (grid := quantity.grid) is not None and grid not in sums:
                     sums[grid] = Totals(grid, grid.weight)
                 counts.append([unknown, skipped, used])
-                totals.append(sums[grid].add(_counted(quantity)))
+                totals.append(sums[grid].add(counted(quantity)))
             for own in sums.values():
                 own.finish()
         return np.hstack([np.array(counts, float), np.array(totals)])
 
     def _sums(self, frame: Frame) -> Any:
         sums = {}
-        for key, _, group in self._groups(frame):
-            sums[key] = (group.size, self._moments(group) if self.at_mean else self._totals(group, self._weight(group)))
+        for key, _, group in self.groups_in(frame):
+            sums[key] = (
+                group.size,
+                self._moments(group) if self.at_mean else self._totals(group, self.weight_in(group)),
+            )
         return sums, {name: Seen.of(Text.of(frame.columns[name])) for name in self.by}
 
     def _moments(self, frame: Frame) -> tuple[float, dict[tuple[str, str], Any]]:
         """Sums of the numeric variables, and of the factors that have no value at a mean: categories take shares."""
-        predictor, weight = self.predictor, self._weight(frame)
+        predictor, weight = self.predictor, self.weight_in(frame)
         weight = np.ones(frame.size) if weight is None else weight
         if predictor.separations or predictor.relations:  # such rows have no index to speak of
             rows = Rows(predictor, frame)
@@ -195,17 +206,17 @@ class Averaging:
 
         def deviations(frame: Frame) -> Block:
             matrix = np.zeros((*estimates.shape, frame.size))
-            for key, where, group in self._groups(frame):
-                i, found = position[key], (q for rows in self._rows(group) for q in self.quantities.compute(rows))
+            for key, where, group in self.groups_in(frame):
+                i, found = position[key], (q for rows in self.rows_in(group) for q in self.quantities.compute(rows))
                 for out, quantity, estimate, weight in zip(matrix[i], found, estimates[i], weights[i], strict=True):
                     value = (
-                        _counted(quantity).value
+                        counted(quantity).value
                         if quantity.grid is None
                         else quantity.grid.in_rows(quantity.value.value)
                     )
                     out[where] = np.where(quantity.skipped, 0.0, value - estimate) / weight
             columns = design_columns(frame, request)
-            columns |= {"weight": self._weight(frame)} if self.weights else {}
+            columns |= {"weight": self.weight_in(frame)} if self.weights else {}
             return Block(frame.size, INSIDE, {"deviations": matrix.reshape(-1, frame.size)}, columns)
 
         blocks = self.frames(sample, design_variables(request)).map(deviations)
@@ -213,7 +224,7 @@ class Averaging:
         return meat(data, lambda block: Scores(block.designs["deviations"]), frozenset(keys)).matrix
 
 
-def _counted(quantity: Quantity) -> Jet:
+def counted(quantity: Quantity) -> Jet:
     void = quantity.unknown | quantity.skipped
     return jet.where(void, 0.0, quantity.value) if np.any(void) else quantity.value
 

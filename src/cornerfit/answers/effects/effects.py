@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, TypedDict
+from typing import Any, Protocol, TypedDict, runtime_checkable
 
 import numpy as np
 
@@ -32,7 +32,7 @@ from cornerfit.data.variables.catalogue import Catalogue, numbers
 from cornerfit.engine import indices
 from cornerfit.engine.absorb.levels import dense_part
 from cornerfit.engine.passes import workers
-from cornerfit.errors import CornerfitError, choose, count, listing, suggestion
+from cornerfit.errors import CornerfitError, InapplicableError, choose, count, listing, suggestion
 from cornerfit.estimation.fitted import targets
 from cornerfit.estimation.fitted.state import FittedState
 from cornerfit.estimation.models.model import Target
@@ -54,6 +54,7 @@ class Averaged(TypedDict, total=False):
     subset: str | None
     contrast: bool | str
     population: bool
+    groups: bool
     linked: bool
     data: Any
     alpha: float
@@ -70,10 +71,40 @@ class Question:
     subset: str | None = None
     contrast: bool | str = False
     population: bool = False
+    groups: bool = False
     linked: bool = True
     data: Any = None
     alpha: float = 0.05
     method: str = "normal"
+
+
+class GivenGroups(Protocol):
+    @property
+    def variables(self) -> Sequence[str]:
+        """The columns that name the groups."""
+
+    def averages(self, averaging: Averaging, sample: Sample, plain: Averages) -> Averages: ...
+
+
+@runtime_checkable
+class HasGroups(Protocol):
+    """A fit with random effects, whose averages can be given each group's rows."""
+
+    def given_groups(self) -> GivenGroups: ...
+
+
+def _given_groups(fit: FittedState, target: Target, question: Question) -> GivenGroups:
+    if not isinstance(fit, HasGroups):
+        raise InapplicableError(f"groups=True needs random effects, and {fit.model.title} has none. Leave it out.")
+    clashes = {
+        "at='mean', whose row is in no group": not isinstance(question.at, Mapping) and question.at == "mean",
+        "population=True, which is about other groups": question.population,
+        "method='percentile', whose draws lack the uncertainty of the groups' effects": question.method == "percentile",
+        "a quantile, which only predict gives for a group": target.name == "quantile",
+    }
+    if clash := next((words for words, asked in clashes.items() if asked), None):
+        raise InapplicableError(f"groups=True clashes with {clash}. Leave one of them out.")
+    return fit.given_groups()
 
 
 def question(fit: FittedState, target: str | None, at: Any, by: Any, options: Averaged) -> tuple[Target, Question]:
@@ -109,6 +140,7 @@ class _Asked:
         self.at_mean = not isinstance(question.at, Mapping) and choose("at", question.at, ("average", "mean")) == "mean"
         if self.at_mean and question.population:
             raise CornerfitError("population=True is about an average over rows, so it clashes with at='mean'.")
+        self.given = _given_groups(fit, target, question) if question.groups else None
         self.catalogue = fit.catalogue.among(self.predictor.recipe.variables(self.predictor.designs), question.linked)
         self.redundant = estimable.redundant(fit, self.predictor, self.catalogue)
         following = {
@@ -139,7 +171,8 @@ class _Asked:
             sample.source.require(self.by, " to group by")
             return sample
         limits = {side: value for side, value in self.predictor.recipe.values.items() if side in ("left", "right")}
-        others = tuple(name for name in (*self.predictor.variables, *self.by) if name not in fit.recipe.limit_variables)
+        needed = (*self.predictor.variables, *self.by, *(self.given.variables if self.given else ()))
+        others = tuple(name for name in needed if name not in fit.recipe.limit_variables)
         keys = fit.errors.keys if self.question.population else {}
         request = Request(
             {}, {}, limits, keys, fit.recipe.weights, "freq_weights" in fit.specification.options, also=others
@@ -233,6 +266,9 @@ class _Asked:
         fit, question = self.fit, self.question
         averaging = self._averaging(asked)
         averages = averaging.over(self.sample)
+        if self.given is not None:
+            averages = self.given.averages(averaging, self.sample, averages)
+            self.notes.append("Given each group's rows in the fit. The errors include the uncertainty of its effects.")
         values = [tuple(plain(setting[name]) for name in self.listed) for setting in self.settings]
         keys = [(*group, *setting) for group in averages.groups for setting in values]
         cells = Cells(asked, [*self.by, *self.listed], keys, question.contrast)
@@ -256,6 +292,8 @@ class _Asked:
                 return cells.estimates(averaging.at_parameters(values).over(self.sample).estimates, averages.known)
 
             again = np.where(known, list(workers.in_order(at_draw, list(draws))), np.pi)
+        if averages.unsure is not None:
+            sampling = arrange(arrange(averages.unsure).T)
         if question.population:
             sampling = arrange(arrange(averaging.sampling_covariance(self.sample, averages, fit.errors.keys)).T)
         if effect_rows is not None and (share := level_noise.open_share(fit, self.predictor.target)) > 0:

@@ -199,6 +199,18 @@ class Coordinates:
                 jacobian[place, own] = turns[:, i] @ units[j] + turns[:, j] @ units[i] if inside else 0.0
         return values, jacobian
 
+    def by_reported(self, theta: Array, gradients: Array) -> Array:
+        """From (functions × parameters) by `theta`. A correlation that is held at ±1 or 0 gets none."""
+        jacobian, gradients = self.natural(theta)[1], gradients.copy()
+        for _, _, root, places in self._roots(theta):
+            own, spreads = list(places.values()), np.linalg.norm(root, axis=1)
+            units = np.array([spreads[i] or 1.0 for i, _ in places])  # so that a slope's units cannot decide the rank
+            rows = np.where([i == j or root.shape[1] == 1 for i, j in places], units, 1.0)
+            gradients[:, own] = (
+                (gradients[:, own] * units) @ np.linalg.pinv(jacobian[np.ix_(own, own)] * units / rows[:, None]) / rows
+            )
+        return gradients
+
 
 def _mixing(component: Component, data: Dataset) -> Array:
     """Lower triangular with a unit diagonal, and within each index."""

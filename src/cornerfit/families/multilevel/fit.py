@@ -22,6 +22,7 @@ from cornerfit.estimation.fitted.state import FittedState
 from cornerfit.estimation.models.model import Model
 from cornerfit.estimation.options import standard_errors
 from cornerfit.families.multilevel import draws, grouping, posterior, variances
+from cornerfit.families.multilevel.given_groups import GivenGroups
 from cornerfit.families.multilevel.model import Multilevel
 from cornerfit.families.multilevel.spreads import IntegratedFit
 from cornerfit.inference.covariance import MODEL_BASED
@@ -46,7 +47,7 @@ def _keys(model: Multilevel, frame: Frame) -> Columns:
 
 
 class MultilevelFit(IntegratedFit):
-    """A fit with random effects. Its answers average over them, unless `predict` is given `groups=True`."""
+    """A fit with random effects. Its answers average over them, unless they are given `groups=True`."""
 
     model: Multilevel
 
@@ -94,6 +95,9 @@ class MultilevelFit(IntegratedFit):
             return Fit.predict(self, data, target, interval, prediction_interval=prediction_interval, **options)
         given = partial(posterior.given_groups, self, self.model, partial(_keys, self.model), self._grouping, data)
         return self._predict(given, self.resolve(target, quantile, levels), interval, prediction_interval, check)
+
+    def given_groups(self) -> GivenGroups:
+        return GivenGroups(self, self.model, partial(_keys, self.model), self._grouping)
 
     @public
     def group_effects(self, effect: str | None = None) -> pd.DataFrame:
@@ -185,4 +189,4 @@ class MultilevelFit(IntegratedFit):
         if within := self.specification.options.get("within_weights"):
             names = standard_errors.column_names("within_weights", within, len(self.model.factors))
             notes.append(f"Weights within groups, scaled to a mean of 1 in each: {listing(names)}.")
-        return [*notes, "Predictions and effects average over the random effects; predict(groups=True) does not."]
+        return [*notes, "Predictions and effects average over the random effects; groups=True is for each group."]

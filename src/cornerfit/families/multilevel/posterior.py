@@ -30,6 +30,7 @@ from cornerfit.families.multilevel.integration.integrand import (
     UNSEEN,
     Groups,
     Integrand,
+    Plan,
     at_rows,
     fixed_indices,
     loads_of,
@@ -44,9 +45,13 @@ from cornerfit.numerics import Array, Integers, Value
 from cornerfit.numerics.jet import Jet, pair
 
 _PREDICTION_NODES = {1: 33, 2: 12}  # by dimensions: a target bends more than a nearly normal posterior does
-_ALL_ROWS = 2**62
+ALL_ROWS = 2**62
 _BISECTIONS = 45
 _DIFFERENCE = 1e-3  # standard errors
+
+
+def accuracy_of_targets(plan: Plan, fewest: int = 0) -> Accuracy:
+    return Accuracy(accuracy_for(plan, 0).tolerance * 10, max(_PREDICTION_NODES.get(len(plan.levels), 5), fewest))
 
 
 def _end_to_end(first: Mapping[str, Value], second: Mapping[str, Value], sizes: tuple[int, int]) -> dict[str, Value]:
@@ -68,17 +73,20 @@ class Posterior:
         self.model, self.plan, self.separations = model, model.plan(), fit.separations
         self.coordinates, self.seen = Coordinates(model.random_effects(), fit.parameters.layout), model.arranged(seen)
 
-    def _indices(self, values: Array) -> tuple[dict[str, Value], dict[str, Array]]:
-        where = self.plan, self.coordinates.layout, self.coordinates.searched(values), self.seen
+    def _indices(self, values: Array, block: Block) -> tuple[dict[str, Value], dict[str, Array]]:
+        where = self.plan, self.coordinates.layout, self.coordinates.searched(values), block
         fixed = fixed_indices(*where)
         for role, separation in self.separations.items():
-            fixed[role] = fixed[role] + separation.reach * separation.sides(self.seen.designs[role])
+            fixed[role] = fixed[role] + separation.reach * separation.sides(block.designs[role])
         return fixed, loads_of(*where)
+
+    def integrand(self, values: Array, block: Block) -> Integrand:
+        return Integrand(Groups(self.plan, block), *self._indices(values, block))
 
     def moments(self, values: Array) -> dict[str, tuple[Integers, Array, Array, Integers]]:
         """For each effect: a row of each group, the mean, the standard deviation, and the group's number of rows."""
-        groups, theta = Groups(self.plan, self.seen), self.coordinates.searched(values)
-        integrand = Integrand(groups, *self._indices(values))
+        integrand, theta = self.integrand(values, self.seen), self.coordinates.searched(values)
+        groups = integrand.groups
         if self.plan.nested:
             nested, inner = Nested(integrand, self.model.accuracy()), groups.codes[-1]
             mean, covariance = nested.mean[:, inner], nested.covariance[..., inner]
@@ -103,7 +111,7 @@ class Posterior:
         roles = {loading.design for loading in self.plan.loadings if loading.design}
         block = rows.block.with_designs(**{role: predictor.recipe.designs[role].matrix(frame) for role in roles})
         own = loads_of(self.plan, self.coordinates.layout, self.coordinates.searched(predictor.values), block)
-        fixed, loads = self._indices(predictor.values)
+        fixed, loads = self._indices(predictor.values, self.seen)
         fixed = _end_to_end(fixed, {name: index.value for name, index in rows.indices(0).items()}, sizes)
         columns = _end_to_end(self.seen.columns, {**keys, KIND: np.full(frame.size, UNSEEN)}, sizes)
         groups = Groups(self.plan, Block(sum(sizes), INSIDE, {}, columns))
@@ -130,9 +138,8 @@ def _given_crossed(rows: Model, target: Target, integrand: Integrand, seen: int,
 def _given_nested(rows: Model, target: Target, integrand: Integrand, seen: int, columns: Columns) -> Array:
     part, plan = integrand.groups.unseen, integrand.plan
     assert part is not None
-    accuracy = Accuracy(accuracy_for(plan, 0).tolerance * 10, _PREDICTION_NODES.get(len(plan.levels), 5))
     quadrature, whole, found = (
-        Quadrature(integrand, accuracy, 0),
+        Quadrature(integrand, accuracy_of_targets(plan), 0),
         integrand.piece(part),
         np.zeros(integrand.groups.block.size - seen),
     )
@@ -191,7 +198,7 @@ def own_rows(fit: FittedState, model: Integrated) -> Parts[tuple[Frame, Block]]:
     """The fit's rows as frames of whole groups, each with its block. Crossed groups are whole only in all rows."""
     sample = fit.rows_needed().sample
     names, build = sample.request.variables(), sample.builder(model.classify_rows)
-    frames = sample.frames(names) if model.is_nested() else sample.table.frames(names, _ALL_ROWS)
+    frames = sample.frames(names) if model.is_nested() else sample.table.frames(names, ALL_ROWS)
     return frames.map(lambda frame: (frame, build(frame)[0]))
 
 

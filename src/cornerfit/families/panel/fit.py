@@ -79,12 +79,12 @@ class PanelFit(PanelState):
         them for each period."""
         self._check_effects(variables, kind)
         answer = Fit.effects(self, target, at, variables, kind, by, **options)
-        return Answer.of(answer, answer.title, [*self._effect_notes(), *answer.notes])
+        return Answer.of(answer, answer.title, [*self._effect_notes(options.get("groups", False)), *answer.notes])
 
     def _check_effects(self, variables: Variables, kind: str) -> None:
         """Refuse the effects that the model does not identify."""
 
-    def _effect_notes(self) -> list[str]:
+    def _effect_notes(self, groups: bool) -> list[str]:
         return [f"Held fixed: {listing(self.record.constructed)}."] if self.record.constructed else []
 
     @public
@@ -146,7 +146,7 @@ class FixedEffectsFit(PanelFit):
         if lost := [name for name in named if name in self.record.constructed]:
             self._unidentified(f"The effect of {lost[0]} cannot be told from")
 
-    def _effect_notes(self) -> list[str]:
+    def _effect_notes(self, groups: bool) -> list[str]:
         lost = self.record.constructed
         return [f"{listing(lost)}: no effect can be estimated, since only interactions are identified."] if lost else []
 

@@ -14,6 +14,7 @@ from cornerfit.estimation.fitted.numbers import public
 from cornerfit.estimation.fitted.targets import TARGETS
 from cornerfit.estimation.models.model import Target
 from cornerfit.families.multilevel import posterior
+from cornerfit.families.multilevel.given_groups import GivenGroups
 from cornerfit.families.multilevel.spreads import IntegratedFit
 from cornerfit.families.panel import draws
 from cornerfit.families.panel.fit import PanelFit
@@ -60,6 +61,9 @@ class RandomEffectsFit(PanelFit, IntegratedFit):
             return Fit.predict(self, data, target, interval, prediction_interval=prediction_interval, **options)
         return self._predict(given, self.resolve(target, quantile, levels), interval, prediction_interval, check)
 
+    def given_groups(self) -> GivenGroups:
+        return GivenGroups(self, self.model, partial(draws.entity_keys, self.entity), [self.entity])
+
     def _has_history(self, data: Any) -> bool:
         if (
             data is None
@@ -82,8 +86,9 @@ class RandomEffectsFit(PanelFit, IntegratedFit):
         """One draw for each row, with a new effect for each entity. A dynamic model feeds on its own draws."""
         return draws.simulate(self, self.model, data, seed)
 
-    def _effect_notes(self) -> list[str]:
-        return [" ".join(["Averaged over the entity effect.", *super()._effect_notes()])]
+    def _effect_notes(self, groups: bool) -> list[str]:
+        held = super()._effect_notes(groups)
+        return held if groups else [" ".join(["Averaged over the entity effect.", *held])]
 
     def _entity_effect_notes(self) -> list[str]:
         if self.effect_is_fixed:

@@ -26,9 +26,12 @@ def _by_group(columns: Array, owner: Integers, values: Array, count: int) -> Arr
 
 
 class ScoreVariance:
-    """`total` is (parameters × parameters). Scores are (parameters × groups × nodes), index by index."""
+    """`total` is (parameters × parameters). Scores are (parameters × groups × nodes), index by index.
 
-    def __init__(self, quadrature: Quadrature, layout: Layout) -> None:
+    A subclass may put `more` sums over rows after them.
+    """
+
+    def __init__(self, quadrature: Quadrature, layout: Layout, more: int = 0) -> None:
         self.quadrature, self.groups = quadrature, quadrature.groups
         block, loadings = self.groups.block, {loading.name: loading for loading in self.groups.plan.loadings}
         self.columns: dict[str, Array] = {}  # by index, (rows × parameters)
@@ -44,7 +47,8 @@ class ScoreVariance:
                 if group.name in loadings:
                     self.dimensions[len(order)] = loadings[group.name].dimension
                 order.extend(range(layout.size)[layout[group.name]])
-        self._back, self._total = np.argsort(order), np.zeros((layout.size, layout.size))
+        order.extend(range(layout.size, layout.size + more))
+        self._back, self._total = np.argsort(order), np.zeros((len(order), len(order)))
         self.weights = [self.groups.weight(level) for level in range(len(self.groups.counts))]
         # A group's uncensored rows move alike with v, so they act as one row for each power of it.
         self.exact_terms: dict[str, list[tuple[tuple[int, ...], Array]]] = {}
