@@ -348,7 +348,7 @@ def test_copies_of_a_group_have_effects_of_their_own():
 
 def test_means_given_crossed_groups_are_hendersons():
     data = DATA.assign(y=DATA.y + 1 + DATA.rater / 3)
-    fit, y = cf.tobit(CROSSED, data, left=-100), data.y.to_numpy()
+    fit, y = cf.tobit(CROSSED, data, left=None), data.y.to_numpy()
     averaging = np.eye(6)[DATA.rater].T / np.bincount(DATA.rater)[:, None]
 
     def means(params):
@@ -498,8 +498,7 @@ def test_few_heavily_censored_groups_reach_the_maximum():
         (own, slopes), prior = correlated(*spreads, v), stats.norm.logpdf(v) + np.log(0.15)
         rows = tobit_rows(constant + own + (by_x + slopes) * x + by_d * d, sigma, y)
         joint = np.add.reduceat(rows, np.unique(table.group, return_index=True)[1]) + prior[:, None] + prior
-        # The rule underrates its error in two of these groups, which are off by up to 7e-6.
-        assert fit.llf == pytest.approx(special.logsumexp(joint, axis=(1, 2)).sum(), abs=3e-5)
+        assert fit.llf == pytest.approx(special.logsumexp(joint, axis=(1, 2)).sum(), abs=30 * 2e-8)  # for each group
 
 
 # What must not matter

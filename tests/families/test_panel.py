@@ -13,6 +13,7 @@ from scipy import integrate, optimize, sparse, special, stats
 
 import cornerfit as cf
 from cornerfit.cli import main
+from cornerfit.families.multilevel.integration.quadrature import Quadrature
 from cornerfit.families.panel.models import trimmed_lad
 from tests import saved_cases
 from tests.helpers import assert_delta_method, assert_maximises, assert_same_fit, jacobian, refuses, warns
@@ -98,6 +99,19 @@ def test_a_released_dynamic_fit_stays_conditional_in_refits():
     )
     assert_allclose(fit.with_vcov("robust").params, want.params, atol=1e-5)
     assert_allclose(fit.specification.fit(rows).params, want.params, atol=1e-5)
+
+
+def test_a_refit_for_a_score_test_keeps_to_the_nodes_asked_for(monkeypatch):
+    fit, fewest, plain = (
+        cf.panel_tobit("y ~ x", cf.datasets.jtrain().eval("y = hrsemp\nx = lemploy"), entity="fcode", nodes=40),
+        set(),
+        Quadrature.__init__,
+    )
+    data, layout = fit.rows_needed().dataset(fit.model), fit.parameters.layout
+    monkeypatch.setattr(Quadrature, "__init__", lambda *given: (fewest.add(given[2].fewest), plain(*given))[1])
+    found = fit.model.estimate(layout, fit.model.climb(data, layout, fit.parameters.values), None)
+    assert_allclose(data.sum(lambda block: found.scores(block).matrix.sum(axis=1)), 0, atol=1e-5)
+    assert fewest == {40}
 
 
 def test_too_few_nodes_are_added_to():

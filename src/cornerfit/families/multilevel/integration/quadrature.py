@@ -114,8 +114,8 @@ class Quadrature:
         affordable = max(_MOST_IN_ALL / (len(importance) * _USUAL_NODES**left), _HERMITE[1])
         ladder = [count for count in (_OUTER if left else _INNERMOST) if count <= affordable]
         centre = law.origin[groups] + np.einsum("dg,dog->og", law.slopes[:, groups], outer)
-        # Each group's centre, and from its last try, the mean and the log of the integral.
-        state = np.array([centre, centre * np.nan, centre * np.nan])
+        # Each group's centre, and from its last try, the mean, the log of the integral and the number of nodes.
+        state = np.array([centre, *[centre * np.nan] * 3])
         rungs = np.minimum(np.searchsorted(ladder, self._first_nodes(d, groups)), len(ladder) - 1)
         for rung, count in enumerate(ladder):
             if not len(waiting := np.flatnonzero(rungs == rung)):
@@ -129,7 +129,8 @@ class Quadrature:
                     wanted = count * np.log(self.accuracy.tolerance) / np.log(np.minimum(errors[again], 0.05))
                     reach = np.searchsorted(ladder, np.clip(wanted, 1.25 * count, max(_HERMITE[-1], count) + 1))
                     rungs[places[again]] = np.minimum(reach, len(ladder) - 1)
-                    state[1:, :, places] = (sheet.shares * sheet.nodes).sum(axis=1), sheet.log_integral
+                    state[1:3, :, places] = (sheet.shares * sheet.nodes).sum(axis=1), sheet.log_integral
+                    state[3][:, places] = count
                     if self.levels[d] != self.levels[-1]:  # many skewed inner posteriors move the mean off the mode
                         state[0][:, places] = state[1][:, places]
                 if not again.all():
@@ -140,7 +141,7 @@ class Quadrature:
     def _sheet(
         self, d: int, groups: Integers, outer: Array, importance: Array, count: int, state: Array, places: Integers
     ) -> tuple[Sheet, Array]:
-        (centre, mean, before), spread = state.take(places, axis=2), self.laws[d].sd[groups]
+        (centre, mean, before, fewer), spread = state.take(places, axis=2), self.laws[d].sd[groups]
         innermost = d == len(self.levels) - 1
         if innermost and count > _HERMITE[-1]:
             rule, ends = (
@@ -165,9 +166,11 @@ class Quadrature:
         shares /= total
         log_integral, errors = (top + np.log(total))[:, 0], rule.errors(shares)
         if rule.stretches is None and np.isfinite(before).any():
-            # The probes overrate a long tail. What a rule with fewer nodes missed then gives a closer bound.
-            change = np.abs(log_integral - before) + np.abs((shares * nodes).sum(axis=1) - mean) / (5 * spread)
-            errors = np.fmin(errors, change**1.1)
+            # The probes misjudge a long tail or a cliff, either way. What a rule with fewer nodes missed bounds them:
+            # on such an integrand the error's log grows only with the root of the nodes.
+            missed = np.abs(log_integral - before)
+            change = missed + np.abs((shares * nodes).sum(axis=1) - mean) / (5 * spread)
+            errors = np.fmin(np.fmax(errors, missed ** np.sqrt(count / fewer)), change**1.1)
         sheet = Sheet(d, groups, places, outer, nodes, shares, log_integral, np.ones(0, bool), shortfall, inside)
         return sheet, importance @ errors
 
