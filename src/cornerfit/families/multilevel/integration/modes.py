@@ -13,7 +13,7 @@ from cornerfit.numerics import Array
 _MOST_STEPS = 60
 # The square of a last step, in posterior standard deviations; the one after it would be far shorter.
 _NEAR, _ROUGHLY_NEAR = 0.2, 4.0
-_ROUGH = 1e-4  # a tolerance above which one more step costs more than the nodes that it saves
+_ROUGH = 1e-3  # a tolerance above which one more step costs more than the nodes that it saves
 
 
 class Conditional(NamedTuple):
