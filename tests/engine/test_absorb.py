@@ -1,6 +1,7 @@
 """Absorbed levels give the numbers of dummies in the formula, before any correction."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
@@ -116,3 +117,15 @@ def test_bootstrap_saving_and_unseen_levels(data, tmp_path):
     assert cf.load(tmp_path / "fit.json").predict(data, interval=0.9).equals(fit.predict(interval=0.9))
     with refuses("firm has 'new'"):
         fit.predict(data.assign(firm="new"))
+
+
+@pytest.mark.parametrize("errors", [{"vcov": "robust"}, {"cluster": "town", "weights": "w"}])
+def test_a_rows_sandwich_error_is_that_of_its_mean(rng, errors):
+    """The first is looked up in the covariance of all levels, and the second takes a pass of its own."""
+    x, e = rng.standard_normal((2, 900))
+    firm, year, town = rng.integers(0, [[20], [4], [40]], (3, 900))
+    y, w = np.maximum(1 + x + np.sin(firm) + e, 0), rng.uniform(0.5, 2, 900)
+    table = pd.DataFrame({"y": y, "x": x, "firm": firm, "year": year, "town": town, "w": w})
+    fit = cf.tobit("y ~ x", table, absorb=["firm", "year"], small_sample=False, **errors)
+    want = [fit.means(data=table[row : row + 1])["se"].item() for row in range(4)]
+    assert_allclose(fit.predict(table[:4], interval=0.95)["se"], want, rtol=1e-8)
