@@ -179,15 +179,16 @@ def later_calls(fit, folder):
     for label, (method, options) in _METHODS.items():
         if hasattr(fit, method):
             yield label, partial(getattr(fit, method), **options)
-    yield "save", partial(fit.save, folder / "fit.json")
-    yield "load", partial(cf.load, folder / "fit.json")
+    if hasattr(fit, "save"):
+        yield "save", partial(fit.save, folder / "fit.json")
+        yield "load", partial(cf.load, folder / "fit.json")
     yield "table", lambda: str(cf.table(fit))
 
 
 def figures(fit, folder):
     for kind in ("curve", "distribution", "calibration", "residuals"):
         yield f"plot {kind}", partial(fit.plot, kind, ax=Figure().subplots())
-    yield "coefplot", partial(cf.coefplot, fit, ax=Figure().subplots())
+    yield "coefplot", partial(cf.coefplot, fit, panels="none", ax=Figure().subplots())
     yield "report", partial(fit.report, folder / "report.html")
 
 

@@ -86,8 +86,8 @@ class Sweep:
             return
         if parts <= {"calls"}:  # the other parts fit the plain shape again
             self.record("Fits, in OLS", label, taken, floor)
-        if not hasattr(fit, "params"):  # a comparison is a table
-            parts = parts & {"interfaces"}
+        if not isinstance(fit, cf.Fit):  # a comparison or a rollout
+            parts = parts & ({"calls", "interfaces"} if name.startswith("did") else {"interfaces"})
         later = [*later_calls(fit, self.folder)] if "calls" in parts else []
         if "pairs" in parts:
             later += self.timed(label, lambda: [*calls_of_two(fit, call, table)])[0] or []

@@ -163,7 +163,7 @@ def respecified(inquiry: Inquiry) -> Iterator[Remedy]:
     # A missing term can set off any of the tests, and RESET need not be among them.
     if terms := candidates(fit):
         changes, make = {"formula": " + ".join([fit.specification.formula, *terms])}, partial(_more_terms, inquiry)
-        yield Remedy("squares and interactions", fit.specification.estimator, changes, make, selects=True)
+        yield Remedy("the fit with more terms", fit.specification.estimator, changes, make, selects=True)
 
 
 def assumptions(fit: Fit) -> dict[str, Callable[[], TestResult]]:

@@ -65,6 +65,8 @@ class Trial:
             return np.array([*loglik(frame), weights])
 
         logliks, kinds, weights = np.hstack(sample.frames(sample.request.variables()).gather(of_frame))
+        if not np.isclose(np.dot(weights, logliks), fit.llf):  # as when the objective is only a quasi-likelihood
+            return None
         # Units shift the densities but not the probabilities, so each kind of row has its own stretch of the order.
         key = logliks + kinds * (np.ptp(logliks) + 1)
         order = np.lexsort([weights, key]) if name else np.argsort(key)
