@@ -16,7 +16,7 @@ from cornerfit.engine.estimate import Scores
 from cornerfit.engine.newton import Maximum, NoMaximumError
 from cornerfit.errors import CornerfitError
 from cornerfit.families.multilevel.effects import Coordinates
-from cornerfit.families.multilevel.integration.crossed import Crossed
+from cornerfit.families.multilevel.integration.crossed import Crossed, Near
 from cornerfit.families.multilevel.integration.elimination import Pattern
 from cornerfit.families.multilevel.integration.integrand import Groups, Integrand, Plan
 from cornerfit.families.multilevel.integration.nested import Nested
@@ -24,10 +24,7 @@ from cornerfit.families.multilevel.integration.quadrature import Accuracy
 from cornerfit.numerics import Array
 
 ROUGH = Accuracy(2e-3)
-_FIRST, _SECOND = (
-    Accuracy(3e-2),
-    Accuracy(3e-4),
-)  # of the steps from a subsample, whose information errs more than these
+_FIRST, _SECOND = Accuracy(3e-2), Accuracy(1e-4)  # of the steps from a subsample, whose information errs more
 _ROUGH_STEPS = 30
 _WORTH_SAVING = 5_000  # rows
 _FARTHEST, _NEARER = 1e-2, 2e-5  # the squares, per row, of a first and a second step from a subsample
@@ -217,14 +214,15 @@ def crossed_maximum(plan: Plan, coordinates: Coordinates, data: Dataset, start: 
     """The gradient is exact. The average information leads near the top, and differences of the gradient finish."""
     pattern = Pattern(plan, blocks.join(data.blocks.gather(coordinates.whitened)))
     layout, places = coordinates.layout, coordinates.places
-    last: Crossed | None = None
+    last: Near | None = None
 
     def rough(theta: Array) -> Point:
         nonlocal last
         at = Crossed.at(pattern, layout, theta, last)
         if not np.isfinite(at.value):
             return -np.inf, theta, np.eye(len(theta))
-        last, gradient, information = at, at.gradient(layout), at.average_information(layout)
+        last = Near(at.mode, at.factor)
+        gradient, information = at.gradient(layout), at.average_information(layout)
         # By a variance's root, the slope by the variance is curvature too. Near 0 there is no other.
         information[places, places] += np.abs(np.nan_to_num(gradient[places] / theta[places], posinf=0, neginf=0))
         return at.value, gradient, information

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Mapping
+from typing import NamedTuple
 
 import numpy as np
 
@@ -110,24 +111,26 @@ class _AtEffects:
         return mixed.T
 
 
-class Crossed:
-    """The approximation at some parameters. `mode` is the vector of all effects.
-
-    One that is `near`, at other parameters, gives the start and the factor for the first step.
-    """
+class Near(NamedTuple):
+    """From other parameters: the start, and the factor for the first step."""
 
     mode: Array
     factor: Factor
 
-    def __init__(self, pattern: Pattern, integrand_of: Callable[[Slab], Integrand], near: Crossed | None = None):
+
+class Crossed:
+    """The approximation at some parameters. `mode` is the vector of all effects."""
+
+    mode: Array
+    factor: Factor
+    slabs: list[_AtEffects]
+
+    def __init__(self, pattern: Pattern, integrand_of: Callable[[Slab], Integrand], near: Near | None = None):
         self.pattern, self.value, integrands = pattern, -np.inf, in_threads(integrand_of, pattern.slabs)
         mode, step, highest = np.zeros(pattern.size) if near is None else near.mode, np.zeros(pattern.size), -np.inf
         for _ in range(_MOST_STEPS):
-            curved = [near is None] * len(integrands)
-            self.mode, self.slabs = (
-                mode,
-                in_threads(_AtEffects, pattern.slabs, integrands, pattern.divided(mode), curved),
-            )
+            self.mode, self.slabs, curved = mode, [], [near is None] * len(integrands)  # frees the last step's rows
+            self.slabs = in_threads(_AtEffects, pattern.slabs, integrands, pattern.divided(mode), curved)
             joint = float(sum(slab.value for slab in self.slabs) - mode @ mode / 2)
             if not joint >= highest - 1e-10 * abs(highest):
                 if not step.any():
@@ -145,7 +148,7 @@ class Crossed:
             mode, near = mode + step, None
 
     @staticmethod
-    def at(pattern: Pattern, layout: Layout, theta: Array, near: Crossed | None = None) -> Crossed:
+    def at(pattern: Pattern, layout: Layout, theta: Array, near: Near | None = None) -> Crossed:
         return Crossed(pattern, lambda slab: Integrand.at(slab.groups, layout, theta), near)
 
     @staticmethod
