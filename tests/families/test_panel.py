@@ -589,3 +589,10 @@ def test_refusals(panel, formula, options, pattern):
 def test_other_estimators_refuse_lags(panel):
     with refuses("cf.panel_tobit with entity= and time="):
         cf.tobit("y ~ lag(x)", panel)
+
+
+def test_entities_at_the_limit_throughout_lend_no_degrees_of_freedom(panel):
+    silent = panel.assign(unit=panel.unit + 1000, y=0.0)
+    fit, padded = (fit_panel(data, model="fixed") for data in (panel, pd.concat([panel, silent])))
+    assert_allclose(padded.bse, fit.bse, rtol=1e-8)
+    assert_allclose(padded.conf_int(), fit.conf_int(), rtol=1e-5)

@@ -14,7 +14,7 @@ import numpy as np
 
 from cornerfit.engine import blocks, newton
 from cornerfit.engine import layout as groups
-from cornerfit.engine.blocks import Block, Columns
+from cornerfit.engine.blocks import INSIDE, LEFT, RIGHT, Block, Columns
 from cornerfit.engine.dataset import Dataset
 from cornerfit.engine.estimate import Curvature, Estimate
 from cornerfit.engine.layout import Layout
@@ -85,10 +85,19 @@ def _search(data: Dataset, slopes: Array, scale: float) -> Maximum:
     return max(ends, key=lambda end: end.value)
 
 
-def _less_entity_means(block: Block) -> Block:
-    runs = Runs.of(block)
-    changes = runs.from_first(block.designs["location"])
-    return block.with_designs(location=changes - runs.spread(runs.sum(changes) / runs.sizes))
+def _informative(block: Block) -> Block:
+    """With a design whose squares stand for each row's information, from which its leverage follows.
+
+    Two rows at the same limit say nothing, so a row counts by the number of its other partners.
+    """
+    runs, kinds = Runs.of(block), entities.kinds_of(block)
+    partners = runs.spread(runs.sizes) - 1.0 * (kinds == INSIDE)
+    for limit in (LEFT, RIGHT):
+        partners -= (kinds == limit) * runs.spread(runs.sum(kinds == limit))
+    design = runs.from_first(block.designs["location"])
+    design -= runs.spread(runs.sum(design * partners) / np.maximum(runs.sum(partners), 1.0))
+    design *= np.sqrt(partners)
+    return block.with_designs(location=design)
 
 
 @dataclass(frozen=True)
@@ -128,7 +137,7 @@ class Honore(Model):
         if not newton.ascent(information, theta)[1]:
             raise self._flat()
         layout = Layout([groups.equation("location", len(theta))])
-        bread, curvature = invert(information), Curvature(seen=_less_entity_means)
+        bread, curvature = invert(information), Curvature(seen=_informative)
         return Estimate(layout, theta, bread, lambda block: Paired(block, theta).scores(loss), curvature=curvature)
 
     def _squares(self, data: Dataset, slopes: Array, scale: float, start: Start | None) -> Maximum:
