@@ -43,11 +43,13 @@ class Curvature(NamedTuple):
 
     Without `by_index`, all rows of an equation count alike. `total` is the information of all rows, if it is at hand.
     `seen` gives a block with its designs as the estimator uses them, such as less their entities' means.
+    `shortfall` is a factor by which the sandwich is too small in small samples, apart from leverage.
     """
 
     by_index: Callable[[Block], Mapping[str, Value]] | None = None
     total: Array | None = None
     seen: Callable[[Block], Block] | None = None
+    shortfall: float = 1.0
 
     @staticmethod
     def of(rows: Callable[[Block], Jet], total: Array | None = None) -> Curvature:

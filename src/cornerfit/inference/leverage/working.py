@@ -135,7 +135,7 @@ def working_model(data: Dataset, estimate: Estimate, kinds_in: KindsIn) -> Worki
         positions,
         spread[positions][:, section[free] < len(equations)],
         section[free],
-        influence[free],
+        influence[free] * np.sqrt(known.shortfall),
         estimate.coefficient_jacobian(data.bases) @ spread,
     )
 

@@ -76,6 +76,17 @@ def _variance(data: Dataset, theta: Array) -> float:
     return float(total / weight) if total else 1.0
 
 
+def _shortfall(width: int, inside: float, unclipped: float) -> float:
+    """The estimate's variance over the sandwich's expectation, to second order (Huber 1973).
+
+    If the rows' curvatures have the squared coefficient of variation v, put K = 1 + v·k/n. They make the variance K²
+    times the asymptotic one, and a sandwich on them K³ times. Here a clipped row's is +1 or −1, but 0 in the bread.
+    """
+    share = unclipped / inside
+    true, in_bread = (1 + width / inside * (1 / share**power - 1) for power in (2, 1))
+    return max(true**2 / in_bread**3, 1.0)
+
+
 @dataclass(frozen=True)
 class _End:
     theta: Array
@@ -203,7 +214,8 @@ class SymmetricallyCensored(Powell):
         index_se = index_error(bread, gram * squares / whole.weight(), gram, whole.weight())
         statistics = {"objective": end.loss, "inside": round(inside), "index_se": index_se}
         # Only the unclipped rows pull on the fit, and so only they have leverage.
-        curvature = Curvature(lambda block: {"location": 1.0 * unclipped(block)}, gram)
+        shortfall = _shortfall(width, inside, whole.count())
+        curvature = Curvature(lambda block: {"location": 1.0 * unclipped(block)}, gram, shortfall=shortfall)
         layout = Layout([groups.equation("location", width)])
         return Estimate(layout, theta, bread, scores, statistics=statistics, curvature=curvature)
 
