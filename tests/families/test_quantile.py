@@ -15,6 +15,7 @@ from scipy import optimize, sparse, stats
 import cornerfit as cf
 from cornerfit.cli import main
 from cornerfit.engine.passes.parts import LocalParts
+from cornerfit.families.quantile.models import canonical
 from tests.helpers import MROZ, assert_same_fit, draw, refuses, warns
 
 FORMULA = "y ~ x + z + d"
@@ -65,6 +66,17 @@ def test_many_rows_reach_the_linear_programme_of_those_off_the_limit(rng):
     assert check_loss(fit.residuals()[inside.index], 0.7).sum() == pytest.approx(-dual.fun, rel=1e-9)
     assert "after screening" in str(fit.summary())
     assert fit.bse["d"] > 0.2  # four rows cannot be precise, however narrow the others' kernel
+
+
+def test_a_design_that_stays_in_its_blocks_gives_the_same_fit(rng, monkeypatch):
+    """As on long data. Some rows repeat, and one column lies far from its origin."""
+    table = draw(rng, 6000).assign(z=lambda t: t.z + 1e6)
+    table = pd.concat([table, table.iloc[:500]], ignore_index=True)
+    held = cf.clad(FORMULA, table)
+    monkeypatch.setattr(canonical, "_HELD", 0)
+    monkeypatch.setattr(canonical, "_PIECE", 0)
+    monkeypatch.setattr(canonical, "_PIECES", 1)
+    assert_same_fit(cf.clad(FORMULA, table.sample(frac=1, random_state=0), threads=2), held)
 
 
 @pytest.mark.parametrize("rows", [200, 3000])
@@ -181,6 +193,19 @@ def test_scls_is_powells_fixed_point_with_his_sandwich(data):
     bread = np.linalg.inv((design.T * weights * ((y > 0) & (y < 2 * index))) @ design)
     meat = (design.T * weights**2 * (index > 0) * np.minimum((y - index) ** 2, index**2)) @ design
     assert_allclose(fit.cov_params(), bread @ meat @ bread * len(y) / (len(y) - 1), rtol=1e-8)
+
+
+def test_scls_allows_for_the_noise_of_its_curvature(data):
+    """HC2 on the unclipped rows, times Huber's K² of the loss's curvatures over K³ of the bread's."""
+    data = data.iloc[:80]
+    fit, design, y = cf.scls(FORMULA, data), design_of(data), data.y.to_numpy()
+    index = design @ fit.params.to_numpy()
+    design, y, index = design[index > 0], y[index > 0], index[index > 0]
+    whole, clipped = (y > 0) & (y < 2 * index), np.minimum(y, 2 * index) - index
+    bread = np.linalg.inv(design[whole].T @ design[whole])
+    meat = (design.T * clipped**2 / (1 - whole * np.sum(design @ bread * design, axis=1))) @ design
+    true, in_bread = (1 + 4 / len(y) * (1 / whole.mean() ** power - 1) for power in (2, 1))
+    assert_allclose(fit.cov_params(), bread @ meat @ bread * true**2 / in_bread**3, rtol=1e-6)
 
 
 def test_scls_streams(rng):

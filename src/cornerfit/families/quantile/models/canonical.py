@@ -9,12 +9,16 @@ import numpy as np
 from scipy import linalg
 
 from cornerfit.engine import rank
-from cornerfit.engine.blocks import INSIDE, Block
+from cornerfit.engine.blocks import Block
 from cornerfit.engine.dataset import Dataset
+from cornerfit.engine.passes.parts import LocalParts
 from cornerfit.errors import CornerfitError
+from cornerfit.families.quantile.models.designs import Design, Held, InBlocks
 from cornerfit.numerics import Array, Integers, Mask
 
-_CHUNK = 16_384
+_PIECE, _PIECES = 2**16, 32  # the numbers in a piece of the design, which fit in the cache; and the pieces of one task
+_HELD = 5e7  # rows × columns² up to which the design is copied
+_FEWEST_ROWS = 2_048  # of a piece
 _SPREAD_ROWS = 5_000
 _FINEST_SPREAD = 1e-4  # of y's own, so that tolerances built on the spread stay above rounding
 
@@ -28,8 +32,8 @@ class Coordinates:
     constant: Array  # the coefficients that give 1 in every row; zeros if no column is constant
     matrix: Array
 
-    def design(self, block: Block) -> Array:
-        return np.dot(self.matrix.T, block.designs["location"] - self.centre[:, None])
+    def centred(self, block: Block) -> Array:
+        return block.designs["location"] - self.centre[:, None]
 
     def jacobian(self) -> Array:
         return self.matrix - np.outer(self.constant, self.centre @ self.matrix)
@@ -53,14 +57,20 @@ def _lexical(lines: Iterable[Array], size: int) -> tuple[Integers, Mask]:
     """The rows' order by the first line, then the second, and so on; and which sorted rows differ from the last."""
     order, differs = np.arange(size), np.arange(size) == 0
     for line in lines:
-        tied = np.flatnonzero(~(differs & np.append(differs[1:], True)))
-        if not len(tied):
+        if not differs[1:].any():
+            if (line != line[0]).any():
+                order = line.argsort()
+                values = line[order]
+                differs[1:] = values[1:] != values[:-1]
+        else:
+            tied = np.flatnonzero(~(differs & np.append(differs[1:], True)))
+            values = line[order[tied]]
+            if (values != values[0]).any():
+                within = np.lexsort((values, differs.cumsum()[tied]))
+                order[tied], values = order[tied][within], values[within]
+                differs[tied[1:]] |= values[1:] != values[:-1]
+        if differs.all():
             break
-        values = line[order[tied]]
-        if (values != values[0]).any():
-            within = np.lexsort((values, differs.cumsum()[tied])) if differs[1:].any() else values.argsort()
-            order[tied], values = order[tied][within], values[within]
-            differs[tied[1:]] |= values[1:] != values[:-1]
     return order, differs
 
 
@@ -74,7 +84,7 @@ class Canonical:
     """The distinct rows in lexical order, each with the weight of its copies. `spread` is the errors' rough scale."""
 
     coordinates: Coordinates
-    design: Array
+    design: Design
     y: Array
     left: Array
     right: Array
@@ -90,43 +100,70 @@ class Canonical:
 
         ends = [np.concatenate(parts) for parts in zip(*map(outcomes, held), strict=True)]
         order, differs = _lexical((column(i) if i < width else ends[i - width] for i in range(width + 3)), len(ends[0]))
-        weight = np.concatenate([block.weighted(np.ones(block.size)) for block in held])
-        rows, weight = order[differs], np.add.reduceat(weight[order], np.flatnonzero(differs))
-        design = np.empty((width, len(rows)))
-        for position, line in enumerate(design):
-            column(position).take(rows, out=line, mode="clip")
-        y, left, right = (end[rows] for end in ends)
-        exact = np.flatnonzero((y > left) & (y < right))
+        places, weight = order[differs], np.concatenate([block.weighted(np.ones(block.size)) for block in held])
+        if (weight == 1).all() and differs.all():
+            weight = np.broadcast_to(1.0, len(places))
+        else:
+            weight = np.add.reduceat(weight[order], np.flatnonzero(differs))
+        y = ends[0][places]
+        exact = np.flatnonzero(((ends[0] > ends[1]) & (ends[0] < ends[2]))[places])
         if not len(exact):
             raise CornerfitError("All of these rows are censored.")
-        coordinates = _whiten(data, design, _middle(y[exact]))
-        y, left, right = (end - coordinates.level for end in (y, left, right))
+        coordinates, design = _whitened(data, held, places, _middle(y[exact]))
+        y -= coordinates.level
+        left, right = (_limit(end, places, coordinates.level) for end in ends[1:])
         return Canonical(coordinates, design, y, left, right, weight, _spread(design, y, exact))
 
 
-def _spread(design: Array, y: Array, exact: Integers) -> float:
+def _limit(values: Array, places: Integers, level: float) -> Array:
+    """One that all rows share takes no memory."""
+    return np.broadcast_to((values[0] if (values == values[0]).all() else values[places]) - level, len(places))
+
+
+def _spread(design: Design, y: Array, exact: Integers) -> float:
     """The typical deviation of an uncensored y from its median, or from least squares if that is smaller."""
     middle = _middle(y[exact])
     away = np.abs((y[exact] if (y[exact] != middle).any() else y) - middle)
     spread = _middle(away[away > 0]) if away.any() else abs(middle) or 1.0
     rows = exact[:: len(exact) // _SPREAD_ROWS + 1]
-    residuals = y[rows] - np.linalg.lstsq(design[:, rows].T, y[rows], rcond=1e-8)[0] @ design[:, rows]
+    some = design.take(rows)
+    residuals = y[rows] - np.linalg.lstsq(some.T, y[rows], rcond=1e-8)[0] @ some
     return float(np.clip(_middle(np.abs(residuals)), _FINEST_SPREAD * spread, spread))
 
 
-def _whiten(data: Dataset, design: Array, level: float) -> Coordinates:
-    """Give `design` orthogonal columns of mean square 1, in place."""
-    width, size = design.shape
-    constant, centre = np.zeros(width), np.zeros(width)
-    fixed = np.flatnonzero((design.min(axis=1) == design.max(axis=1)) & (design[:, 0] != 0))
-    if len(fixed):
-        constant[fixed[0]] = 1 / design[fixed[0], 0]
-        centre = design[:, size // 2] * (constant == 0)
-        design -= centre[:, None]
-    factor = rank.factor(data.holding([Block(size, INSIDE, {"location": design}, {})]), "location")
+def _pieces(held: list[Block], width: int) -> LocalParts[Block]:
+    """Views of the design, each with the place of its first row."""
+    pieces, first = [], 0
+    for block in held:
+        for piece in block.slices(max(_PIECE // width, _FEWEST_ROWS)):
+            pieces.append(piece._replace(columns={"first": first}))
+            first += piece.size
+    return LocalParts([pieces[start : start + _PIECES] for start in range(0, len(pieces), _PIECES)])
+
+
+def _whitened(data: Dataset, held: list[Block], places: Integers, level: float) -> tuple[Coordinates, Design]:
+    """Coordinates in which the rows at these places have orthogonal columns of mean square 1."""
+    width, size = data.widths["location"], sum(block.size for block in held)
+    pieces, constant = _pieces(held, width), np.zeros(width)
+    plain = InBlocks(pieces, size, places, np.zeros(width), np.eye(width))
+    middle = plain.take(np.array([len(places) // 2]))[:, 0]
+    fixed = (i for i in np.flatnonzero(middle) if all((x.designs["location"][i] == middle[i]).all() for x in held))
+    if (column := next(fixed, None)) is not None:
+        constant[column] = 1 / middle[column]
+    centre = middle * (constant == 0) * constant.any()
+    distinct = np.zeros(size, bool)
+    distinct[places] = True
+
+    def centred(piece: Block) -> Block:
+        design = piece.designs["location"] - centre[:, None]
+        if len(places) < size:
+            design = design.compress(distinct[int(piece.columns["first"]) :][: piece.size], axis=1)
+        return Block(design.shape[1], piece.kind, {"location": design}, {})
+
+    factor = rank.factor(Dataset(pieces.map(centred), {"location": width}), "location")
     if not factor.full:
         raise CornerfitError("The regressors are collinear in these rows.")
-    matrix = linalg.solve_triangular(factor.triangle, np.eye(width), check_finite=False) * np.sqrt(size)
-    for start in range(0, size, _CHUNK):
-        design[:, start : start + _CHUNK] = np.dot(matrix.T, design[:, start : start + _CHUNK])
-    return Coordinates(centre, level if len(fixed) else 0.0, constant, matrix)
+    matrix = linalg.solve_triangular(factor.triangle, np.eye(width), check_finite=False) * np.sqrt(len(places))
+    design = InBlocks(pieces, size, places, centre, matrix)
+    coordinates = Coordinates(centre, level if constant.any() else 0.0, constant, matrix)
+    return coordinates, Held(design.whole()) if len(places) * width**2 <= _HELD else design

@@ -29,7 +29,6 @@ _KERNEL_SD = 0.7  # of the half-width of Hall and Sheather's window; a uniform k
 class _Placed(NamedTuple):
     """A block's rows under a fit. `below` and `above` are the distances from the index to the limits."""
 
-    design: Array
     residual: Array
     below: Array
     above: Array
@@ -45,11 +44,17 @@ class Plane:
     tolerance: float
 
     def place(self, block: Block) -> _Placed:
-        design = self.coordinates.design(block)
-        index, (y, left, right) = np.dot(self.theta, design), outcomes(block, self.coordinates.level)
+        index = np.dot(self.coordinates.matrix @ self.theta, self.coordinates.centred(block))
+        y, left, right = outcomes(block, self.coordinates.level)
         residual, below, above = y - np.clip(index, left, right), index - left, right - index
         residual[np.abs(residual) <= self.tolerance] = 0.0
-        return _Placed(design, residual, below, above, np.minimum(below, above) > self.tolerance)
+        return _Placed(residual, below, above, np.minimum(below, above) > self.tolerance)
+
+    def design(self, block: Block, rows: Mask | None = None) -> Array:
+        chosen = (
+            block if rows is None else block.with_designs(location=block.designs["location"].compress(rows, axis=1))
+        )
+        return np.dot(self.coordinates.matrix.T, self.coordinates.centred(chosen))
 
     def inside(self, data: Dataset) -> Dataset:
         """The rows that are fitted between the limits, which alone inform the estimate."""
@@ -59,7 +64,9 @@ class Plane:
         # A row that is fitted exactly could have fallen on either side, so it keeps the variance of the others.
         placed, undecided = self.place(block), np.sqrt(p * (1 - p))
         signs = np.where(placed.residual == 0, undecided, p - (placed.residual < 0))
-        return Scores(placed.design * (signs * placed.inside))
+        design = self.design(block)
+        design *= signs * placed.inside
+        return Scores(design)
 
 
 def _bread(data: Dataset, plane: Plane, bandwidth: float, moments: Array, row_weight: float) -> Array:
@@ -73,8 +80,7 @@ def _bread(data: Dataset, plane: Plane, bandwidth: float, moments: Array, row_we
 
     def curvature(block: Block) -> tuple[Array, float]:
         placed = plane.place(block)
-        rows = np.flatnonzero(placed.inside)
-        design = placed.design[:, rows]
+        rows, design = np.flatnonzero(placed.inside), plane.design(block, placed.inside)
         stretch = np.cbrt(np.maximum(np.einsum("ij,ij->j", design, np.dot(leverage, design)) / _HIGH_LEVERAGE, 1.0))
         own = bandwidth * stretch
         mass = special.ndtr(placed.below[rows] / own) - special.ndtr(-placed.above[rows] / own)
@@ -111,9 +117,13 @@ def _heap(residuals: Array, copies: Array, reach: float, tolerance: float, width
 
 def _tilted_heap(y: Array, near: Mask, copies: Array) -> float:
     """The most `near` rows with one outcome. A plane that is almost level leaves their residuals close but distinct."""
-    values = np.unique(y, return_inverse=True)[1]
-    within = np.bincount(values, copies * near)
-    return float(within[(within >= _FEWEST_TIES) & (within >= _HEAP_NEAR * np.bincount(values, copies))].max(initial=0))
+    values, codes = np.unique(y[near], return_inverse=True)
+    within = np.bincount(codes, copies[near])
+    values, within = values[within >= _FEWEST_TIES], within[within >= _FEWEST_TIES]
+    if not len(values):
+        return 0.0
+    codes = np.minimum(values.searchsorted(y), len(values) - 1)
+    return float(within[within >= _HEAP_NEAR * np.bincount(codes, copies * (values[codes] == y))].max(initial=0))
 
 
 def sandwich(data: Dataset, plane: Plane, p: float) -> tuple[Array, dict[str, Any]]:
@@ -127,7 +137,8 @@ def sandwich(data: Dataset, plane: Plane, p: float) -> tuple[Array, dict[str, An
         weight, copies = weight * placed.inside, weight if frequency else np.ones(block.size)
         sums = np.array([loss, weight.sum(), np.dot(weight, weight / copies), copies @ placed.inside])
         by_row = np.array([placed.residual[exact], weight[exact], copies[exact], outcomes(block)[0][exact]])
-        return sums, [by_row], blocks.gram([placed.design], weight)
+        own = None if block.weight is None else weight[placed.inside]
+        return sums, [by_row], blocks.gram([plane.design(block, placed.inside)], own)
 
     (loss, total, squares, inside), by_row, gram = data.sum(survey)
     residuals, weights, copies, y = np.hstack(by_row)
