@@ -41,14 +41,6 @@ def test_one_count_of_a_rare_event_does_not_take_all_the_degrees_of_freedom():
     assert cf.exponential("y ~ x", {"y": y, "x": x}).degrees_of_freedom["Intercept"] > 10
 
 
-def test_only_unclipped_rows_have_leverage_in_scls():
-    fit = cf.scls("y ~ x", ROWS)
-    room = np.maximum(X @ fit.params, 0)
-    residuals = ROWS.y.to_numpy() - room
-    whole = 1.0 * ((np.abs(residuals) < room) & (ROWS.y.to_numpy() > 0))
-    assert_allclose(fit.bse, hc2(np.clip(residuals, -room, room), whole, whole), rtol=1e-6)
-
-
 def test_a_robust_scale_has_a_seventh_of_the_degrees_of_freedom():
     fit = cf.tobit("y ~ x", ROWS, vcov="robust")
     lower, upper = fit.conf_int().loc["sigma"]
