@@ -79,6 +79,16 @@ def test_a_design_that_stays_in_its_blocks_gives_the_same_fit(rng, monkeypatch):
     assert_same_fit(cf.clad(FORMULA, table.sample(frac=1, random_state=0), threads=2), held)
 
 
+def test_rounding_does_not_choose_among_the_minima_of_many_columns():
+    rng = np.random.default_rng(1)
+    x = rng.standard_normal((40_000, 20))
+    table = pd.DataFrame(x).add_prefix("x")
+    formula = "y ~ " + " + ".join(table)
+    table["y"] = np.maximum(x.sum(axis=1) / 4 + rng.standard_normal(len(x)), 0)
+    other = cf.clad(formula, table.assign(y=table.y * 1e7).iloc[::-1])
+    assert_allclose(other.params / 1e7, cf.clad(formula, table).params, atol=1e-10)
+
+
 @pytest.mark.parametrize("rows", [200, 3000])
 def test_ties_between_minima_are_broken_by_content(rng, rows):
     """Cells of even size have a whole interval of medians."""

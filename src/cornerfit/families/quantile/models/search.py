@@ -38,7 +38,7 @@ _EFFORT = 2e6  # rows × columns² for all descents of one stage, which caps the
 _RESTART_RADII = (1.0, 2.0, 4.0)  # in standard errors
 _CONFIRMATIONS, _PERSISTENCE = 5, 5  # until so many restarts agree, make up to so many times more
 _LARGE_BAND, _LEAST_PERSISTENCE = 5_000, 2  # and only so many times more where the band has more rows
-_SAME_POINT = 1e-12  # in spreads of y
+_SAME_POINT, _OFF = 1e-12, 1e-6  # in spreads of y
 _SAME_BASIN = 4.0  # in spreads of y, times √(k/rows): about one standard error of a subsample's fit
 _AMPLE_ROWS_PER_COLUMN = 100  # uncensored and off the limits; with more, rival minima lie within a standard error
 _AGREEING, _AGREEING_SHARE = 8, 0.75  # with ample rows, so many descents to the lowest end make more of them needless
@@ -156,7 +156,8 @@ def _from_starts(loss: CheckLoss, spread: float, rng: np.random.Generator, maxit
     ends = _descents(first, starts, maxiter, same(first), lambda ends: bool(samples) and _agreed(ends))
     screened = len(ends) if samples else 0
     while samples:
-        larger, distinct = samples.pop(0), {frozenset(end.basis.tolist()): end.theta for end in ends}
+        # Just off each vertex, or rounding would choose the sides of the rows that it fits exactly.
+        larger, distinct = samples.pop(0), {frozenset(end.basis.tolist()): end.theta + _OFF * spread for end in ends}
         ends = _descents(larger, sorted(distinct.values(), key=larger.value)[:_FINALISTS], maxiter, same(larger))
     return ends, screened
 
