@@ -26,7 +26,7 @@ _BUCKET_BYTES = 48 * 2**20
 
 def entity_runs(keys: Integers, rows: int) -> Iterator[slice]:
     """Stretches of about `rows` rows that end where an entity does. Equal keys must be adjacent."""
-    starts = np.append(np.flatnonzero(np.diff(keys)) + 1, len(keys))
+    starts = np.append(np.flatnonzero(keys[1:] != keys[:-1]) + 1, len(keys))
     pieces = max(1, round(len(keys) / rows))
     cuts = np.unique(starts[np.searchsorted(starts, np.arange(1, pieces + 1) * len(keys) // pieces)])
     return (slice(int(a), int(b)) for a, b in itertools.pairwise([0, *cuts]) if b > a)

@@ -201,10 +201,13 @@ def bordered(layout: Layout, block: Block, information: Mapping[Pair, Value]) ->
     sums = []
     for index in dict.fromkeys(index for index, _ in coded):
         codes = [code for own, code in coded if own == index]
-        across = {
-            g.index: block.weighted(information[key]) for g in dense if (key := pair(g.index, index)) in information
-        }
-        lines = indices.row_gradients(dense, block, across)
+        lines = [
+            (
+                np.ones(block.size) if group.design is None else block.designs[group.design],
+                block.weighted(information.get(pair(group.index, index), 0.0)),
+            )
+            for group in dense
+        ]
         sums.append(_level_sums(codes, count, lines, block.weighted(information.get((index, index), 0.0))))
     parts = (indices.curvature(dense, block, information), *functools.reduce(add, sums))
     return Bordered([group.size for group in layout if group.absorbed], parts)
@@ -215,17 +218,18 @@ def gram(parts: Sequence[Array], factors: Sequence[Any], weight: Value | None) -
     dense = blocks.gram(parts, weight)
     if not factors:
         return dense
-    sizes, lines = [len(factor) for factor in factors], np.vstack(parts)
+    sizes, weight = [len(factor) for factor in factors], 1.0 if weight is None else weight
     codes = [factor.codes + start for factor, start in zip(factors, itertools.accumulate([0, *sizes]), strict=False)]
-    if weight is not None:
-        lines *= weight
-    return Bordered(sizes, (dense, *_level_sums(codes, sum(sizes), lines, 1.0 if weight is None else weight)))
+    return Bordered(sizes, (dense, *_level_sums(codes, sum(sizes), [(part, weight) for part in parts], weight)))
 
 
-def _level_sums(codes: Sequence[Integers], count: int, lines: Array, weight: Value) -> tuple[Array, GroupSums | None]:
-    """Each level's sums of `lines` and then of the weight, and the weight that each pair of levels shares."""
-    weight = np.broadcast_to(weight, (1, lines.shape[1]))
-    sums = (np.vstack([sum_by_code(code, lines, count), sum_by_code(code, weight, count)]) for code in codes)
+def _level_sums(
+    codes: Sequence[Integers], count: int, lines: Sequence[tuple[Array, Value]], weight: Value
+) -> tuple[Array, GroupSums | None]:
+    """Each level's sums of some lines, each with its factor, and then of the weight; and what pairs of levels share."""
+    weight = np.broadcast_to(weight, (1, len(codes[0])))
+    lines = [*lines, (weight, 1.0)]
+    sums = (np.vstack([sum_by_code(code, np.atleast_2d(line), count, by) for line, by in lines]) for code in codes)
     pairs = (GroupSums.of(a * count + b, weight) for a, b in itertools.combinations(codes, 2))
     return functools.reduce(add, sums), functools.reduce(add, pairs, None)
 

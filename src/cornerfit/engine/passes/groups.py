@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import numpy as np
+import scipy
 
-from cornerfit.numerics import Array, Integers
+from cornerfit.numerics import Array, Integers, Value
+
+_MANY = 100_000  # values from which a sparse product is faster than `bincount`, which holds the GIL
 
 
 def joint_key(a: Integers, b: Integers) -> Integers:
@@ -15,15 +18,22 @@ def joint_key(a: Integers, b: Integers) -> Integers:
     return ((mixed ^ (mixed >> np.uint64(31))) + b.astype(np.uint64)).astype(np.int64)
 
 
-def sum_by_code(codes: Integers, values: Array, count: int) -> Array:
-    """Each row of `values` summed by codes in 0..count−1. `values` may be sparse."""
+def sum_by_code(codes: Integers, values: Array, count: int, weight: Value = 1.0) -> Array:
+    """Each row of `values`, times `weight`, summed by codes in 0..count−1. `values` may be sparse."""
     if hasattr(values, "tocoo"):
         entries = values.tocoo()
-        cells = entries.row.astype(np.intp) * count + codes[entries.col]
-        return np.bincount(cells, entries.data, entries.shape[0] * count).reshape(-1, count).astype(float, copy=False)
+        cells, data = entries.row.astype(np.intp) * count + codes[entries.col], entries.data
+        data = data * np.broadcast_to(weight, len(codes))[entries.col]
+        return np.bincount(cells, data, entries.shape[0] * count).reshape(-1, count).astype(float, copy=False)
     totals = np.empty((len(values), count))
+    if values.size < _MANY:
+        for row, out in zip(values * weight, totals, strict=True):
+            out[:] = np.bincount(codes, row, count)
+        return totals
+    weights, places = np.ascontiguousarray(np.broadcast_to(weight, len(codes))), np.arange(len(codes) + 1)
+    adder = scipy.sparse.csc_array((weights, codes, places), shape=(count, len(codes)))
     for row, out in zip(values, totals, strict=True):
-        out[:] = np.bincount(codes, row, count)
+        out[:] = adder @ row
     return totals
 
 
