@@ -16,6 +16,7 @@ from cornerfit.numerics.codes import rows_by_code
 
 # What a row shows of an outcome. The sign of the first three says on which side of y the latent outcome lies.
 LEFT, INSIDE, RIGHT, BRACKETED, UNSEEN = -1, 0, 1, 2, -2
+_GRAM_ROWS, _GRAM_VALUES = 8_192, 500_000  # beyond both, weighted rows are taken in halves, to stay in the cache
 Columns = dict[str, Value]
 PARTIAL_LIMITS = "partial limits"  # a column that is present if the limits of uncensored rows are not known
 
@@ -114,8 +115,11 @@ def gram(parts: Sequence[Array], weight: Value | None = None) -> Array:
         for i, row in enumerate(products):
             row += [below[i].T for below in products[i + 1 :]]
         return np.concatenate([np.concatenate(row, axis=1) for row in products])
-    root = np.sqrt(weight)
-    stacked, start = np.empty((sum(map(len, matrices)), matrices[0].shape[1])), 0
+    width, size = sum(map(len, matrices)), matrices[0].shape[1]
+    if size > _GRAM_ROWS and size * width > _GRAM_VALUES:
+        weights, halves = np.broadcast_to(weight, size), (slice(size // 2), slice(size // 2, None))
+        return np.add(*(gram([matrix[:, half] for matrix in matrices], weights[half]) for half in halves))
+    root, stacked, start = np.sqrt(weight), np.empty((width, size)), 0
     for matrix in matrices:
         np.multiply(matrix, root, out=stacked[start : start + len(matrix)])
         start += len(matrix)

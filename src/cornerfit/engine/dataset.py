@@ -19,6 +19,7 @@ from cornerfit.numerics import Array
 MAX_ITERATIONS = 200
 _GOLDEN = 0.6180339887498949
 _MOST_THINNED = 100_000
+_THREAD_ROWS = 35_000  # of a subsample, from which a thread pays
 _PARTITIONS_SAMPLED = 12
 TALLY = "tally"
 BlockSum = Callable[[Block], Any]
@@ -165,11 +166,13 @@ class Dataset:
         drawn = source.sum(lambda block: [_thin(block, steps[block.kind])] if block.kind in steps else [])
         held = []
         for kind in sorted(steps):
-            block = blocks.join([block for block in drawn if block.kind == kind])
-            if block.size:
-                factor = self.tally[kind][1] / block.total_weight
-                held.append(block.assign(weight=block.weighted(np.full(block.size, factor))))
-        return self.holding(held)
+            own = [block for block in drawn if block.kind == kind]
+            if size := sum(block.size for block in own):
+                factor = self.tally[kind][1] / sum(block.total_weight for block in own)
+                for some_blocks in np.array_split(np.arange(len(own)), min(max(size // _THREAD_ROWS, 1), len(own))):
+                    block = blocks.join([own[position] for position in some_blocks])
+                    held += [block.assign(weight=block.weighted(np.full(block.size, factor)))] if block.size else []
+        return replace(self, blocks=LocalParts.of(held)) if rows >= 2 * _THREAD_ROWS else self.holding(held)
 
 
 def tally_of(block: Block) -> dict[int, tuple[int, float]]:
@@ -191,7 +194,8 @@ def stacked(block: Block, equation: str, outcome: str | None) -> list[Array]:
 
 def _thin(block: Block, step: float) -> Block:
     if "entity" in block.columns:
-        return block.take(np.flatnonzero((block.columns["entity"] % 1_000_003 * _GOLDEN) % 1 * step < 1))
+        turns = block.columns["entity"] % 1_000_003 * _GOLDEN
+        return block.take(np.flatnonzero((turns - np.floor(turns)) * step < 1))
     # An irrational jitter, since a plain stride would see one period only of sorted panel data.
     counter = np.arange(np.ceil(block.size / step))
     rows = ((counter + (counter * _GOLDEN) % 1) * step).astype(np.intp)

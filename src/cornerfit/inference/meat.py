@@ -40,10 +40,6 @@ def unit_scores(block: Block, scores_of: ScoresOf) -> tuple[Array, Columns]:
     return matrix, take_columns(block.columns, rows)
 
 
-def _weighted(matrix: Array, columns: Columns) -> Array:
-    return matrix * columns["weight"] if "weight" in columns else matrix
-
-
 def _gram(matrix: Any, weight: Array | None) -> Array:
     """Scores may be sparse, as those of absorbed levels are."""
     if isinstance(matrix, np.ndarray):
@@ -85,8 +81,7 @@ def meat(data: Dataset, scores_of: ScoresOf, keys: frozenset[str]) -> Meat:
         matrix, columns = unit_scores(block, scores_of)
         groupings = [columns[role] for role in CLUSTERS if role in keys]
         groupings += [joint_key(*groupings)] if len(groupings) == 2 else []
-        weighted = _weighted(matrix, columns)
-        return tuple(GroupSums.of(grouping, weighted) for grouping in groupings)
+        return tuple(GroupSums.of(grouping, matrix, columns.get("weight")) for grouping in groupings)
 
     totals = [sums.totals()[1] for sums in data.sum(of_block)]
     counts = [total.shape[1] for total in totals]

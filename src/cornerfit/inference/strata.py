@@ -29,7 +29,7 @@ def design_meat(data: Dataset, units_of: UnitsOf) -> tuple[Array, tuple[int, ...
 
     def of_block(block: Block) -> GroupSums:
         matrix, columns = units_of(block)
-        return GroupSums.of(sampling.unit_keys(columns), matrix * columns.get("weight", 1.0))
+        return GroupSums.of(sampling.unit_keys(columns), matrix, columns.get("weight"))
 
     return of_clusters(sampling, *data.sum(of_block).totals())
 

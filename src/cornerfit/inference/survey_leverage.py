@@ -50,9 +50,9 @@ def of_strata(strata: Strata, data: Dataset, estimate: Estimate, kinds_in: Kinds
     """For clusters in strata. The corrected totals take the place of the plain ones, and are then centred."""
     keyed = data.map(lambda block: block.assign(cluster=strata.unit_keys(block.columns)))
     (sandwich,) = sandwiches(keyed, estimate, kinds_in, [("cluster",)])
-    assert sandwich.totals is not None
-    inner, clusters, used = of_clusters(strata, *sandwich.totals)
-    inner += sandwich.borrowed * np.mean(1 - strata.rates[strata.codes_of(sandwich.totals[0])])
+    keys, totals = sandwich.totals()
+    inner, clusters, used = of_clusters(strata, keys, totals)
+    inner += sandwich.borrowed * np.mean(1 - strata.rates[strata.codes_of(keys)])
     return replace(Covariance.through(sandwich.lift, inner, clusters, used), leverage=(sandwich.leverage,))
 
 

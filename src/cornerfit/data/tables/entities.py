@@ -22,6 +22,7 @@ from cornerfit.engine.passes.parts import LocalParts, Parts
 from cornerfit.numerics import Integers
 
 _BUCKET_BYTES = 48 * 2**20
+_MANY_FRAMES = 12
 
 
 def entity_runs(keys: Integers, rows: int) -> Iterator[slice]:
@@ -74,7 +75,8 @@ class _Sorted(_ByEntity):
 
     def frames(self, names: Sequence[str], rows: int = FRAME_ROWS) -> Parts[Frame]:
         whole, (order, keys) = self.source.whole(names), self._order
-        runs = LocalParts.of(entity_runs(keys, rows))
+        # Work on groups has several times shorter arrays than rows, on which threads would mostly wait for the GIL.
+        runs = LocalParts.of(entity_runs(keys, 2 * rows if len(keys) > _MANY_FRAMES * rows else rows))
         return runs.map(lambda run: whole.take(run if order is None else order[run], run.stop - run.start))
 
     def align(self, values: pd.DataFrame) -> pd.DataFrame:

@@ -43,6 +43,16 @@ def _of_pandas(values: Any) -> Iterator[Any]:
         yield from (part for part in parts if isinstance(part, np.ndarray))
 
 
+def plain_numbers(frame: pd.DataFrame, position: int) -> Any:
+    """A column's array if it holds NumPy's numbers, and otherwise None. Series would add a tenth to a small fit."""
+    values = frame._mgr.iget_values(position)
+    if not (isinstance(values, np.ndarray) and values.dtype.kind in "biuf"):
+        return None
+    values = values.view()
+    values.flags.writeable = False
+    return values
+
+
 def in_pandas(frame: pd.DataFrame, wanted: Collection[str] | None) -> Iterator[Memory]:
     """By pandas' own blocks, since a Series for each of a survey's thousands of columns would cost more than a fit."""
     every = [str(name) for name in frame.columns.tolist()]

@@ -228,15 +228,19 @@ def from_pandas(frame: pd.DataFrame, shared: bool = True) -> MemoryTable:
     """`shared` says that the user holds the frame too, and so may write to its arrays."""
     # Copy-on-write shields the fit from later edits to the frame. Before pandas 3 only a copy does.
     held = frame.copy(deep=shared and not memory.COPY_ON_WRITE and frame.size <= COPIED_CELLS)
-    columns = {str(name): name for name in held.columns}
+    names = [*map(str, held.columns.tolist())]
+    columns = {name: position for position, name in enumerate(names)}
     levels: dict[str, Any] = {str(name): name for name in held.index.names if name is not None}
 
-    def series(name: str) -> pd.Series:
-        return held[columns[name]] if name in columns else pd.Series(held.index.get_level_values(levels[name]))
+    def column(name: str) -> Column:
+        if name not in columns:
+            return from_series(pd.Series(held.index.get_level_values(levels[name])))
+        numbers = memory.plain_numbers(held, columns[name])
+        return from_series(held.iloc[:, columns[name]]) if numbers is None else numbers
 
     table = MemoryTable(
-        [*map(str, held.columns), *(name for name in levels if name not in columns)],
-        lambda wanted: {name: from_series(series(name)) for name in wanted},
+        [*names, *(name for name in levels if name not in columns)],
+        lambda wanted: {name: column(name) for name in wanted},
         held.index,
         len(held),
         Watch(partial(memory.in_pandas, held)) if shared else None,

@@ -18,19 +18,19 @@ def joint_key(a: Integers, b: Integers) -> Integers:
     return ((mixed ^ (mixed >> np.uint64(31))) + b.astype(np.uint64)).astype(np.int64)
 
 
-def sum_by_code(codes: Integers, values: Array, count: int, weight: Value = 1.0) -> Array:
+def sum_by_code(codes: Integers, values: Array, count: int, weight: Value | None = None) -> Array:
     """Each row of `values`, times `weight`, summed by codes in 0..count−1. `values` may be sparse."""
     if hasattr(values, "tocoo"):
         entries = values.tocoo()
         cells, data = entries.row.astype(np.intp) * count + codes[entries.col], entries.data
-        data = data * np.broadcast_to(weight, len(codes))[entries.col]
+        data = data if weight is None else data * np.broadcast_to(weight, len(codes))[entries.col]
         return np.bincount(cells, data, entries.shape[0] * count).reshape(-1, count).astype(float, copy=False)
     totals = np.empty((len(values), count))
     if values.size < _MANY:
-        for row, out in zip(values * weight, totals, strict=True):
+        for row, out in zip(values if weight is None else values * weight, totals, strict=True):
             out[:] = np.bincount(codes, row, count)
         return totals
-    weights, places = np.ascontiguousarray(np.broadcast_to(weight, len(codes))), np.arange(len(codes) + 1)
+    weights, places = np.full(len(codes), 1.0 if weight is None else weight), np.arange(len(codes) + 1)
     adder = scipy.sparse.csc_array((weights, codes, places), shape=(count, len(codes)))
     for row, out in zip(values, totals, strict=True):
         out[:] = adder @ row
@@ -44,16 +44,16 @@ class GroupSums:
         self._pieces = pieces
 
     @staticmethod
-    def of(keys: Integers, values: Array) -> GroupSums:
+    def of(keys: Integers, values: Array, weight: Value | None = None) -> GroupSums:
         if isinstance(values, np.ndarray) and np.all(keys[1:] > keys[:-1]):  # as the totals of whole groups often come
-            return GroupSums([(keys, np.asarray(values, float))])
+            return GroupSums([(keys, np.asarray(values if weight is None else values * weight, float))])
         low = int(keys.min())
         if int(keys.max()) - low < 2 * len(keys):  # close keys need no sorting
             present = np.bincount(keys - low) > 0
             distinct, codes = np.flatnonzero(present) + low, (np.cumsum(present) - 1)[keys - low]
         else:
             distinct, codes = np.unique(keys, return_inverse=True)
-        return GroupSums([(distinct, sum_by_code(codes, values, len(distinct)))])
+        return GroupSums([(distinct, sum_by_code(codes, values, len(distinct), weight))])
 
     def __add__(self, other: GroupSums) -> GroupSums:
         if len(self._pieces) == len(other._pieces) == 1 and np.array_equal(self._pieces[0][0], other._pieces[0][0]):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextvars
+import functools
 import itertools
 import sys
 import threading
@@ -22,6 +23,7 @@ from cornerfit.machine import cores
 T = TypeVar("T")
 R = TypeVar("R")
 _QUIET_SECONDS = 2.0
+_LARGEST_REUSED = 31 * 2**20  # bytes
 _SECONDS_BETWEEN_DRAWINGS = 0.1
 
 
@@ -108,6 +110,13 @@ def step(name: str) -> Iterator[None]:
         progress.step = outer
 
 
+@functools.cache
+def _keep_freed_memory() -> None:
+    """glibc returns a thread's freed memory to the system once it passes twice the largest array freed so far (see
+    M_MMAP_THRESHOLD in mallopt(3)), and each block then faults its temporaries in anew. This one takes no pages."""
+    np.empty(_LARGEST_REUSED, np.uint8)
+
+
 def in_order(
     function: Callable[[T], R], items: Iterable[T], label: str | None = None, parallel: bool = True
 ) -> Iterator[R]:
@@ -129,6 +138,7 @@ def in_order(
             yield contextvars.copy_context().run(run, item)
             report(done, total, label)
         return
+    _keep_freed_memory()
     pool = ThreadPoolExecutor(call.threads, "cornerfit", _serial_blas.hold_this_thread)
     submitted = (pool.submit(contextvars.copy_context().run, run, item) for item in items)
     try:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -43,7 +44,7 @@ class Sandwich:
     heavy: Array
     copies: Array
     light: Array
-    totals: tuple[Integers, Array] | None  # each cluster's key and corrected influence, which a survey centres
+    totals: Callable[[], tuple[Integers, Array]]  # each cluster's key and corrected influence, which a survey centres
     borrowed: Array  # the part of `inner` that comes from no unit
 
     def inner_for(self, other: Sandwich) -> Array:
@@ -119,11 +120,14 @@ def _corrected(model: Absorbed, units: Units, score: Array | None) -> Sandwich:
             spread=spread,
             lone_share=1e-9 if blind else LONE_SHARE,
         )
-    totals = None
-    if units.clusters is not None:
-        keys, chosen, others = units.clusters
-        totals = keys, np.empty((len(influence), len(chosen)))
-        totals[1][:, chosen], totals[1][:, ~chosen] = moved.T, influence @ others
+
+    def totals() -> tuple[Integers, Array]:
+        assert units.clusters is not None
+        keys, chosen, scores, inflation = units.clusters
+        corrected = influence @ (scores * inflation)
+        corrected[:, chosen] = moved.T
+        return keys, corrected
+
     return Sandwich(
         units.count, whitening, lift, inner + borrowed, scales, leverage, plain, heavy.copies, light, totals, borrowed
     )

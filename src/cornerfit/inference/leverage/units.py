@@ -37,6 +37,15 @@ class Heavy(NamedTuple):
     traces: Array  # of its leverage, without what absorbed levels add
 
 
+class Clusters(NamedTuple):
+    """By sorted key. A light cluster's score is corrected by its `inflation`."""
+
+    keys: Integers
+    heavy: Mask
+    scores: Array
+    inflation: Array
+
+
 class Totals(NamedTuple):
     """The information, and the same with sampling weights squared if there are any."""
 
@@ -59,7 +68,7 @@ class Units:
     light: Array
     moments: Array
     small: bool
-    clusters: tuple[Integers, Mask, Array] | None = None  # sorted keys; which are heavy; the others' corrected scores
+    clusters: Clusters | None = None
 
 
 def _totals_of(working: Working, block: Block, terms: list[Term], frequency: bool) -> tuple[Array, Array | None]:
@@ -153,7 +162,7 @@ def clusters_as_units(absorbed: Absorbed, data: Dataset, grouping: Grouping) -> 
             [np.ones(block.size), weight, traces, traces if frequency else traces * weight, *(by_term > 0)]
         )
         return (
-            GroupSums.of(grouping(columns), matrix * columns["weight"] if "weight" in columns else matrix),
+            GroupSums.of(grouping(columns), matrix, columns.get("weight")),
             GroupSums.of(grouping(block.columns), sizes),
         )
 
@@ -164,8 +173,9 @@ def clusters_as_units(absorbed: Absorbed, data: Dataset, grouping: Grouping) -> 
     largest = np.maximum(traces, shares)
     chosen = largest >= next((cut for cut in _HEAVY if np.sum(largest >= cut) <= EXACT_UNITS), _HEAVY[-1])
     leverage = (traces + flat * shares)[~chosen]
-    inflated = scores[:, ~chosen] / np.sqrt(1 - leverage / (working.rank + flat))
-    light = blocks.gram([inflated])
+    inflation = np.zeros(len(keys))
+    inflation[~chosen] = 1 / np.sqrt(1 - leverage / (working.rank + flat))
+    light = blocks.gram([scores], inflation**2)
     heavy = Heavy(scores[:, chosen], np.ones(chosen.sum()), weights[chosen], shares[chosen], traces[chosen])
 
     gathering = _Gathering(absorbed, data, grouping, keys[chosen], rows[chosen] * len(working.equations))
@@ -181,7 +191,7 @@ def clusters_as_units(absorbed: Absorbed, data: Dataset, grouping: Grouping) -> 
     totals = exact or found or Totals(np.asarray(working.total))
     moments = _moments(leverage, weights[~chosen], 1.0)
     small = any(np.any(chosen & (own > 0) & (own < _SEVERAL)) for own in counts)
-    return Units(len(keys), totals, heavy, spectra, light, moments, small, (keys, chosen, inflated))
+    return Units(len(keys), totals, heavy, spectra, light, moments, small, Clusters(keys, chosen, scores, inflation))
 
 
 class _Gathering(NamedTuple):

@@ -87,7 +87,8 @@ class Working:
     def information(self, terms: list[Term], weight: Value) -> Array:
         total = np.zeros((self.width, self.width))
         for term in terms:
-            total[term.where, term.where] = blocks.gram([term.design], term.weight * weight)
+            weights = term.weight * weight
+            total[term.where, term.where] = blocks.gram([term.design], None if np.all(weights == 1) else weights)
         return total
 
 

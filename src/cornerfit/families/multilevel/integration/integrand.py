@@ -61,9 +61,13 @@ class Part:
         return np.diff(self.bounds)
 
     @cached_property
-    def _adder(self) -> scipy.sparse.csr_array:
+    def owners(self) -> Integers:
+        return np.repeat(np.arange(len(self.sizes)), self.sizes)
+
+    @cached_property
+    def _adder(self) -> scipy.sparse.csc_array:
         count = len(self.rows)
-        return scipy.sparse.csr_array((np.ones(count), np.arange(count), self.bounds), shape=(len(self.sizes), count))
+        return scipy.sparse.csc_array((np.ones(count), self.owners, np.arange(count + 1)), (len(self.sizes), count))
 
     def totals(self, values: Array) -> Array:
         """By group, along the last axis. Over short runs a product costs a fraction of `reduceat`."""
@@ -71,7 +75,7 @@ class Part:
 
     def spread(self, values: Array) -> Array:
         """From the groups to their rows."""
-        return np.repeat(values, self.sizes, axis=-1)
+        return values.take(self.owners, axis=-1)
 
 
 def coded(keys: Integers) -> Integers:

@@ -12,13 +12,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-import scipy
 
 from cornerfit.engine import indices
 from cornerfit.engine.estimate import Scores
 from cornerfit.engine.layout import Layout
+from cornerfit.engine.passes.groups import sum_by_code
 from cornerfit.families.multilevel.integration.exact import Key
-from cornerfit.families.multilevel.integration.integrand import Integrand, bounds_of, column_of
+from cornerfit.families.multilevel.integration.integrand import Integrand, column_of
 from cornerfit.families.multilevel.integration.quadrature import Accuracy, Evaluated, Quadrature, Sheet, leaves
 from cornerfit.families.multilevel.integration.score_variance import ScoreVariance
 from cornerfit.numerics import Array, Value
@@ -123,11 +123,8 @@ class Nested:
 
     def scores(self) -> Scores:
         codes, starts, first = self.groups.codes[0], self.groups.firsts[0], self._first()
-        pattern = np.argsort(codes, kind="stable"), bounds_of(codes, len(starts))
-        matrix = np.empty((self.layout.size, len(starts)))
-        for group in self.layout:
-            adder = scipy.sparse.csr_array((first[group.index][pattern[0]], *pattern), shape=(len(starts), len(codes)))
-            columns = [np.ones(len(codes))] if group.design is None else self.block.designs[group.design]
-            for out, column in zip(matrix[self.layout[group.name]], columns, strict=True):
-                out[:] = adder @ column
-        return Scores(matrix, starts)
+        lines = (
+            (np.ones((1, len(codes))) if group.design is None else self.block.designs[group.design], first[group.index])
+            for group in self.layout
+        )
+        return Scores(np.vstack([sum_by_code(codes, design, len(starts), slope) for design, slope in lines]), starts)

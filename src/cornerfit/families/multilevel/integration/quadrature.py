@@ -27,7 +27,7 @@ _INNERMOST = (*_HERMITE, 72, 144, 288, 576)  # the last are Legendre's
 MOST_NODES = _INNERMOST[-1]
 _MOST_IN_ALL = 40_000  # the product of the nodes of all dimensions
 _USUAL_NODES = 6
-_CELLS = 60_000  # rows × nodes at a time, to stay in the cache
+_CELLS = 100_000  # rows × nodes at a time, to stay in the cache
 
 
 class Accuracy(NamedTuple):
