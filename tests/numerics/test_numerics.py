@@ -8,7 +8,9 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import integrate, special, stats
 
-from cornerfit.numerics import hermite, jet
+from cornerfit.engine import blocks
+from cornerfit.engine.passes.groups import sum_by_code
+from cornerfit.numerics import hermite, jet, normal
 from cornerfit.numerics.clipped import Clipped
 from cornerfit.numerics.jet import Jet
 from cornerfit.numerics.laws import LOGISTIC, NORMAL, StudentT
@@ -134,3 +136,24 @@ def test_hermite_covariances_match_quadrature():
         product = special.hermitenorm(j) * special.hermitenorm(k)
         inside = integrate.quad(lambda t, product=product: product(t) * stats.norm.pdf(t), low, high)[0]
         assert got == pytest.approx(inside + sum(mass * h[j - 1] * h[k - 1] for mass, h in ends), abs=1e-12)
+
+
+def test_the_normal_tail_of_a_long_array_keeps_its_digits(rng):
+    z = np.append(rng.uniform(-12, 9, 20_000), [-8.0, 8.5, 40.0, np.inf, np.nan])
+    log_cdf, mills, excess = normal.lower_tail(z)
+    for at in [*range(300), -5, -4, -3]:
+        point = mp.mpf(z[at])
+        ratio = mp.npdf(point) / mp.ncdf(point)
+        assert_allclose(log_cdf[at], float(mp.log(mp.ncdf(point))), rtol=1e-14, atol=1e-15)
+        assert_allclose(mills[at], float(ratio), rtol=5e-14)
+        assert_allclose(excess[at], float(point + ratio), rtol=3e-12)
+    assert (log_cdf[-2], mills[-2]) == (0, 0)
+    assert np.isnan([log_cdf[-1], mills[-1], excess[-1]]).all()
+
+
+@pytest.mark.parametrize("rows", [50, 60_000])
+def test_weighted_sums_match_their_definitions_at_any_length(rng, rows):
+    values, weight, codes = rng.standard_normal((12, rows)), rng.uniform(size=rows), rng.integers(0, 7, rows)
+    dummies = codes[:, None] == np.arange(9)
+    assert_allclose(sum_by_code(codes, values, 9, weight), (values * weight) @ dummies, atol=1e-10)
+    assert_allclose(blocks.gram([values[:-1], values[-1]], weight), (values * weight) @ values.T, atol=1e-9)
