@@ -596,3 +596,26 @@ def test_entities_at_the_limit_throughout_lend_no_degrees_of_freedom(panel):
     fit, padded = (fit_panel(data, model="fixed") for data in (panel, pd.concat([panel, silent])))
     assert_allclose(padded.bse, fit.bse, rtol=1e-8)
     assert_allclose(padded.conf_int(), fit.conf_int(), rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda data: fit_panel(data, model="correlated"),
+        lambda data: fit_panel(data, model="dynamic"),
+        lambda data: fit_panel(data, model="dynamic", initial="conditional"),
+        lambda data: cf.tobit("y ~ x + z + (1 | unit)", data, means="unit"),
+    ],
+    ids=["correlated", "joint", "conditional", "multilevel"],
+)
+def test_an_entity_keeps_its_effect_whichever_of_its_rows_are_asked_about(rng, make):
+    data = draw(rng, related=1.0, state=0.3)
+    fit = make(data)
+    some = data[data.year >= (2003 if "lag.y" in fit.params else 2004)].astype({"unit": str}).iloc[::-1]
+    last = some.index[some.year == 2004]
+    own = fit.predict(groups=True, interval=0.9).loc[last]
+    assert_allclose(fit.predict(some, groups=True, interval=0.9).loc[last], own, rtol=1e-6)
+    asked = {"variables": "x", "subset": "year == 2004", "groups": True}
+    assert_allclose(fit.effects(data=some, **asked), fit.effects(**asked), rtol=1e-6)
+    new = data.assign(unit=(data.unit + 1000).where(data.unit > 0))
+    assert_allclose(fit.predict(new, groups=True), fit.predict(new), rtol=1e-9)

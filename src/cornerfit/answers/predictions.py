@@ -36,27 +36,36 @@ from cornerfit.numerics.jet import Jet
 
 _EXACT_ROWS = 20_000  # after a longer fit, predictions take a bound on their degrees of freedom, which is far cheaper
 Compute = Callable[[Frame], Sequence[Value]]
+Construct = Callable[[Table], Table]
 
 
-def rows_asked(fit: FittedState, data: Any, variables: Sequence[str]) -> tuple[Table, screening.Screen | None]:
+def rows_asked(
+    fit: FittedState, data: Any, variables: Sequence[str], construct: Construct | None = None
+) -> tuple[Table, screening.Screen | None]:
     """The table of `data`; or else the fit's own, with the screen that picked its rows."""
     if data is None:
         sample = fit.rows_needed("data=").sample
         screen, table = sample.screen, sample.source
     else:
-        screen, table = None, fit.with_constructed(open_table(data, variables, fit.recipe.labels))
+        screen, table = None, (construct or fit.with_constructed)(open_table(data, variables, fit.recipe.labels))
     table.require(variables, ", which the model needs")
     return table, screen
 
 
 def by_row(
-    fit: FittedState, data: Any, variables: Sequence[str], compute: Compute, width: int, optional: Sequence[str] = ()
+    fit: FittedState,
+    data: Any,
+    variables: Sequence[str],
+    compute: Compute,
+    width: int,
+    optional: Sequence[str] = (),
+    construct: Construct | None = None,
 ) -> tuple[Table, Iterator[Array]]:
     """`compute` on the complete rows of each frame, as (rows × width) with NaN elsewhere.
 
     Without `data` these are the rows of the fit's own table, and those that it left out are NaN.
     """
-    table, screen = rows_asked(fit, data, variables)
+    table, screen = rows_asked(fit, data, variables, construct)
     finite = set(variables) - fit.recipe.limit_variables
 
     def of_frame(frame: Frame) -> Array:

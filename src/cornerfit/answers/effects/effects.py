@@ -28,6 +28,7 @@ from cornerfit.data.sample.request import Request
 from cornerfit.data.sample.sample import Sample, settle
 from cornerfit.data.sample.survey_design import with_columns
 from cornerfit.data.tables.frame import Frame, plain
+from cornerfit.data.tables.table import Table
 from cornerfit.data.variables.catalogue import Catalogue, numbers
 from cornerfit.engine import indices
 from cornerfit.engine.absorb.levels import dense_part
@@ -82,6 +83,9 @@ class GivenGroups(Protocol):
     @property
     def variables(self) -> Sequence[str]:
         """The columns that name the groups."""
+
+    def with_constructed(self, table: Table) -> Table:
+        """As the fit's, but its own groups keep the columns that they had in it."""
 
     def averages(self, averaging: Averaging, sample: Sample, plain: Averages) -> Averages: ...
 
@@ -184,7 +188,7 @@ class _Asked:
             list(dict.fromkeys([*request.variables(), *picking])),
             dict.fromkeys(keys.values(), ()) | fit.recipe.labels,
         )
-        return replace(settle(fit.with_constructed(table), request), recipe=fit.recipe)
+        return replace(settle((self.given or fit).with_constructed(table), request), recipe=fit.recipe)
 
     def require_fresh_links(self) -> None:
         """In other rows than the fit's, a stored column may be stale, and its slope would be taken at another place."""

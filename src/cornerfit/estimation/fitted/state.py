@@ -115,9 +115,9 @@ class FittedState(FittedNumbers):
         """The parameters from which the indices of a target are computed."""
         return self.parameters.layout, self.parameters.values
 
-    def with_constructed(self, table: Table) -> Table:
-        """New data with whatever columns the estimator constructs."""
-        return means.for_new_data(table, self.specification.options, self.record.statistics, self.recipe)
+    def with_constructed(self, table: Table, groups: bool = False) -> Table:
+        """New data with whatever columns the estimator constructs. With `groups`, the caller restores the fit's own."""
+        return means.for_new_data(table, self.specification.options, self.record.statistics, self.recipe, groups)
 
     def with_intervals(self, ask: Callable[[FittedState], T], alpha: float) -> T:
         """The table of inference that `ask` makes from this state, with any intervals of the family's own."""

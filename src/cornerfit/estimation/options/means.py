@@ -70,7 +70,9 @@ def notes(options: Mapping[str, Any]) -> list[str]:
     ]
 
 
-def for_new_data(table: Table, options: Mapping[str, Any], statistics: Mapping[str, Any], recipe: Recipe) -> Table:
+def for_new_data(
+    table: Table, options: Mapping[str, Any], statistics: Mapping[str, Any], recipe: Recipe, groups: bool
+) -> Table:
     """New rows get the means of their own entities. Without the entity's column, they may give the means themselves."""
     entity, design = entity_of(options), recipe.designs.get(MAIN.location)
     if entity is None or design is None or (not table.has(entity) and all(map(table.has, design.variables))):
@@ -79,7 +81,7 @@ def for_new_data(table: Table, options: Mapping[str, Any], statistics: Mapping[s
     table.require([entity], f", which the means need. Add it, or give the {MEAN}* as columns")
     table.require(facts["regressors"], ", which the model needs")
     table, design = table.by_entity(entity, grouped), recipe.designs[averaged(recipe.designs)]
-    if not table.frames([entity]).sum(lambda frame: frame.size - Runs(frame.keys(entity)).count):
+    if not groups and not table.frames([entity]).sum(lambda frame: frame.size - Runs(frame.keys(entity)).count):
         warn(
             f"Each {entity} has one row in these data, so its means are that row's own values. Pass all of its rows, "
             f"or leave out {entity} and give the {MEAN}* as columns."

@@ -20,6 +20,7 @@ from cornerfit.answers.rows.predictor import Predictor
 from cornerfit.answers.rows.rows import Rows, Scenario
 from cornerfit.data.sample.sample import Sample
 from cornerfit.data.tables.frame import Frame
+from cornerfit.data.tables.table import Table
 from cornerfit.engine.blocks import Block, Columns, join
 from cornerfit.engine.layout import Layout
 from cornerfit.errors import CornerfitError, InapplicableError, count
@@ -34,6 +35,7 @@ from cornerfit.families.multilevel.integration.quadrature import Quadrature, She
 from cornerfit.families.multilevel.integration.rules import hermite
 from cornerfit.families.multilevel.integration.score_variance import ScoreVariance
 from cornerfit.families.multilevel.names import as_in_the_fit, known_names
+from cornerfit.families.multilevel.own_means import with_own_means
 from cornerfit.numerics import Array, Integers
 from cornerfit.numerics.jet import Jet
 
@@ -49,6 +51,9 @@ class GivenGroups:
     model: Integrated
     keys_of: Callable[[Frame], Columns]
     variables: Sequence[str]
+
+    def with_constructed(self, table: Table) -> Table:
+        return with_own_means(self.fit, self.variables, table)
 
     def averages(self, averaging: Averaging, sample: Sample, plain: Averages) -> Averages:
         """`plain` are those over all groups' effects, which have the same rows and weights."""

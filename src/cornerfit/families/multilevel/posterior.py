@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -39,6 +40,7 @@ from cornerfit.families.multilevel.integration.integrand import (
 from cornerfit.families.multilevel.integration.nested import Nested
 from cornerfit.families.multilevel.integration.quadrature import Accuracy, Quadrature, leaves, on_nodes
 from cornerfit.families.multilevel.names import as_in_the_fit, known_names
+from cornerfit.families.multilevel.own_means import with_own_means
 from cornerfit.families.multilevel.search import accuracy_for
 from cornerfit.inference.hypotheses import critical
 from cornerfit.numerics import Array, Integers, Value
@@ -257,7 +259,8 @@ def given_groups(
         return list(values)
 
     required, others = (grouping, [*needed, *sample.request.variables()]) if streamed else (needed, [])
-    table = predictions.aligned(*predictions.by_row(fit, data, required, compute, len(names), others), names)
+    construct = partial(with_own_means, fit, grouping)
+    table = predictions.aligned(*predictions.by_row(fit, data, required, compute, len(names), others, construct), names)
     return table[names[0]] if level is None else table
 
 

@@ -51,7 +51,7 @@ class PanelState(Fit):
         """The formula's lags of the outcome."""
         return constructed.lags_of(self.recipe.responses["y"], self.recipe.designs["location"].variables)
 
-    def with_constructed(self, table: Table) -> Table:
+    def with_constructed(self, table: Table, groups: bool = False) -> Table:
         """Data without the entity's column may give the constructed columns themselves."""
         facts, design = self.record.statistics["panel"], self.recipe.designs["location"]
         supplied = not table.has(self.entity) and all(map(table.has, self.recipe.variables(["location"])))
