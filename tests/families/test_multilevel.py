@@ -556,6 +556,8 @@ def test_the_command(capsys):
     main(["tobit", "jtrain", "hrsemp ~ grant + (1 | fcode)", "--format", "json"])
     panel = cf.panel_tobit("hrsemp ~ grant", cf.datasets.jtrain(), entity="fcode")
     assert json.loads(capsys.readouterr().out)["params"]["sd.fcode.Intercept"] == pytest.approx(panel.params["sigma_u"])
+    main(["tobit", "jtrain", "hrsemp ~ grant + (1 | fcode)", "--given-groups"])
+    assert f"{panel.effects(groups=True).estimate.item():.4f}" in capsys.readouterr().out
 
 
 # The notation

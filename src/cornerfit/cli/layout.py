@@ -56,11 +56,17 @@ def add_effects(parser: argparse.ArgumentParser) -> None:
         "--kind", choices=["slope", "elasticity", "semielasticity", "relative"], help="the kind of effects"
     )
     group.add_argument("--levels", action="store_true", default=None, help="effects on y when the outcome is log(y)")
+    group.add_argument(
+        "--given-groups",
+        action="store_true",
+        help="after random effects, effects for the fit's own groups, given their rows",
+    )
 
 
 def effect_options(parsed: Mapping[str, Any]) -> dict[str, Any] | None:
     """None if no effects are asked for."""
     asked = {key: parsed[key] for key in _EFFECT_OPTIONS if parsed.get(key) is not None}
+    asked |= {"groups": True} if parsed.get("given_groups") else {}
     if not (asked or parsed.get("effects")):
         return None
     return asked if parsed["table_alpha"] is None else asked | {"alpha": parsed["table_alpha"]}

@@ -72,6 +72,7 @@ def prose(options: Collection[str], sentence: str) -> str:
 
     def as_flag(found: re.Match[str]) -> str:
         name, word = _RENAMED.get(found["name"], found["name"]), found["word"]
+        name = "given_groups" if found[0] == "groups=True" else name  # --groups has a table's headings
         if name not in options:
             return found[0]
         if word is not None:
