@@ -83,9 +83,10 @@ def meat(data: Dataset, scores_of: ScoresOf, keys: frozenset[str]) -> Meat:
         groupings += [joint_key(*groupings)] if len(groupings) == 2 else []
         return tuple(GroupSums.of(grouping, matrix, columns.get("weight")) for grouping in groupings)
 
-    totals = [sums.totals()[1] for sums in data.sum(of_block)]
-    counts = [total.shape[1] for total in totals]
+    totals = [sums.stretches() for sums in data.sum(of_block)]
+    counts = [sum(some.shape[1] for some in total) for total in totals]
     matrices = [
-        blocks.gram([total]) * groups / max(groups - 1, 1) for total, groups in zip(totals, counts, strict=True)
+        np.sum([blocks.gram([some]) for some in total], axis=0) * groups / max(groups - 1, 1)
+        for total, groups in zip(totals, counts, strict=True)
     ]
     return Meat(matrices[0] if len(matrices) == 1 else matrices[0] + matrices[1] - matrices[2], tuple(counts[:2]))

@@ -40,27 +40,43 @@ def sum_by_code(codes: Integers, values: Array, count: int, weight: Value | None
 class GroupSums:
     """Totals of (quantities × rows) by key. Adding two merges them, in time and memory linear in the groups."""
 
-    def __init__(self, pieces: list[tuple[Integers, Array]]) -> None:
-        self._pieces = pieces
+    def __init__(self, pieces: list[tuple[Integers, Array]], in_order: bool = False) -> None:
+        """`in_order` says that the rows came sorted by group, and that the keys rise through all the pieces."""
+        self._pieces, self._in_order = pieces, in_order
 
     @staticmethod
     def of(keys: Integers, values: Array, weight: Value | None = None) -> GroupSums:
         if isinstance(values, np.ndarray) and np.all(keys[1:] > keys[:-1]):  # as the totals of whole groups often come
-            return GroupSums([(keys, np.asarray(values if weight is None else values * weight, float))])
+            return GroupSums([(keys, np.asarray(values if weight is None else values * weight, float))], True)
         low = int(keys.min())
         if int(keys.max()) - low < 2 * len(keys):  # close keys need no sorting
             present = np.bincount(keys - low) > 0
             distinct, codes = np.flatnonzero(present) + low, (np.cumsum(present) - 1)[keys - low]
         else:
             distinct, codes = np.unique(keys, return_inverse=True)
-        return GroupSums([(distinct, sum_by_code(codes, values, len(distinct), weight))])
+        in_order = bool(np.all(keys[1:] >= keys[:-1]))
+        return GroupSums([(distinct, sum_by_code(codes, values, len(distinct), weight))], in_order)
 
     def __add__(self, other: GroupSums) -> GroupSums:
-        if len(self._pieces) == len(other._pieces) == 1 and np.array_equal(self._pieces[0][0], other._pieces[0][0]):
-            return GroupSums([(self._pieces[0][0], self._pieces[0][1] + other._pieces[0][1])])
+        (*before, (keys, values)), ((next_keys, next_values), *after) = self._pieces, other._pieces
+        pair, in_order = not before and not after, self._in_order and other._in_order
+        if pair and np.array_equal(keys, next_keys):
+            return GroupSums([(keys, values + next_values)], in_order)
+        if in_order and len(keys) and len(next_keys) and keys[-1] <= next_keys[0]:
+            middle = [(keys, values), (next_keys, next_values)]
+            if keys[-1] == next_keys[0]:
+                shared = keys[-1:], values[:, -1:] + next_values[:, :1]
+                middle = [(keys[:-1], values[:, :-1]), shared, (next_keys[1:], next_values[:, 1:])]
+            return GroupSums([*before, *(piece for piece in middle if len(piece[0])), *after], in_order=True)
         merged = GroupSums(self._pieces + other._pieces)
+        if in_order and pair:  # as the kinds of row in one frame, which would hold each group twice
+            return GroupSums([merged.totals()], in_order=True)
         waiting = sum(len(keys) for keys, _ in merged._pieces[1:])
         return GroupSums([merged.totals()]) if waiting > 2 * len(merged._pieces[0][0]) else merged
+
+    def stretches(self) -> list[Array]:
+        """The sums of `totals` for successive groups, which spares a copy of them all."""
+        return [values for _, values in self._pieces] if self._in_order else [self.totals()[1]]
 
     def totals(self) -> tuple[Integers, Array]:
         """The sorted keys, and the (quantities × groups) sums."""

@@ -124,7 +124,7 @@ def _corrected(model: Absorbed, units: Units, score: Array | None) -> Sandwich:
     def totals() -> tuple[Integers, Array]:
         assert units.clusters is not None
         keys, chosen, scores, inflation = units.clusters
-        corrected = influence @ (scores * inflation)
+        corrected = influence @ (np.hstack(scores) * inflation)
         corrected[:, chosen] = moved.T
         return keys, corrected
 

@@ -42,7 +42,7 @@ class Clusters(NamedTuple):
 
     keys: Integers
     heavy: Mask
-    scores: Array
+    scores: list[Array]  # of successive clusters
     inflation: Array
 
 
@@ -166,7 +166,9 @@ def clusters_as_units(absorbed: Absorbed, data: Dataset, grouping: Grouping) -> 
             GroupSums.of(grouping(block.columns), sizes),
         )
 
-    (keys, scores), (_, (rows, shares, traces, weighted, *counts)) = (sums.totals() for sums in data.sum(of_block))
+    score_sums, size_sums = data.sum(of_block)
+    scores, (keys, (rows, shares, traces, weighted, *counts)) = score_sums.stretches(), size_sums.totals()
+    ends = np.cumsum([own.shape[1] for own in scores])[:-1]
     shares, flat = shares / shares.sum(), max(working.flat, FLAT_AT_LEAST)
     typical = weighted.sum() / traces.sum() if traces.any() else 1.0
     weights = np.divide(weighted, traces, out=np.full(len(keys), typical), where=traces > 1e-14)
@@ -175,8 +177,9 @@ def clusters_as_units(absorbed: Absorbed, data: Dataset, grouping: Grouping) -> 
     leverage = (traces + flat * shares)[~chosen]
     inflation = np.zeros(len(keys))
     inflation[~chosen] = 1 / np.sqrt(1 - leverage / (working.rank + flat))
-    light = blocks.gram([scores], inflation**2)
-    heavy = Heavy(scores[:, chosen], np.ones(chosen.sum()), weights[chosen], shares[chosen], traces[chosen])
+    light = np.sum([blocks.gram([own], by**2) for own, by in zip(scores, np.split(inflation, ends), strict=True)], 0)
+    picked = np.hstack([own[:, among] for own, among in zip(scores, np.split(chosen, ends), strict=True)])
+    heavy = Heavy(picked, np.ones(chosen.sum()), weights[chosen], shares[chosen], traces[chosen])
 
     gathering = _Gathering(absorbed, data, grouping, keys[chosen], rows[chosen] * len(working.equations))
     batches = gathering.batches()
