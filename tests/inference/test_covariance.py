@@ -3,6 +3,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import cornerfit as cf
+from cornerfit.engine.passes.groups import GroupSums
+from cornerfit.engine.passes.parts import LocalParts
 from tests.helpers import assert_same_fit, draw, refuses, warns
 
 FORMULA = "y ~ x + z + d"
@@ -89,3 +91,28 @@ def test_draws_that_miss_a_rare_base_level_are_counted_not_used(data):
         fit = cf.tobit("y ~ x + region", data, vcov="bootstrap", reps=200)
     assert 12 <= fit.covariance.failed <= 45  # both rows are missed with probability exp(−2)
     assert "failed" in str(fit.summary())
+
+
+@pytest.mark.parametrize("order", ["sorted", "two kinds", "stacked", "shuffled"])
+def test_sums_by_group_do_not_depend_on_how_the_rows_come(rng, order):
+    keys, values = np.sort(rng.integers(0, 40, 300)) ** 2, rng.standard_normal((3, 300))
+    frames = np.array_split(np.arange(300), 37)
+    frames = {
+        "sorted": [[rows] for rows in frames],
+        "two kinds": [[rows[::2], rows[1::2]] for rows in frames],
+        "stacked": [[rows[half::2]] for half in (0, 1) for rows in frames],
+        "shuffled": [[rows] for rows in np.array_split(rng.permutation(300), 37)],
+    }[order]
+    sums = LocalParts(frames).sum(lambda rows: GroupSums.of(keys[rows], values[:, rows]))
+    expected = np.array([values[:, keys == key].sum(axis=1) for key in np.unique(keys)]).T
+    assert_allclose(np.hstack(sums.stretches()), expected, atol=1e-13)
+    assert_array_equal(sums.totals()[0], np.unique(keys))
+    assert_allclose(sums.totals()[1], expected, atol=1e-13)
+
+
+@pytest.mark.parametrize("options", [{}, {"cluster": "village"}])
+def test_a_long_bootstrap_takes_the_same_draws_one_at_a_time(data, monkeypatch, options):
+    monkeypatch.setattr("cornerfit.inference.refits._MOST_STACKED_ROWS", 0)
+    together = cf.tobit("y ~ x", data, vcov="bootstrap", reps=20, **options)
+    monkeypatch.setattr("cornerfit.inference.refits._LONG", 0)
+    assert_allclose(cf.tobit("y ~ x", data, vcov="bootstrap", reps=20, **options).bse, together.bse, rtol=1e-9)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import TypeVar
 
 import numpy as np
@@ -11,6 +12,7 @@ from cornerfit.engine.blocks import Block
 from cornerfit.engine.dataset import Dataset
 from cornerfit.engine.passes import workers
 from cornerfit.engine.passes.groups import joint_key
+from cornerfit.engine.passes.parts import LocalParts
 from cornerfit.engine.sampling import REPLICATES, Strata
 from cornerfit.errors import CornerfitError
 from cornerfit.inference.covariance import Covariance, CovarianceOptions, refuse_single_cluster
@@ -84,6 +86,9 @@ def _succeeded(draws: list[T | None]) -> list[T]:
 class _Units:
     """The things that are drawn: rows or clusters, within strata. A survey's units without rows are drawn too."""
 
+    starts: Integers | int
+    places: Integers | slice
+
     def __init__(self, held: list[Block], errors: CovarianceOptions, data: Dataset) -> None:
         def column(role: str) -> Array:
             return np.concatenate([block.columns[role] for block in held])
@@ -97,9 +102,9 @@ class _Units:
             codes = np.concatenate([design.codes(block.columns, block.size) for block in held])
         self.of_row = _ranked(joint_key(codes, keys), prints)
         self.copies = np.bincount(self.of_row, column("weight")) if data.frequency and not errors.cluster else None
-        self.stratum = np.empty(int(self.of_row.max()) + 1, np.intp)
+        self.stratum = np.zeros(int(self.of_row.max()) + 1, np.int32)
         self.stratum[self.of_row] = _ranked(codes, prints)
-        self.members = np.split(np.argsort(self.stratum, kind="stable"), np.cumsum(np.bincount(self.stratum))[:-1])
+        members = np.split(np.argsort(self.stratum, kind="stable"), np.cumsum(np.bincount(self.stratum))[:-1])
         self.sizes = np.bincount(self.stratum, self.copies).astype(np.intp)
         self.shrink = np.ones(len(self.sizes))
         if design is not None:
@@ -111,17 +116,20 @@ class _Units:
         # A single unit is drawn against an empty one, which measures it from zero, the mean of all.
         self.pools = self.sizes if design is None else np.maximum(self.sizes, 2)
         self.drawn = self.pools - (design is not None)
+        self.members = [] if self.copies is None else members
+        if len(self.pools) == 1:  # one bound is faster, and the units are in their places
+            self.starts, self.choices, self.places = 0, self.pools[0], slice(len(self.stratum))
+            return
         starts = np.cumsum(self.pools) - self.pools
         if self.copies is None:
             self.starts, self.choices = np.repeat(starts, self.drawn), np.repeat(self.pools, self.drawn)
         self.places = np.empty(len(self.stratum), np.intp)
-        for start, members in zip(starts, self.members, strict=True):
-            self.places[members] = start + np.arange(len(members))
+        for start, own in zip(starts, members, strict=True):
+            self.places[own] = start + np.arange(len(own))
 
     def _times_drawn(self, rng: np.random.Generator) -> Array:
         if self.copies is None:
-            choices = self.choices if len(self.pools) > 1 else self.pools[0]  # one bound is faster
-            picks = self.starts + rng.integers(0, choices, len(self.starts))
+            picks = self.starts + rng.integers(0, self.choices, self.drawn.sum())
             return np.bincount(picks, minlength=self.pools.sum())[self.places].astype(float)
         times = np.empty(len(self.stratum))
         for members, pool, drawn in zip(self.members, self.pools, self.drawn, strict=True):
@@ -154,7 +162,9 @@ def bootstrap(errors: CovarianceOptions, refitter: Refitter) -> Covariance:
     def weighted(numbers: Integers) -> tuple[Dataset, Integers]:
         times = np.array([units.multipliers(_generator(errors.seed, number)) for number in numbers])
         parts = zip(held, np.split(times.T, ends), strict=True)
-        return data.holding(block.assign(**{REPLICATES: own}) for block, own in parts), np.arange(len(numbers))
+        drawn = [block.assign(**{REPLICATES: own}) for block, own in parts]
+        whole = replace(data, blocks=LocalParts.of(drawn)) if refitter.one_at_a_time else data.holding(drawn)
+        return whole, np.arange(len(numbers))
 
     draws = np.array(_succeeded(refitter.each(weighted, errors.reps, "Bootstrap")))
     root = spread((draws - draws.mean(axis=0)) / np.sqrt(len(draws) - 1), refitter.estimate)

@@ -24,6 +24,7 @@ _STACK = 96  # fits that share their array operations
 # Beyond these, one fit's arrays are long enough by themselves. Rows that are read on each pass are always shared.
 _MOST_STACKED_ROWS = 30_000
 _MOST_STACKED_PARAMETERS = 100
+_LONG = 500_000  # rows, from which the threads share the passes of one refit, since each refit copies its rows
 
 
 def worth_threads(data: Dataset) -> bool:
@@ -46,6 +47,11 @@ class Refitter:
         short = not self.data.blocks.resident or self.data.rows <= _MOST_STACKED_ROWS
         plain = plain and self.estimate.refit is None
         return self.loglik is not None and plain and short and layout.size <= _MOST_STACKED_PARAMETERS
+
+    @property
+    def one_at_a_time(self) -> bool:
+        """Whether the threads are left to each refit's own passes."""
+        return not self.data.blocks.resident or self.data.rows >= _LONG
 
     def alone(self, data: Dataset) -> Array | None:
         """The coefficients on these rows; None if they have no estimate."""
@@ -72,8 +78,13 @@ class Refitter:
             ]
 
         batches = np.array_split(np.arange(fits), -(-fits // _STACK) if stacks else fits)
-        # Passes over files have threads of their own.
-        parallel = self.data.blocks.resident and (stacks or worth_threads(self.data))
+        if self.one_at_a_time:
+            found = []
+            for done, batch in enumerate(batches, 1):
+                with workers.step(f"{label}, {done} of {len(batches)}"):
+                    found += some(batch)
+            return found
+        parallel = stacks or worth_threads(self.data)
         return [found for batch in workers.in_order(some, batches, label, parallel) for found in batch]
 
 
