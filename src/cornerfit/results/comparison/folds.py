@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from cornerfit.data.tables.frame import Frame
+from cornerfit.data.tables.table import Table, View, from_pandas
 from cornerfit.engine.passes.groups import joint_key
 from cornerfit.errors import CornerfitError, count, listing
 from cornerfit.estimation.options.standard_errors import ERROR_OPTIONS
@@ -22,19 +23,22 @@ from cornerfit.results.comparison.outcome import SharedOutcome
 from cornerfit.results.fit import Fit
 
 DEFAULT_FOLDS = 5  # or one for each cluster, if there are fewer
+_ALL_ROWS = 2**40
+_TRAINED = "copies in the other folds"
 # A fold's fit needs no errors, and its rows have met the subset already.
 _NOT_FOR_FOLDS = (*ERROR_OPTIONS, *SURVEY_OPTIONS, "cluster", "strata", "subset", "start")
 
 
 @dataclass(frozen=True)
 class Folds:
-    """For each fold, `trained` says how many copies of each row are fitted, and `scored` is the weight of its error.
-    A row whose category the other folds lack cannot be predicted, and is not scored."""
+    """For each fold, `trained` says how many copies of each row are fitted, and `scored` how many are predicted, each
+    with its `weight`. A row whose category the other folds lack cannot be predicted, and is not scored."""
 
     table: pd.DataFrame
     y: Array
-    trained: Array
-    scored: Array
+    trained: Integers
+    scored: Integers
+    weight: Array
     copies: str | None  # the column of frequencies
     description: str
 
@@ -54,7 +58,8 @@ class Folds:
         def read(frame: Frame) -> tuple[pd.DataFrame, Array, Integers]:
             return frame.to_pandas()[names], outcome(frame), np.reshape(list(_levels(fits, frame)), (-1, frame.size))
 
-        tables, outcomes, levels = zip(*sample.frames(names).gather(read), strict=True)
+        # In a single frame, the columns are views of the user's.
+        tables, outcomes, levels = zip(*sample.table.frames(names, _ALL_ROWS).gather(read), strict=True)
         table, y = pd.concat(tables, ignore_index=True), np.concatenate(outcomes)
         weight = table[request.weights].to_numpy(float) if request.weights else np.ones(len(y))
         copies = weight if request.frequency else np.ones(len(y))
@@ -72,8 +77,10 @@ class Folds:
             raise CornerfitError(
                 f"There are too few {'clusters' if cluster else 'rows'} for {count(folds, 'fold')}. Lower folds=."
             )
+        counts = np.min_scalar_type(int(copies.max()))
+        held = held.astype(counts)
         known = np.array([_seen(np.concatenate(levels, axis=1), copies > out) for out in held])
-        if not (scored := held * known * ~np.isnan(y) * weight / copies).any():
+        if not (scored := held * known * ~np.isnan(y)).any():
             raise CornerfitError(
                 "No held-out row can be predicted, since each has a category or an absorbed level that the other folds "
                 "lack, as with a fixed effect for each cluster. Pass folds=None."
@@ -82,10 +89,11 @@ class Folds:
         return Folds(
             table.drop(columns=constructed, errors="ignore"),
             y,
-            copies - held,
+            copies.astype(counts) - held,
             scored,
+            weight / copies if request.weights else np.broadcast_to(1.0, len(y)),
             request.weights if request.frequency else None,
-            _described(fits, folds, cluster, stratum, unscored=round((held * ~known).sum())),
+            _described(fits, folds, cluster, stratum, unscored=int((held * ~known).sum())),
         )
 
     def error(self, fit: Fit, predict: Callable[[Fit, pd.DataFrame], Array]) -> float:
@@ -93,13 +101,19 @@ class Folds:
         limits = fit.recipe.limits_as_options(fit.record.limit_options)
         specification, squares = fit.specification.changed(None, None, _NOT_FOR_FOLDS, **limits), 0.0
         for trained, scored in zip(self.trained, self.scored, strict=True):
-            table = self.table if self.copies is None else self.table.assign(**{self.copies: trained})
             rows = scored > 0
-            predicted = predict(specification.fit(table[trained > 0]), self.table[rows])
+            predicted = predict(specification.fit(self._training(trained)), self.table[rows])
             if lacking := int(np.isnan(predicted).sum()):
                 raise CornerfitError(f"It cannot predict {count(lacking, 'row')} of a fold from the other folds.")
-            squares += np.dot(scored[rows], (self.y[rows] - predicted) ** 2)
-        return float(np.sqrt(squares / self.scored.sum()))
+            squares += np.dot(scored[rows] * self.weight[rows], (self.y[rows] - predicted) ** 2)
+        return float(np.sqrt(squares / np.dot(self.scored.sum(axis=0), self.weight)))
+
+    def _training(self, trained: Integers) -> Table:
+        """A view, since a copy would be held beside the fit's design."""
+        copies = self.copies or _TRAINED
+        table = from_pandas(self.table.assign(**{copies: trained.astype(float)}), shared=False)
+        table.index_names = {_TRAINED}  # which a formula's dot passes over
+        return View(table, lambda frame: frame.where(frame.numbers(copies) > 0), [copies])
 
 
 def _stated(fits: Sequence[Fit], role: str) -> str | None:
