@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
+from functools import cache
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -58,7 +60,12 @@ class Builder:
                 sharing = [other for other, its in self.recipe.designs.items() if its == design]
                 enters = _either(entering.get(other) for other in sharing)
                 values = [_spread(c.value, enters) for c in design.columns(_among(frame, design.variables, enters))]
-                matrices[design] = _gathered(values, [rows for _, rows in groups], frame.size)
+                entered = [enters is None or enters[rows].any() for _, rows in groups]
+                held = iter(_gathered(values, [rows for _, rows in compress(groups, entered)], frame.size))
+                matrices[design] = [
+                    next(held) if some else _zeros(len(values), len(rows))
+                    for some, (_, rows) in zip(entered, groups, strict=True)
+                ]
         designs = [{role: matrices[d][i] for role, d in self.recipe.designs.items()} for i in range(len(groups))]
         weights = {role: values for role, values in columns.items() if role == "weight"}
         return [
@@ -100,6 +107,18 @@ def _spread(values: Any, where: Mask | None) -> Any:
     spread = np.zeros(len(where))
     spread[where] = values
     return spread
+
+
+def _zeros(columns: int, rows: int) -> Array:
+    """The design of rows that do not enter its equation. Unlike a broadcast, it suits BLAS without a copy."""
+    return _shared_zeros((columns * rows).bit_length())[: columns * rows].reshape(columns, rows)
+
+
+@cache
+def _shared_zeros(bits: int) -> Array:
+    zeros = np.zeros(2**bits)  # never written, so it takes no pages
+    zeros.flags.writeable = False
+    return zeros
 
 
 def _gathered(columns: list[Any], groups: list[Integers], size: int) -> list[Array]:
