@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cornerfit.engine import blocks, newton
+from cornerfit.engine import newton
 from cornerfit.engine.blocks import Block
 from cornerfit.engine.dataset import Dataset
 from cornerfit.engine.estimate import Scores
@@ -212,7 +212,7 @@ def unresolved() -> CornerfitError:
 
 def crossed_maximum(plan: Plan, coordinates: Coordinates, data: Dataset, start: Array) -> Found:
     """The gradient is exact. The average information leads near the top, and differences of the gradient finish."""
-    pattern = Pattern(plan, blocks.join(data.blocks.gather(coordinates.whitened)))
+    pattern = Pattern(plan, data.blocks.gather(coordinates.whitened))
     layout, places = coordinates.layout, coordinates.places
     last: Near | None = None
 

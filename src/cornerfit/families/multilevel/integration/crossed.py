@@ -157,7 +157,7 @@ class Crossed:
             fixed, loads = ({k: at_rows(x, slab.rows) for k, x in own.items()} for own in (whole.fixed, whole.loads))
             return Integrand(slab.groups, fixed, loads)
 
-        return Crossed(Pattern(whole.plan, whole.groups.block), integrand_of)
+        return Crossed(Pattern(whole.plan, [whole.groups.block]), integrand_of)
 
     def _factored(self) -> bool:
         try:
@@ -180,15 +180,15 @@ class Crossed:
         drifts = self.pattern.divided(self.factor.solve(self.pattern.total(pulls)) + self.rest_of_way)
         return np.sum(in_threads(lambda slab, *own: slab.gradient(layout, *own), self.slabs, shared, bent, drifts), 0)
 
-    def mixed(self, layout: Layout, exact: bool = True) -> Array:
-        return self.pattern.total(in_threads(lambda slab: slab.mixed(layout, exact), self.slabs))
+    def mixed(self, layout: Layout) -> Array:
+        return self.pattern.total(in_threads(lambda slab: slab.mixed(layout, exact=True), self.slabs))
 
     def average_information(self, layout: Layout) -> Array:
         """The information if the mode were a regressor, less what the effects absorb (Gilmour, Thompson and Cullis
         1995). It is cheap, and near enough to search by."""
         total = np.sum(in_threads(lambda slab: slab.known_information(layout), self.slabs), axis=0)
-        mixed, integrand = self.mixed(layout, exact=False), self.slabs[0].integrand
-        absorbed = mixed.T @ self.factor.solve(mixed)
+        absorbed = self.factor.inverse_form(lambda slab: slab.mixed(layout, exact=False), self.slabs)
+        integrand = self.slabs[0].integrand
         # A variance moves with twice its root. The scale's own curvature has that factor already.
         own = {loading.name for loading in integrand.plan.loadings}
         sizes = [group.size for group in layout]

@@ -15,7 +15,7 @@ import scipy
 from scipy import linalg
 from scipy.linalg import lapack
 
-from cornerfit.engine.blocks import Block
+from cornerfit.engine.blocks import Block, join
 from cornerfit.engine.passes import workers
 from cornerfit.families.multilevel.integration.integrand import Groups, Plan, bounds_of, coded
 from cornerfit.numerics import Array, Integers
@@ -30,12 +30,21 @@ def in_threads(function: Callable[..., T], *arguments: Iterable[Any]) -> list[T]
     return list(workers.in_order(lambda own: function(*own), list(zip(*arguments, strict=True))))
 
 
+def _rows_of(blocks: Sequence[Block], rows: Integers) -> Block:
+    """Some rising rows of the blocks, counted through them all. Joining those first would take a copy of the data."""
+    starts = np.cumsum([0, *(block.size for block in blocks)])
+    within = zip(blocks, np.split(rows, np.searchsorted(rows, starts[1:-1])), starts, strict=False)
+    parts = [block.take(own - start) for block, own, start in within if len(own)]
+    return parts[0] if len(parts) == 1 else join(parts)
+
+
 class Slab:
     """Some `rows` with whole groups of the last level. Their vector of effects has those groups' first, and then the
     `dense` effects of all other levels, among which each row has the places `others`."""
 
-    def __init__(self, plan: Plan, block: Block, rows: Integers, others: Integers, dense: int) -> None:
-        self.rows, self.groups, self.others, self.dense = rows, Groups(plan, block.take(rows)), others[:, rows], dense
+    def __init__(self, plan: Plan, blocks: Sequence[Block], rows: Integers, others: Integers, dense: int) -> None:
+        self.rows, self.others, self.dense = rows, others[:, rows], dense
+        self.groups = Groups(plan, _rows_of(blocks, rows))
         self.rest, self.wide = np.split(np.arange(len(plan.levels)), [len(others)])
         self.codes, self.count = self.groups.codes[-1], self.groups.counts[-1]
         self.split = self.count * len(self.wide)
@@ -59,22 +68,23 @@ class Slab:
 class Pattern:
     """The vector of all effects has each slab's own in turn, and then the dense ones."""
 
-    def __init__(self, plan: Plan, block: Block) -> None:
-        *outer, last = (coded(block.columns[role]) for role in plan.keys)
+    def __init__(self, plan: Plan, blocks: Sequence[Block]) -> None:
+        *outer, last = (coded(np.concatenate([block.columns[role] for block in blocks])) for role in plan.keys)
+        self.rows = size = len(last)
         places, dense = list[Integers](), 0
         for level, codes in enumerate(outer):
             width = plan.levels.count(level)
             places += [dense + codes * width + i for i in range(width)]
             dense += (int(codes.max()) + 1) * width
-        others = np.array(places, np.intp).reshape(-1, block.size)
+        others = np.array(places, np.intp).reshape(-1, size)
         self.dense = dense = max(dense, 1)  # with one level, an effect that no row has keeps the shapes
         # Each slab makes a dense matrix, which must not outweigh its rows.
-        count, bounds = -(-block.size // max(_SLAB_ROWS, dense**2 // 4)), bounds_of(last, 0)
-        ends = np.unique(bounds[np.searchsorted(bounds, np.arange(count + 1) * block.size // count)])
+        count, bounds = -(-size // max(_SLAB_ROWS, dense**2 // 4)), bounds_of(last, 0)
+        ends = np.unique(bounds[np.searchsorted(bounds, np.arange(count + 1) * size // count)])
         rows = np.split(np.argsort(last, kind="stable"), ends[1:-1])
-        self.slabs = in_threads(lambda own: Slab(plan, block, own, others, dense), rows)
+        self.slabs = in_threads(lambda own: Slab(plan, blocks, np.sort(own), others, dense), rows)
         self.starts = np.cumsum([0, *(slab.split for slab in self.slabs)])
-        self.size, self.rows = int(self.starts[-1]) + dense, block.size
+        self.size = int(self.starts[-1]) + dense
 
     def divided(self, vector: Array) -> list[Array]:
         """Each slab's vector. Here and below, the effects are along the first axis."""
@@ -89,7 +99,7 @@ class Pattern:
         return self.in_rows([places[slab.places] for slab, places in own]).astype(np.intp)
 
     def in_rows(self, values: Sequence[Array]) -> Array:
-        """The slabs' arrays, which end in rows, as one in the order of the block."""
+        """The slabs' arrays, which end in rows, as one in the order of the blocks."""
         found = np.empty((*values[0].shape[:-1], self.rows))
         for slab, own in zip(self.slabs, values, strict=True):
             found[..., slab.rows] = own
@@ -150,6 +160,17 @@ class Factor:
         rest = rest - sum(slab.reduced.T @ own for slab, own in pairs)
         rest = linalg.cho_solve((self.triangle, False), rest, check_finite=False)
         return np.concatenate([*(slab.inverse @ own - slab.reduced @ rest for slab, own in pairs), rest])
+
+    def inverse_form(self, of_slab: Callable[[T], Array], slabs: Sequence[T]) -> Array:
+        """M' A⁻¹ M, where `of_slab` gives each slab's (effects × columns) of M, which is thus never held whole."""
+
+        def reduce(slab: T, own: Eliminated) -> tuple[Array, Array]:
+            part, rest = np.split(of_slab(slab), [own.slab.split])
+            return np.dot(part.T, own.inverse @ part), rest - own.reduced.T @ part
+
+        forms, rests = zip(*in_threads(reduce, slabs, self.slabs), strict=True)
+        rest = linalg.solve_triangular(self.triangle, sum(rests), trans="T", check_finite=False)
+        return np.asarray(sum(forms) + rest.T @ rest)
 
     def corner(self) -> Array:
         """The dense part of the inverse."""
