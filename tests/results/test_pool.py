@@ -174,7 +174,10 @@ def test_replicate_weights_give_the_variance_within_imputations(rng):
     found = cf.pool(fits)
     assert_rubin(found.tidy().loc["z"], by_hand)
     assert_rubin(found.effects().loc["z"], by_hand)
-    assert found.tidy()["df"].lt(fits[0].df_resid).all()
+    missing = 1 - np.mean([fit.bse**2 for fit in fits], axis=0) / found.bse**2
+    satterthwaite = 1 / (missing**2 / (len(fits) - 1) + (1 - missing) ** 2 / fits[0].df_resid)
+    assert_allclose(found.tidy()["df"], satterthwaite, rtol=1e-3)  # leverage lowers each answer's a little
+    assert_allclose(found.wald_test("z = 0").pvalue, found.pvalues["z"], rtol=1e-6)
 
 
 @pytest.mark.filterwarnings("ignore::cornerfit.CornerfitWarning")

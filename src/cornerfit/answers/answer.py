@@ -38,6 +38,7 @@ class Reference(NamedTuple):
     null: float = 0.0
     bounds: tuple[Value, Value] = (-np.inf, np.inf)  # which the intervals stay inside
     logged: bool = False  # whether the rows are ratios, which are tested on the log of their distance from the bound
+    sandwich: bool = False  # whether `df` are those of a sandwich's noise, and not of residuals
 
     @property
     def relative(self) -> bool:

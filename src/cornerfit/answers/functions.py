@@ -70,7 +70,7 @@ class Functions:
         se = np.where(np.isnan(dense) | ~known, np.nan, absorbed_errors.errors(fit, self.gradients))
         if self.sampling is not None:
             se = np.sqrt(se**2 + np.diag(self.sampling))
-        widening, reference = fit.covariance.widening, reference._replace(df=df)
+        widening, reference = fit.covariance.widening, reference._replace(df=df, sandwich=bool(fit.covariance.leverage))
         table = inference_table(index, self.estimates - reference.null, se, reference.alpha, df, widening)
         table = bounded(table.assign(estimate=self.estimates), reference)
         table = constraints.untested(fit.specification, on_log_scale(table, reference, widening))

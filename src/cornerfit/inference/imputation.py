@@ -36,11 +36,12 @@ def _inverse_observed_df(complete_df: Array, missing: Value) -> Array:
         return np.where(inverse > 0, inverse * (1 + 3 * inverse) / (1 + inverse) / (1 - missing), 0.0)
 
 
-def rubin(estimates: Array, errors: Array, complete_df: Array) -> Pooled:
+def rubin(estimates: Array, errors: Array, complete_df: Array, sandwich: bool = False) -> Pooled:
     """Each argument has a row for each of m imputations.
 
     The variance is W + (1 + 1/m)·B, from the mean variance W and the variance B of the estimates (Rubin 1987). With
-    λ the second term's share, 1/df = λ²/(m − 1) + 1/ν_obs (Barnard and Rubin 1999).
+    λ the second term's share, 1/df = λ²/(m − 1) + 1/ν_obs (Barnard and Rubin 1999). Missing values do not make a
+    `sandwich` noisier, since it keeps its units, so it takes Satterthwaite's 1/ν_obs = (1 − λ)²/ν.
     """
     m, (estimate, deviations) = len(estimates), centred(estimates)
     unit = np.maximum(np.abs(deviations), errors).max(axis=0, initial=1e-300)  # far in a tail, squares would underflow
@@ -48,7 +49,12 @@ def rubin(estimates: Array, errors: Array, complete_df: Array) -> Pooled:
     between = (1 + 1 / m) * np.square(deviations / unit).sum(axis=0) / (m - 1)
     with np.errstate(all="ignore"):
         missing = np.where(between == 0, 0.0, between / (within + between))
-        df = 1 / (missing**2 / (m - 1) + np.where(within == 0, 0.0, _inverse_observed_df(complete_df, missing)))
+        observed = (
+            (1 - missing) ** 2 * np.mean(1 / complete_df, axis=0)
+            if sandwich
+            else _inverse_observed_df(complete_df, missing)
+        )
+        df = 1 / (missing**2 / (m - 1) + np.where(within == 0, 0.0, observed))
     return Pooled(estimate, unit * np.sqrt(within + between), df, missing + (1 - missing) * 2 / (df + 3))
 
 
@@ -96,7 +102,7 @@ def pooled_test(tests: Sequence[TestResult]) -> TestResult:
     increase = (1 + 1 / m) * sum(lengths) / ((m - 1) * k)
     chi2 = length / (1 + increase)
     with np.errstate(divide="ignore"):
-        if k > 1 and np.isfinite([one.wishart for one in each]).all():
+        if np.isfinite([one.wishart for one in each]).all():
             # Only the share 1/(1 + r) of the variance has the sandwich's noise, so by Satterthwaite's rule the whole
             # has (1 + r)² times its degrees of freedom. Hotelling's F is for those.
             wishart = (1 + increase) ** 2 / np.mean([1 / max(one.wishart, k) for one in each])

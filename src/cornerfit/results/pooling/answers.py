@@ -25,7 +25,7 @@ from cornerfit.results.pooling.table import pooled_table
 
 def rules_note(imputations: int) -> str:
     return (
-        f"Pooled over {imputations} imputations by Rubin's rules, with Barnard and Rubin's degrees of freedom (df). "
+        f"Pooled over {imputations} imputations by Rubin's rules, with degrees of freedom (df) for small samples. "
         "fmi is the fraction of missing information."
     )
 
@@ -119,9 +119,9 @@ def range_by_row(fit: Fit, data: Any, target: Target) -> pd.DataFrame:
     return predictions.aligned(*predictions.by_row(fit, data, predictor.variables, bounds, 2), ["low", "high"])
 
 
-def pooled_predictions(values: Mapping[Any, pd.DataFrame], complete_df: Sequence[float], level: float) -> pd.DataFrame:
+def pooled_predictions(values: Mapping[Any, pd.DataFrame], references: Sequence[Reference]) -> pd.DataFrame:
     """Each table has a fit's predictions with their intervals, and the `low` and `high` of their range."""
     tables = _on_same_rows(values)
     bounds = np.min([table["low"] for table in tables], axis=0), np.max([table["high"] for table in tables], axis=0)
-    found = pooled_table(tables, [Reference(1 - level, df, 0.0, bounds) for df in complete_df])
+    found = pooled_table(tables, [reference._replace(bounds=bounds) for reference in references])
     return found[["estimate", "se", "lower", "upper"]]

@@ -19,6 +19,7 @@ from cornerfit.errors import Attempts, CornerfitError, InapplicableError, count,
 from cornerfit.estimation.options import constraints
 from cornerfit.inference import imputation
 from cornerfit.inference.hypotheses import TestResult
+from cornerfit.numerics import Value
 from cornerfit.results.collection import FitCollection
 from cornerfit.results.fit import Fit
 from cornerfit.results.pooling import agreement
@@ -43,7 +44,7 @@ def pool(fits: Any) -> PooledFit:
 
     Each estimate is the mean over the m imputations, on the scale on which it is reported. Its variance is
     W + (1 + 1/m)·B, from the mean variance W and the variance B between imputations, and its t has the degrees of
-    freedom of Barnard and Rubin (1999). Stata: `mi estimate`. R: `mice::pool`.
+    freedom of Barnard and Rubin (1999), or Satterthwaite's for robust errors. Stata: `mi estimate`. R: `mice::pool`.
 
     Parameters
     ----------
@@ -84,6 +85,10 @@ def _require_fits(fits: Mapping[Any, Any]) -> None:
         )
     if 1 < len(set(map(id, fits.values()))) < len(fits):
         raise CornerfitError("One fit is listed twice, which would understate the errors. List each imputation once.")
+
+
+def _reference(fit: Fit, alpha: float, df: Value) -> Reference:
+    return Reference(alpha, df, sandwich=bool(fit.covariance.leverage))
 
 
 def _refuse_percentiles(method: Any) -> None:
@@ -147,7 +152,10 @@ class PooledFit(FitCollection[Fit]):
         _refuse_percentiles(method)
         fits, groups = self.fits.values(), self.first.parameters.groups
         low, high = np.transpose([_RANGES.get(group.link, (-np.inf, np.inf)) for group in groups])
-        references = [Reference(alpha, fit.uncertainty(fit.parameters.jacobian()).df, 0.0, (low, high)) for fit in fits]
+        references = [
+            _reference(fit, alpha, fit.uncertainty(fit.parameters.jacobian()).df)._replace(bounds=(low, high))
+            for fit in fits
+        ]
         may_be_zero = np.array([group.link == "nonnegative" for group in groups])
         table = pooled_table([fit.tidy(alpha, method) for fit in fits], references, may_be_zero)
         table[["lower", "upper"]] = self.first.parameters.in_range(table[["lower", "upper"]].to_numpy().T).T
@@ -192,8 +200,8 @@ class PooledFit(FitCollection[Fit]):
         asked = self.first.resolve(target, options.get("quantile"), options.get("levels", False))
         for key, ranges in self._each(lambda fit: range_by_row(fit, data, asked)).items():
             values[key][["low", "high"]] = ranges.to_numpy()
-        complete_df = [fit.df_resid or np.inf for fit in self.fits.values()]
-        return pooled_predictions(values, complete_df, interval)
+        references = [_reference(fit, 1 - interval, fit.df_resid or np.inf) for fit in self.fits.values()]
+        return pooled_predictions(values, references)
 
     @checked
     def with_data(self, data: Any) -> Self:

@@ -40,8 +40,9 @@ def pooled_table(
     # What constraints fix has no error and no test, and only rounding moves it.
     fixed = (errors == 0).all(axis=0) & (tables[0]["z"].isna().to_numpy() if "z" in tables[0] else False)
     complete_df = np.array([np.broadcast_to(reference.df, len(index)) for reference in references], float)
+    sandwich = references[0].sandwich
     with np.errstate(all="ignore"):
-        found = rubin(np.where(fixed, estimates[0], estimates), errors, complete_df)
+        found = rubin(np.where(fixed, estimates[0], estimates), errors, complete_df, sandwich)
         table = inference_table(index, found.estimate - null, found.se, alpha, found.df)
         table = on_log_scale(table.assign(estimate=found.estimate), references[0]._replace(df=found.df))
         ends = _interval(found.estimate, critical(alpha, found.df) * found.se, bounds, may_be_zero)
@@ -52,7 +53,7 @@ def pooled_table(
         wide = ~usual.all(axis=0) & np.isfinite(found.se)
         for side, sign in enumerate((-1, 1) if wide.any() else ()):
             implied = np.abs(own[side] - estimates) / width
-            apart = rubin(estimates, implied, complete_df)
+            apart = rubin(estimates, implied, complete_df, sandwich)
             endless = np.isinf(implied).any(axis=0)
             reach = np.where(endless, np.inf, critical(alpha, apart.df) * apart.se)
             ends[side, wide] = np.clip(found.estimate + sign * reach, *bounds)[wide]
