@@ -117,3 +117,11 @@ def test_the_bootstrap_redoes_both_steps_and_the_correction():
 def test_nothing_is_conditional_on_the_first_stage():
     with refuses("keeps no levels of the first stage"):
         fitted("tobit", rows(), absorb="year").simulate()
+
+
+@pytest.mark.parametrize("name", ["control", "fractional"])
+def test_the_first_stage_allows_for_levels_that_clusters_split(name):
+    """Each pair lies in two clusters, which halves the variance of their scores."""
+    table = rows().assign(side=np.arange(400) % 40)
+    fit = fitted(name, table, absorb="pair" if name == "control" else "town", cluster="side")
+    assert_allclose(fit.bse[["first.w.z1", "first.w.z2"]], fit.first_stage().bse[["z1", "z2"]], rtol=0.025)

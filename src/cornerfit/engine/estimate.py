@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -85,6 +85,8 @@ class Estimate:
     constraints: ParameterMap | None = None
     refit: Callable[[Any, Any], Estimate] | None = None  # for other weights, where that is more than the model's `fit`
     curvature: Curvature | None = None
+    # From itself and the rows with their clusters: itself as a corrected sandwich must see it, if that takes a pass.
+    for_leverage: Callable[[Estimate, Any, Collection[str]], Estimate] | None = None
 
     @property
     def free_parameters(self) -> int:

@@ -132,6 +132,8 @@ def respecified(
 
 def from_scores(errors: CovarianceOptions, model: Model, data: Dataset, estimate: Estimate) -> Covariance:
     sampling = data.sampling
+    if errors.small_sample and errors.kind == "robust" and estimate.for_leverage is not None:
+        estimate = estimate.for_leverage(estimate, data, errors.keys)
     if small_sample.allows_for_leverage(errors) and sampling is None:
         return corrected(errors, data, estimate, model.kinds_in)
     if small_sample.allows_for_leverage(errors) and isinstance(sampling, Strata):

@@ -105,7 +105,7 @@ class LatentStageFit(InstrumentedFit):
             raise InapplicableError("constraints= fixes rho, so there is nothing to test. Leave it free.")
         return self.test_of_zeros(self._named("Exogeneity ({}Wald test of rho)"), null, np.array(at))
 
-    def _agreement(self, null: str, spare: int) -> TestResult:
+    def _agreement(self, null: str) -> TestResult:
         constraints.refuse(
             self.specification, f"After a {self.model.latent_stages} first stage, the overidentification test"
         )

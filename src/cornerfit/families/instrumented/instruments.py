@@ -30,7 +30,10 @@ Plain = dict[str, Any]
 
 def require_full_rank(covariance: Array, wishart: float | None = None) -> None:
     if wishart == 0 or quadratic_form(np.zeros(len(covariance)), covariance)[1] < len(covariance):
-        raise CornerfitError("There are too few clusters for this many instruments. Use fewer, or finer clusters.")
+        raise CornerfitError(
+            "There are too few clusters for this many instruments, or the instruments vary in a single cluster or row. "
+            "Use fewer or other instruments, or finer clusters."
+        )
 
 
 def hotelling(size: int, wishart: float) -> tuple[float, float]:
@@ -51,22 +54,23 @@ def strength(rows: Rows) -> Plain:
     """
     model, data = rows.model, rows.data
     first, excluded, size = FirstStages.of(model, data, tied=True), model.excluded(data), len(model.endogenous)
-    slopes = first.coefficients[:, -excluded:]
-    covariance, wishart = rows.spread([rows.of_first(first)], _of_excluded(first, excluded), excluded)
-    factor, below = (1.0, max(first.df - rows.lost, 1)) if wishart is None else hotelling(excluded, wishart)
-    explained = slopes @ invert(first.inverse[-excluded:, -excluded:]) @ slopes.T
+    slopes, inverse = first.coefficients[:, -excluded:], first.inverse[-excluded:, -excluded:]
+    covariance, mixes, wishart = rows.spread([rows.of_first(first)], _of_excluded(first, excluded), excluded)
+    explained, tested, mixed = slopes @ invert(inverse) @ slopes.T, len(mixes), slopes @ mixes.T
+    factor, below = (1.0, max(first.df - rows.lost, 1)) if wishart is None else hotelling(tested, wishart)
+    inverse_explained = invert(mixed @ invert(mixes @ inverse @ mixes.T) @ mixed.T)
 
     def f_statistic(combination: Array, df: int) -> float | None:
-        chosen = np.kron(combination, np.eye(excluded))
-        statistic, rank = quadratic_form(combination @ slopes, chosen @ covariance @ chosen.T)
-        return factor * statistic / df if rank == excluded and wishart != 0 else None
+        chosen = np.kron(combination, mixes)
+        statistic, rank = quadratic_form(combination @ mixed, chosen @ covariance @ chosen.T)
+        return factor * statistic / df if rank == tested and wishart != 0 else None
 
     # A row of the inverse is one regressor less its two-stage least-squares fit on the others.
     return {
-        "F": [f_statistic(alone, excluded) for alone in np.eye(size)],
-        "conditional": [f_statistic(rest, excluded - size + 1) for rest in invert(explained)],
+        "F": [f_statistic(alone, tested) for alone in np.eye(size)],
+        "conditional": [f_statistic(rest, tested - size + 1) for rest in inverse_explained],
         "partial": (1 / (1 + data.weight() * np.diag(first.covariance) / np.diag(explained))).tolist(),
-        "df": [excluded, below],
+        "df": [tested, below],
     }
 
 
@@ -75,7 +79,8 @@ def exogeneity(rows: Rows) -> Plain:
     model, data = rows.model, rows.data
     second = stages.with_residuals(model, data, FirstStages.of(model, data), None, rows.second_fit)
     theta = second.values[second.where]
-    covariance, wishart = rows.spread([rows.of_second(second)], np.eye(second.size)[second.where], len(theta), second)
+    picked = np.eye(second.size)[second.where]
+    covariance, _, wishart = rows.spread([rows.of_second(second)], picked, len(theta), second)
     require_full_rank(covariance, wishart)
     return {"statistic": quadratic_form(theta, covariance)[0], "theta": theta.tolist(), "wishart": wishart}
 
@@ -121,12 +126,13 @@ def _reduced(rows: Rows, scaled: bool) -> Plain:
         gradients = np.insert(gradients, -1, np.pad(by_slope, (0, gradients.shape[1] - free.size)), axis=0)
     else:
         gradients = linalg.block_diag(direct + np.outer(slopes[0], by_slope), _of_excluded(first, excluded))
-    covariance, wishart = rows.spread(pieces, gradients, excluded, free)
+    covariance, mixes, wishart = rows.spread(pieces, gradients, excluded, free)
+    mixing = linalg.block_diag(*[mixes] * (1 + len(slopes)), np.eye(2 * scaled))
     return {
-        "direct": free.values[free.where].tolist(),
-        "first": slopes.tolist(),
+        "direct": (mixes @ free.values[free.where]).tolist(),
+        "first": (slopes @ mixes.T).tolist(),
         "slope": slope,
-        "covariance": covariance.tolist(),
+        "covariance": (mixing @ covariance @ mixing.T).tolist(),
         "wishart": wishart,
     } | ({"variance": float(first.gain * first.covariance[0, 0])} if scaled else {})
 

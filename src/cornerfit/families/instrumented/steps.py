@@ -6,6 +6,7 @@ import itertools
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from typing import Any, cast
 
 from cornerfit.data.formula.parsing import has_dot, variables_of
@@ -20,6 +21,7 @@ from cornerfit.estimation.steps import Estimated, estimate, infer, prepare
 from cornerfit.families.instrumented import absorbed, brackets, first_stages, holding
 from cornerfit.families.instrumented.brackets import Roles
 from cornerfit.families.instrumented.fit import NO_OPG, InstrumentedFit, LatentStageFit
+from cornerfit.families.instrumented.leverage import for_leverage
 from cornerfit.families.instrumented.models.base import Instrumented
 from cornerfit.families.instrumented.models.joint import JointLinear
 from cornerfit.families.instrumented.models.latent import LatentFirstStage, Stage
@@ -76,6 +78,8 @@ def finished(found: Estimated, asf: str = "normal") -> InstrumentedFit:
     strong = strength(model, found.sample, found.data, found.errors)  # now, while the rows are built
     if asf != "normal":
         found = _over_residuals(found, model, insist=asf == "empirical")
+    if model.needs_independence:
+        found = replace(found, estimate=replace(found.estimate, for_leverage=partial(for_leverage, model)))
     fit = infer(found, LatentStageFit if model.latent_stages else InstrumentedFit)
     _refuse_removed_instruments(fit)
     fit.memory["strength", fit.errors] = strong

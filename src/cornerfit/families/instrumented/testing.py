@@ -187,7 +187,10 @@ class InstrumentTests(Fit):
         """The warning about weak instruments, if they are weak or their strength cannot be told."""
         statistics = dict(zip(self.model.endogenous, self._strength()["conditional"], strict=True))
         if None in statistics.values():
-            return "There are too few clusters to tell whether this many instruments are weak. Use fewer instruments."
+            return (
+                "There are too few clusters to tell whether this many instruments are weak, or they vary in a single "
+                "cluster or row. Use fewer or other instruments."
+            )
         weak = [f"{value:.2f} for {name}" for name, value in statistics.items() if value < WEAK_F]
         if not weak:
             return None
@@ -217,17 +220,18 @@ class InstrumentTests(Fit):
     @public
     def overidentification_test(self) -> TestResult:
         """Whether the instruments agree with each other. It needs more of them than endogenous regressors."""
-        spare = self._strength()["df"][0] - len(self.model.endogenous)
-        if not spare:
+        if self._strength()["df"][0] == len(self.model.endogenous):
             raise InapplicableError(
-                "The model is just identified, so no instrument is left over to test the others with. Add one."
+                "The model is just identified, so no instrument is left over to test the others with. Add one that "
+                "varies in more than a single cluster or row."
             )
-        return self._agreement("the instruments affect the outcome only through the endogenous regressors", spare)
+        return self._agreement("the instruments affect the outcome only through the endogenous regressors")
 
-    def _agreement(self, null: str, spare: int) -> TestResult:
+    def _agreement(self, null: str) -> TestResult:
         theta = np.array(self._found("exogeneity", instruments.exogeneity)["theta"])
         reduced = self._found("reduced form", instruments.reduced_form)
         statistic = instruments.overidentification(reduced, theta)
+        spare = len(reduced["direct"]) - len(theta)
         return self._test("Overidentification ({}minimum chi-square)", null, statistic, spare, reduced["wishart"])
 
     def _without_set(self) -> str | None:

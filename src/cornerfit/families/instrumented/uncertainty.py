@@ -44,9 +44,13 @@ class Piece(NamedTuple):
 
 
 class Spread(NamedTuple):
-    """A covariance, and its degrees of freedom if it allows for leverage. Those are 0 if it can test nothing."""
+    """A covariance, and its degrees of freedom if it allows for leverage. Those are 0 if it can test nothing.
+
+    `mixes` are those of the tested functions, one in each row, that are left without what a single unit identifies.
+    """
 
     matrix: Array
+    mixes: Array
     wishart: float | None = None
 
 
@@ -128,7 +132,8 @@ class Rows:
     def spread(self, pieces: Sequence[Piece], gradients: Array, tested: int, second: Wider | None = None) -> Spread:
         """That of the functions with these gradients, with the degrees of freedom of the first `tested`."""
         if self.keys is None:
-            return Spread(gradients @ linalg.block_diag(*(piece.model_based for piece in pieces)) @ gradients.T)
+            model_based = linalg.block_diag(*(piece.model_based for piece in pieces))
+            return Spread(gradients @ model_based @ gradients.T, np.eye(tested))
         bread = linalg.block_diag(*(piece.bread for piece in pieces))
 
         def scores(block: Block) -> Scores:
@@ -138,16 +143,17 @@ class Rows:
         if not self.errors.small_sample:
             moved = gradients @ bread
             filling = meat(self.data, lambda block: Scores(moved @ scores(block).matrix), self.keys)
-            return Spread(filling.matrix * self._factor())
+            return Spread(filling.matrix * self._factor(), np.eye(tested))
         data, estimate = self._as_estimate(pieces, bread, scores, second)
         found = standard_errors.from_scores(self.errors, self.model, data, estimate)
         gradients = np.pad(gradients, ((0, 0), (0, len(found.root) - len(bread))))
-        own = found.testable(gradients[:tested]) @ gradients[:tested]
+        mixes = found.testable(gradients[:tested])
         # Corrected scores do not sum to zero, so that G clusters would seem to carry G restrictions.
         most = found.df or min(found.clusters, default=data.count()) - max(found.strata, 1)
-        enough = len(own) and tested <= most
-        wishart = min([most, *(leverage.wishart_df(own) for leverage in found.leverage)]) if enough else 0.0
-        return Spread(found.matrix(gradients), float(wishart))
+        if not len(self.model.endogenous) <= len(mixes) <= most:
+            return Spread(found.matrix(gradients), np.eye(tested), 0.0)
+        wishart = min([most, *(leverage.wishart_df(mixes @ gradients[:tested]) for leverage in found.leverage)])
+        return Spread(found.matrix(gradients), mixes, float(wishart))
 
     def _as_estimate(
         self, pieces: Sequence[Piece], bread: Array, scores: Callable[[Block], Scores], second: Wider | None

@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cornerfit.engine import layout as groups
 from cornerfit.engine.absorb import levels
 from cornerfit.engine.blocks import Block, Columns
 from cornerfit.engine.dataset import Dataset
@@ -181,14 +182,18 @@ def absorbed(working: Working, data: Dataset, estimate: Estimate) -> Absorbed:
     layouts = {}
     for term, (index, equation) in enumerate(working.equations.items()):
         if own := [group for group in estimate.layout if group.absorbed and group.index == index]:
-            layouts[term] = Layout(replace(group, index=MAIN.location) for group in [*equation.groups, *own])
+            dense = groups.equation(MAIN.location, sum(group.size for group in equation.groups))
+            layouts[term] = Layout([dense, *(replace(group, index=MAIN.location) for group in own)])
     if not layouts or estimate.levels is None:
         return Absorbed(working)
 
     def of_block(block: Block) -> dict[int, levels.Bordered]:
-        terms = working.terms(block)
+        """With each design as the estimator sees it."""
+        terms, index = working.terms(block), MAIN.location
         return {
-            term: levels.bordered(layout, block, {(MAIN.location, MAIN.location): terms[term].weight})
+            term: levels.bordered(
+                layout, block.with_designs(**{index: terms[term].design}), {(index, index): terms[term].weight}
+            )
             for term, layout in layouts.items()
         }
 

@@ -42,7 +42,7 @@ class JointFirstStages(FirstStages):
         own = self.model.first_positions(self.joint.layout)
         return self.gain * self.joint.bread[own, own]
 
-    def _parts(self, block: Block) -> Array:
+    def influence(self, block: Block) -> Array:
         return self.joint.bread[self.model.first_positions(self.joint.layout)] @ self.joint.scores(block).matrix
 
 

@@ -109,12 +109,7 @@ class FirstStages:
         return self.model.regressors(block) - self.coefficients @ block.designs[self.design]
 
     def influence(self, block: Block) -> Array:
-        """Each row's part in the error of the coefficients, one regressor after another. Levels take nothing from the
-        sum over a cluster that holds them."""
-        parts = self._parts(block)
-        return parts * np.sqrt(self.gain) if self.lost and "cluster" not in block.columns else parts
-
-    def _parts(self, block: Block) -> Array:
+        """Each row's part in the error of the coefficients, one regressor after another."""
         return (self.residuals(block)[:, None] * (self.inverse @ block.designs[self.design])).reshape(-1, block.size)
 
 

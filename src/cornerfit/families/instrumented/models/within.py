@@ -58,20 +58,39 @@ class Within:
     def view(self, data: Dataset) -> Dataset:
         return replace(data.map(self.seen), widths={role: data.widths[role] for role in _DESIGNS}).kept()
 
-    def crossing(self, data: Dataset, keys: Collection[str]) -> int:
-        """How many of the levels cost a sandwich variance. Those of a factor that lies within clusters do not."""
-        factors = {group.name: group.size for group in self.layout if group.absorbed}
-        ways = [role for role in CLUSTERS if role in keys]
+    def _shares(self, data: Dataset, keys: Collection[str]) -> dict[str, list[Array]]:
+        """For each factor and each way of clustering, the share of its level's rows that each cell of the two holds."""
+        factors = [group.name for group in self.layout if group.absorbed]
+        ways, frequency = [role for role in CLUSTERS if role in keys], data.frequency
 
         def cells(block: Block) -> dict[tuple[str, str], GroupSums]:
             coded = zip(factors, levels.level_codes(self.layout, block), strict=True)
-            ones = np.ones((1, block.size))
+            copies = block.weighted(np.ones(block.size)) if frequency else np.ones(block.size)
             return {
-                (factor, way): GroupSums.of(joint_key(codes, block.columns[way]), ones)
+                (factor, way): GroupSums.of(joint_key(codes, block.columns[way]), np.vstack([copies, copies * codes]))
                 for factor, codes in coded
                 for way in ways
             }
 
-        found = data.sum(cells) if ways else {}
-        nested = {factor for (factor, _), sums in found.items() if len(sums.totals()[0]) <= factors[factor]}
-        return max(self.rank - sum(factors[factor] for factor in nested), 0)
+        shares: dict[str, list[Array]] = {}
+        for (factor, _), sums in (data.sum(cells) if ways else {}).items():
+            rows, coded = sums.totals()[1]
+            codes = np.rint(coded / rows).astype(int)
+            shares.setdefault(factor, []).append(rows / np.bincount(codes, rows)[codes])
+        return shares
+
+    def crossing(self, data: Dataset, keys: Collection[str]) -> int:
+        """How many of the levels cost a sandwich variance. Those of a factor that lies within clusters do not."""
+        shares = self._shares(data, keys)
+        nested = [g.size for g in self.layout if any(len(way) <= g.size for way in shares.get(g.name, ()))]
+        return max(self.rank - sum(nested), 0)
+
+    def gain(self, data: Dataset, keys: Collection[str]) -> float:
+        """The variance of a sum of scores over what the levels leave of it in the clusters' own sums.
+
+        A cluster with the share s of a level loses s(1 − s) rows' worth, and so nothing to a level that it holds.
+        """
+        left, shares = max(data.count() - self.rank, 1), self._shares(data, keys)
+        lost = sum(min(float(way @ (1 - way)) for way in ways) for ways in shares.values())
+        most = data.count() / left  # that of independent rows
+        return min(left / max(left - lost, 1.0), most) if shares else most
