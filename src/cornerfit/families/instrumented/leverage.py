@@ -12,6 +12,7 @@ from cornerfit.engine.blocks import Block
 from cornerfit.engine.dataset import Dataset
 from cornerfit.engine.estimate import Curvature, Estimate, Scores
 from cornerfit.families.instrumented.models.base import Instrumented
+from cornerfit.families.instrumented.models.empirical import first_coefficients
 from cornerfit.families.instrumented.models.stages import FirstStages
 from cornerfit.families.instrumented.models.within import Within
 from cornerfit.numerics.scaling import invert
@@ -24,6 +25,8 @@ def for_leverage(model: Instrumented, estimate: Estimate, data: Dataset, keys: C
     staged = known.seen or (lambda block: block)
     rows = data.map(staged)
     first = FirstStages.of(model, rows)
+    if not model.latent_stages:  # the fit's own, which follow its constraints
+        first = first.moved_to(first_coefficients(model, estimate), rows.weight())
     with_errors = rows.sum(lambda block: np.dot(block.designs["location"], block.weighted(first.residuals(block)).T))
     loadings = with_errors @ invert(first.covariance) / rows.weight()
 
