@@ -357,3 +357,12 @@ def test_where_the_hausman_test_applies(data):
 def test_subcommands(command, capsys):
     assert main([command[0], "mroz", "hours ~ educ + exper + age", *command[1:], "--effects"]) == 0
     assert "Objective" in capsys.readouterr().out
+
+
+def test_a_small_category_in_the_tail_is_not_precise(rng):
+    """Its fitted quantile is its largest row, which lies below the true one 39% of the time."""
+    y, d = 5 + rng.standard_normal(2000), 1.0 * (np.arange(2000) < 9)
+    y[:9] = 5 + stats.norm.ppf(np.linspace(0.1, 0.8, 9))
+    fit = cf.clad("y ~ d", {"y": np.maximum(y, 3), "d": d}, left=3, quantile=0.9)
+    truth = np.sqrt(0.9 * 0.1 / 9) / stats.norm.pdf(stats.norm.ppf(0.9))
+    assert fit.bse["d"] == pytest.approx(truth, rel=0.4)

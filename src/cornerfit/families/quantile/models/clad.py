@@ -73,11 +73,12 @@ class CensoredQuantile(Powell):
             raise UnidentifiedError(fault.before, fault.columns, fault.after + remedy)
         del rows
         bread, statistics = sandwich(data, plane, self.quantile)
+        balance = plane.balance(data, self.quantile)
         return Estimate(
             Layout([groups.equation("location", len(found.theta))]),
             plane.coordinates.coefficients(found.theta),
             bread,
-            lambda block: plane.scores(block, self.quantile),
+            lambda block: plane.scores(block, self.quantile, balance),
             jacobian=plane.coordinates.jacobian(),
             statistics=statistics | {"starts": found.starts, "reached": found.reached, "screened": found.screened},
         )

@@ -60,21 +60,38 @@ class Plane:
         """The rows that are fitted between the limits, which alone inform the estimate."""
         return data.expand(lambda block: [block.take(np.flatnonzero(self.place(block).inside))])
 
-    def scores(self, block: Block, p: float) -> Scores:
-        # A row that is fitted exactly could have fallen on either side, so it keeps the variance of the others.
-        placed, undecided = self.place(block), np.sqrt(p * (1 - p))
-        signs = np.where(placed.residual == 0, undecided, p - (placed.residual < 0))
-        design = self.design(block)
+    def balance(self, data: Dataset, p: float) -> Array:
+        """The coefficients that give each exactly fitted row the sign with which all scores add up to zero."""
+
+        def sums(block: Block) -> tuple[Array, Array]:
+            placed, weight = self.place(block), block.weighted(np.ones(block.size))
+            exact = placed.inside & (placed.residual == 0)
+            signs = weight * (p - (placed.residual < 0)) * (placed.inside & ~exact)
+            return blocks.gram([self.design(block, exact)], weight[exact]), self.design(block) @ signs
+
+        gram, total = data.sum(sums)
+        return np.asarray(-np.linalg.lstsq(gram, total, rcond=1e-12)[0])
+
+    def scores(self, block: Block, p: float, balance: Array) -> Scores:
+        """A row that is fitted exactly could have fallen on either side, so it keeps the variance of the others. It
+        has more if it must balance them, as when it is a small category's only row in the tail."""
+        placed, design = self.place(block), self.design(block)
+        signs, exact = p - (placed.residual < 0), np.flatnonzero(placed.residual == 0)
+        needed, undecided = np.clip(balance @ design[:, exact], p - 1, p), np.sqrt(p * (1 - p))
+        signs[exact] = np.where(np.abs(needed) > undecided, needed, undecided)
         design *= signs * placed.inside
         return Scores(design)
 
 
-def _bread(data: Dataset, plane: Plane, bandwidth: float, moments: Array, row_weight: float) -> Array:
+def _bread(data: Dataset, plane: Plane, bandwidth: float, moments: Array, row_weight: float, share: float) -> Array:
     """The inverse of Powell's Σ f(0|x)·xx' over the rows between the limits, whose mean xx' is `moments`.
 
     The density comes from a normal kernel that is cut off at each row's limits, since beyond them lies only a mass.
     It is wider for rows of high leverage, such as a rare category's, which have few others to share an estimate with.
+    Such a row that is fitted exactly would itself be most of that estimate, so it takes the average density instead,
+    which follows from the `share` of rows on each side of the window.
     """
+    average = share * _KERNEL_SD * np.exp(normal.LOG_ROOT_2PI)
     width = len(moments)
     leverage = invert(moments) / width  # x'·leverage·x has mean 1
 
@@ -85,6 +102,8 @@ def _bread(data: Dataset, plane: Plane, bandwidth: float, moments: Array, row_we
         own = bandwidth * stretch
         mass = special.ndtr(placed.below[rows] / own) - special.ndtr(-placed.above[rows] / own)
         kernel = np.exp(-0.5 * (placed.residual[rows] / own) ** 2) / (mass * stretch)
+        replaced = (placed.residual[rows] == 0) * np.minimum(stretch**3 - 1, 1.0)
+        kernel -= replaced * np.maximum(kernel - average, 0.0)
         kernel = kernel if block.weight is None else kernel * block.weight[rows]
         return blocks.gram([design], kernel), kernel.sum()
 
@@ -151,7 +170,7 @@ def sandwich(data: Dataset, plane: Plane, p: float) -> tuple[Array, dict[str, An
     effective, z = total**2 / squares, special.ndtri(p)
     share = (1.96**2 * 1.5 * np.exp(-(z**2) - 2 * normal.LOG_ROOT_2PI) / (2 * z**2 + 1) / effective) ** (1 / 3)
     bandwidth = _KERNEL_SD * _window(np.abs(residuals[free]), weights[free], 2 * share * total * (1 - 1e-9))
-    bread = _bread(data, plane, bandwidth, gram / total, total / inside)
+    bread = _bread(data, plane, bandwidth, gram / total, total / inside, share)
     index_se = index_error(bread, p * (1 - p) * gram * squares / total, gram, total)
     statistics = {"objective": float(loss), "inside": round(inside), "index_se": index_se}
     reach, window = _HEAP_REACH * bandwidth, 2 * share * inside
