@@ -4,8 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy import stats
 
 import cornerfit as cf
+from cornerfit.errors import quietly
 from tests.helpers import draw, refuses, warns
 
 
@@ -129,3 +131,24 @@ def test_a_rows_sandwich_error_is_that_of_its_mean(rng, errors):
     fit = cf.tobit("y ~ x", table, absorb=["firm", "year"], small_sample=False, **errors)
     want = [fit.means(data=table[row : row + 1])["se"].item() for row in range(4)]
     assert_allclose(fit.predict(table[:4], interval=0.95)["se"], want, rtol=1e-8)
+
+
+@pytest.mark.parametrize("errors", [{}, {"cluster": "firm"}])
+def test_a_levels_interval_has_the_degrees_of_freedom_of_its_own_rows(rng, errors):
+    x, e = rng.standard_normal((2, 1200))
+    table = pd.DataFrame({"y": x + e, "x": x, "firm": np.arange(1200) // 6})
+    fit, row = cf.ols("y ~ x", table, absorb="firm", **errors), table[:1]
+    found = fit.predict(row, interval=0.95)
+    width = ((found["upper"] - found["estimate"]) / found["se"]).item()
+    assert stats.t.ppf(0.975, 8) < width < stats.t.ppf(0.975, 4)  # six rows leave about five
+    assert_allclose(fit.means(data=row)[["lower", "upper"]], found[["lower", "upper"]], rtol=1e-6)
+
+
+def test_a_level_that_is_censored_throughout_has_no_interval(rng):
+    x, e = rng.standard_normal((2, 300))
+    firm = np.arange(300) // 10
+    table = pd.DataFrame({"y": np.maximum(1 + x + e, 0) * (firm > 0), "x": x, "firm": firm})
+    with quietly():
+        found = cf.tobit("y ~ x", table, absorb="firm").predict(table, interval=0.95)
+    assert (found["estimate"][:10] == 0).all() and found[:10].drop(columns="estimate").isna().all(axis=None)
+    assert found[10:].notna().all(axis=None)

@@ -16,7 +16,7 @@ from cornerfit.errors import CornerfitError, listing
 from cornerfit.estimation.fitted.inference_table import inference_table
 from cornerfit.estimation.fitted.state import FittedState
 from cornerfit.estimation.options import constraints, small_sample
-from cornerfit.inference.covariance import Covariance
+from cornerfit.inference.covariance import Covariance, lessened
 from cornerfit.inference.hypotheses import TestResult
 from cornerfit.inference.restrictions import Reader
 from cornerfit.numerics import Array, Integers
@@ -67,7 +67,8 @@ class Functions:
     def answer(self, index: pd.Index, title: str, notes: Sequence[str] = ()) -> Answer:
         fit, known, reference = self._judge, ~np.isnan(self.estimates), self.reference
         dense, df = fit.uncertainty(self.gradients)
-        se = np.where(np.isnan(dense) | ~known, np.nan, absorbed_errors.errors(fit, self.gradients))
+        se, noise = absorbed_errors.errors(fit, self.gradients)
+        se, df = np.where(np.isnan(dense) | ~known, np.nan, se), np.asarray(lessened(df, noise))
         if self.sampling is not None:
             se = np.sqrt(se**2 + np.diag(self.sampling))
         widening, reference = fit.covariance.widening, reference._replace(df=df, sandwich=bool(fit.covariance.leverage))
@@ -81,14 +82,15 @@ class Functions:
         notes = [*map(NoErrorsNote, lacking), *notes]
         return Answer.of(table, title, notes, reference, self.origin, self)
 
-    def _beyond(self) -> Array | None:
-        """The covariance that does not come through the fit's root."""
-        parts = [absorbed_errors.of_levels(self.fit, self.gradients), self.sampling]
-        return np.sum(found, axis=0) if (found := [part for part in parts if part is not None]) else None
+    def _beyond(self) -> tuple[Array | None, float]:
+        """The covariance that does not come through the fit's root, and the noise that it adds to a test."""
+        of_levels, noise = absorbed_errors.of_levels(self.fit, self.gradients)
+        parts = [part for part in (of_levels, self.sampling) if part is not None]
+        return np.sum(parts, axis=0) if parts else None, noise
 
     def covariance(self, rows: Integers) -> Array:
         own = self.take(rows)
-        matrix, beyond = self.fit.covariance.matrix(own.gradients), own._beyond()
+        matrix, beyond = self.fit.covariance.matrix(own.gradients), own._beyond()[0]
         known = ~np.isnan(own.estimates + self.fit.uncertainty(own.gradients).se)
         return np.where(np.outer(known, known), matrix if beyond is None else matrix + beyond, np.nan)
 
@@ -138,7 +140,8 @@ class Functions:
         if own.reference.logged:
             values, weights = own._logged(values, weights)
         tested = own._through(chosen.names, values, weights)
-        beyond = None if (matrix := tested._beyond()) is None else _as_root(matrix)
+        matrix, noise = tested._beyond()
+        beyond = None if matrix is None else replace(_as_root(matrix), df=1 / noise if noise else None)
         return tested._judge.joint_test("Wald test", ", ".join(labels), values, tested.gradients, beyond)
 
     def combine(self, chosen: Chosen, expressions: Sequence[str], alpha: float | None) -> Answer:

@@ -29,6 +29,7 @@ from cornerfit.estimation.fitted.state import FittedState
 from cornerfit.estimation.models.capabilities import distributed, with_latent_error
 from cornerfit.estimation.models.model import Target
 from cornerfit.estimation.options.standard_errors import whole_number
+from cornerfit.inference.covariance import lessened
 from cornerfit.inference.hypotheses import critical
 from cornerfit.inference.leverage.degrees import Leverage
 from cornerfit.numerics import Array, Value
@@ -139,7 +140,7 @@ def predictions(
         None if interval is None else absorbed_errors.row_errors(fit),
     )
 
-    def errors(rows: Rows, value: Jet) -> Array:
+    def errors(rows: Rows, value: Jet) -> tuple[Array, Value]:
         assert row_errors is not None
         return row_errors(rows.block, value.first)
 
@@ -164,16 +165,19 @@ def predictions(
             estimate = np.where(rows.infinite == 0, estimate, rows.infinite * np.inf)
         if interval is None:
             return [estimate]
-        se, (low, high) = errors(rows, value), bounds_of(predictor, rows.block.columns)
+        (se, noise), (low, high) = errors(rows, value), bounds_of(predictor, rows.block.columns)
         free = predictor.model.unclipped(target, rows.indices(1), rows.block.columns)
-        df = _degrees(fit, rows.block, (value if free is None else free).first)
+        df = lessened(_degrees(fit, rows.block, (value if free is None else free).first), noise)
         if np.any(lone := np.isnan(df)):
             warn(*fit.error_notes(["some rows' prediction"], np.array([np.nan])))
         width = critical(1 - interval, df) * fit.covariance.widening
-        se = np.where((rows.infinite == 0) & ~lone, se, np.nan)
+        # An infinite index leaves a bounded target without slope, which is no sign that it is known.
+        stuck = (se == 0) & (sum(np.abs(side) for side in rows.status.sides.values()) > 0)
+        se = np.where((rows.infinite == 0) & ~lone & ~stuck, se, np.nan)
         if free is None or target.levels is not None or np.any(rows.infinite):
-            return [estimate, se, *(np.where(lone, np.nan, end) for end in within(estimate, width * se, low, high))]
-        half = width * errors(rows, free)
+            ends = within(estimate, width * se, low, high)
+            return [estimate, se, *(np.where(np.isnan(se), np.nan, end) for end in ends)]
+        half = width * errors(rows, free)[0]
         return [estimate, se, np.clip(free.value - half, low, high), np.clip(free.value + half, low, high)]
 
     names = [targets.short(target)] if interval is None else ["estimate", "se", "lower", "upper"]

@@ -123,7 +123,7 @@ class Covariance:
         self, name: str, null: str, values: Array, gradients: Array, beyond: Covariance | None = None
     ) -> TestResult:
         """The Wald test that the functions with these `values` and `gradients` are all zero, as far as they can be
-        tested. `beyond` is a further part of their covariance."""
+        tested. `beyond` is a further part of their covariance, whose `df` are those that its noise alone leaves."""
         mixes, unit = self.testable(gradients), "cluster" if self.clusters else "row"
         if not len(mixes):
             raise InapplicableError(
@@ -141,6 +141,8 @@ class Covariance:
             )
             values, gradients, moved = mixes @ values, mixes @ gradients, mixes @ moved
         moved, wishart = moved * self.widening, self._wishart_df(gradients)
+        if beyond is not None and beyond.df is not None:
+            wishart = float(lessened(wishart, 1 / beyond.df))
         plain = wald(name, null, values, moved, signs)
         if np.isfinite(wishart):
             found = TestResult.hotelling(name, null, plain.statistic, plain.df, wishart)
@@ -165,6 +167,14 @@ class Covariance:
             warn(NEGATIVE_VARIANCE)
             variances = np.where(variances < 0, squares @ np.maximum(self.signs, 0.0), variances)
         return size * np.sqrt(variances)
+
+
+def lessened(df: Value, noise: Value) -> Value:
+    """Degrees of freedom after more `noise` in the variance, as from the few rows of an absorbed level."""
+    if not np.any(noise):
+        return df
+    with np.errstate(divide="ignore"):
+        return np.maximum(1 / (1 / np.asarray(df) + noise), 1.0)
 
 
 def _model_based(kind: str, data: Dataset, estimate: Estimate, expected: Information) -> Array:

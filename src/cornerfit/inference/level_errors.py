@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy
@@ -19,6 +19,7 @@ from cornerfit.engine.absorb import levels
 from cornerfit.engine.blocks import Block
 from cornerfit.engine.dataset import Dataset
 from cornerfit.engine.estimate import Estimate, Scores
+from cornerfit.engine.layout import Layout
 from cornerfit.engine.passes.groups import GroupSums, joint_key, sum_by_code
 from cornerfit.inference.covariance import Covariance, CovarianceOptions
 from cornerfit.inference.meat import CLUSTERS, meat
@@ -66,16 +67,17 @@ def sandwich(
 
 
 def _level_sums(estimate: Estimate, clusters: Sequence[str], frequency: bool, block: Block) -> tuple[Any, ...]:
-    """By level: Σ w·I, Σ (w·I)², Σ (w·score)², Σ w²·I and Σ w³·I². By level and cluster: the information."""
+    """By level: Σ w·I, Σ (w·I)², Σ (w·score)², Σ w²·I, Σ w³·I² and Σ w⁴·I². By level and cluster: Σ w·I."""
     assert estimate.levels is not None
     rows, count = estimate.levels.rows(block, 2), len(estimate.levels.system.diagonal)
     weight = 1.0 if frequency else block.weighted(1.0)
-    sums, cells = np.zeros((5, count)), []
+    sums, cells = np.zeros((6, count)), []
     for index, codes in levels.indexed_codes(estimate.layout, block):
         slope = rows.derivative(index)
         information = np.abs(np.broadcast_to(slope.first.get(index, 0.0), block.size))
         lines = [information, weight * information**2, weight * slope.value**2, weight * information]
-        values = block.weighted(np.array(np.broadcast_arrays(*lines, (weight * information) ** 2)))
+        lines += [lines[-1] ** 2, weight * lines[-1] ** 2]
+        values = block.weighted(np.array(np.broadcast_arrays(*lines)))
         sums += sum_by_code(codes, values, count)
         if clusters:
             tagged = np.vstack([np.ones(block.size), codes, values[0]])
@@ -83,34 +85,70 @@ def _level_sums(estimate: Estimate, clusters: Sequence[str], frequency: bool, bl
     return sums, *(sum(way[1:], way[0]) for way in zip(*cells, strict=True))
 
 
-def unseen(gradients: Array, errors: CovarianceOptions, data: Dataset, estimate: Estimate) -> Array:
-    """The part of the levels' own errors that clusters or rows cannot show, since a level's scores add up to zero.
+class FewUnits(NamedTuple):
+    """What a sandwich must allow for, since a level has few rows or clusters. Each has an entry for every parameter.
 
-    Its share is the sum of the squared shares that the clusters have in the level's information, and so all of it for
-    a level within one cluster. It is taken from the rows' scores, as if those of one level were independent.
+    `unseen` is the part of a level's own variance that they cannot show, since its scores add up to zero. `typical` is
+    that whole variance if all rows vary alike, and `noise` is one over the degrees of freedom of its estimate.
     """
+
+    unseen: Array
+    typical: Array
+    noise: Array
+
+    def added_noise(self, squares: Array, positions: Integers, dense: Array) -> Array:
+        """What the levels add to each answer's 1/df, by Satterthwaite's rule. A row of `squares` has an answer's
+        squared derivatives by the parameters at `positions`, and `dense` is the rest of its variance."""
+        parts = squares * self.typical[positions]
+        total = (parts.sum(axis=1) + dense)[:, None]
+        shares = np.divide(parts, total, out=np.zeros_like(parts), where=total > 0)
+        return np.asarray((shares**2 * self.noise[positions]).sum(axis=1))
+
+    def joint_noise(self, gradients: Array, dense: Array) -> float:
+        """The same for the Wishart law of several answers' covariance (Tipton and Pustejovsky 2015)."""
+        loads, count = gradients * np.sqrt(self.typical), len(gradients)
+        whole = dense + loads @ loads.T
+        sizes = np.sqrt(np.maximum(np.abs(np.diag(whole)), 1e-300))[:, None]
+        shares = np.sum(loads / sizes * (np.linalg.pinv(whole / sizes / sizes.T) @ (loads / sizes)), axis=0)
+        return float(2 * shares**2 @ self.noise / (count * (count + 1)))
+
+
+def few_units(errors: CovarianceOptions, data: Dataset, estimate: Estimate) -> FewUnits:
+    """The unseen share is the sum of the squared shares that the clusters have in the level's information, and so all
+    for a level within one cluster. It is taken from the rows' scores, as if those of one level were independent."""
     assert estimate.levels is not None
     ways = [role for role in CLUSTERS if role in errors.keys]
-    (total, squares, scores, spread, cubes), *cells = data.sum(partial(_level_sums, estimate, ways, data.frequency))
+    sums, *cells = data.sum(partial(_level_sums, estimate, ways, data.frequency))
+    total, squares, scores, spread, cubes, fourths = sums
     inverse = np.divide(1.0, total, out=np.zeros_like(total), where=total > 1e-100)
     for counted, codes, information in (way.totals()[1] for way in cells):
         squares = np.maximum(squares, np.bincount(np.rint(codes / counted).astype(np.intp), information**2, len(total)))
     hidden, fitted = squares * inverse**2, cubes * inverse
-    start, variances = levels.dense_part(estimate.layout).size, np.zeros_like(total)
+    start, unseen, typical = levels.dense_part(estimate.layout).size, np.zeros_like(total), np.zeros_like(total)
     factors = [group for group in estimate.layout if group.absorbed]
     for index in {group.index for group in factors}:
         # Factors overlap, so only the one that hides the most is counted.
         spans = [np.arange(estimate.layout.size)[estimate.layout[g.name]] - start for g in factors if g.index == index]
         own = max(spans, key=lambda span: hidden[span].sum())
         dispersion = scores[own].sum() / max((spread - fitted)[own].sum(), 1e-300)
-        variances[own] = (hidden * (scores + dispersion * fitted) * inverse**2)[own]
-    by_level = gradients[:, _positions(data, estimate)]
-    return (by_level * variances) @ by_level.T
+        unseen[own] = (hidden * (scores + dispersion * fitted) * inverse**2)[own]
+        typical[np.concatenate(spans)] = (dispersion * spread * inverse**2)[np.concatenate(spans)]
+    # The seen part rests on 1/hidden units less one, and the unseen part on 1/row rows less one. They covary.
+    row = np.divide(fourths, spread**2, out=np.zeros_like(total), where=total > 1e-50)
+    share = np.maximum(hidden, row)
+    noise = share * (1 - share) * (1 + 2 * row) + share**2 * row * (1 - row)
+    found = np.zeros((3, _whole_layout(data, estimate).size))
+    found[:, _positions(data, estimate)] = unseen, typical, np.maximum(noise, 0.0)
+    return FewUnits(*found)
+
+
+def _whole_layout(data: Dataset, estimate: Estimate) -> Layout:
+    return estimate.layout.resized({role: basis.width for role, basis in data.bases.items()})
 
 
 def _positions(data: Dataset, estimate: Estimate) -> Integers:
     """Those of the estimated levels, among all parameters."""
-    layout = estimate.layout.resized({role: basis.width for role, basis in data.bases.items()})
+    layout = _whole_layout(data, estimate)
     return np.concatenate(
         [layout[group.name].start + data.bases[group.name].kept for group in layout if group.absorbed]
     )
