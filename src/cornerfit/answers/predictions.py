@@ -172,7 +172,7 @@ def predictions(
             warn(*fit.error_notes(["some rows' prediction"], np.array([np.nan])))
         width = critical(1 - interval, df) * fit.covariance.widening
         # An infinite index leaves a bounded target without slope, which is no sign that it is known.
-        stuck = (se == 0) & (sum(np.abs(side) for side in rows.status.sides.values()) > 0)
+        stuck = fit.specification.small_sample & (se == 0) & (sum(map(np.abs, rows.status.sides.values())) > 0)
         se = np.where((rows.infinite == 0) & ~lone & ~stuck, se, np.nan)
         if free is None or target.levels is not None or np.any(rows.infinite):
             ends = within(estimate, width * se, low, high)
