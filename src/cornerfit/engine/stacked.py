@@ -21,7 +21,7 @@ from cornerfit.numerics import Array, Integers, Mask, Value
 from cornerfit.numerics.jet import Jet, pair
 
 Loglik = Callable[[Block, Mapping[str, Jet]], Jet]
-_TILE = 16_000  # numbers in each (fits × rows) array, so that a formula's temporaries stay in the cache
+_TILE = 60_000  # numbers in each (fits × rows) array: within the cache, and long enough that threads seldom wait
 _MOST_TILE_ROWS = 2_000
 _STEPS = 8
 # Both are shares of the fits' typical squared distance from the start.

@@ -22,6 +22,7 @@ NO_ESTIMATE = (CornerfitError, np.linalg.LinAlgError)
 _WORTH_THREADS = 100_000  # numbers in the designs; below this a refit is mostly Python, and threads only contend
 _STACK = 96  # fits that share their array operations
 # Beyond these, one fit's arrays are long enough by themselves. Rows that are read on each pass are always shared.
+_STACKS_WORTH_THREADS = 5_000  # rows
 _MOST_STACKED_ROWS = 30_000
 _MOST_STACKED_PARAMETERS = 100
 _LONG = 500_000  # rows, from which the threads share the passes of one refit, since each refit copies its rows
@@ -84,7 +85,7 @@ class Refitter:
                 with workers.step(f"{label}, {done} of {len(batches)}"):
                     found += some(batch)
             return found
-        parallel = stacks or worth_threads(self.data)
+        parallel = self.data.rows >= _STACKS_WORTH_THREADS if stacks else worth_threads(self.data)
         return [found for batch in workers.in_order(some, batches, label, parallel) for found in batch]
 
 
