@@ -77,6 +77,7 @@ def working(threads: int | None = None, progress: bool | None = None) -> Iterato
     if _current.get() is not None:
         yield
         return
+    _keep_freed_memory()
     call = _CallThreads(threads or cores(), _Progress(progress))
     token = _current.set(call)
     try:
@@ -138,7 +139,6 @@ def in_order(
             yield contextvars.copy_context().run(run, item)
             report(done, total, label)
         return
-    _keep_freed_memory()
     pool = ThreadPoolExecutor(call.threads, "cornerfit", _serial_blas.hold_this_thread)
     submitted = (pool.submit(contextvars.copy_context().run, run, item) for item in items)
     try:
