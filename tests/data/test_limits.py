@@ -12,7 +12,7 @@ from scipy import stats
 
 import cornerfit as cf
 from cornerfit.cli import main
-from cornerfit.data.outcome.pileups import Tail
+from cornerfit.data.outcome.pileups import Tail, Tails
 from tests.helpers import assert_maximises, assert_same_fit, refuses, warns
 from tests.models import CALLS, everything
 
@@ -435,7 +435,8 @@ def test_the_tails_of_frames_join_into_that_of_the_whole(seed):
     rng = np.random.default_rng(seed)
     y = np.r_[-9.0, -2.0, np.maximum(rng.standard_normal(5000), 0)]
     frames = np.split(rng.permutation(y), np.sort(rng.integers(0, len(y), 6)))
-    joined = Tail.joined([Tail.of(np.sort(frame), None, 1e-9) for frame in frames], 1e-9)
+    first, *others = (Tails.of(Tail.of(np.sort(frame), None, 1e-9)) for frame in frames)
+    joined = sum(others, first).joined(1e-9)
     assert (joined.end, joined.crowd, joined.following, joined.behind_strays(len(y))) == (-9, 1, -2, 0)
 
 

@@ -39,23 +39,41 @@ class Tail(NamedTuple):
             outermost = np.repeat(outermost, np.minimum(copies[:TAIL_ROWS], TAIL_ROWS).astype(int))[:TAIL_ROWS]
         return Tail(end, crowd, float(ordered[ties]) if ties < len(ordered) else np.inf, outermost.copy())
 
-    @staticmethod
-    def joined(tails: list[Tail], near: float) -> Tail:
-        if len(tails) == 1:
-            return tails[0]
-        end = min(tail.end for tail in tails)
-        return Tail(
-            end,
-            sum(tail.crowd for tail in tails if tail.end <= end + near),
-            min(tail.following if tail.end == end else tail.end for tail in tails),
-            np.sort(np.concatenate([tail.outermost for tail in tails]))[:TAIL_ROWS],
-        )
-
     def behind_strays(self, total: float) -> float | None:
         """A value other than the end at which rows could pile up, with at most 2% of the rows beyond it."""
         rank = min(max(1, int(total / 50)), TAIL_ROWS - 5)
         ties = self.outermost[rank : rank + 4].tolist()
         return ties[0] if len(ties) == 4 and self.end < ties[0] == ties[-1] else None
+
+
+@dataclass(frozen=True)
+class Tails:
+    """Those of several frames. Their outermost rows are merged as they add up, so that few leave a worker."""
+
+    frames: list[tuple[float, float, float]]
+    outermost: Array
+
+    @staticmethod
+    def of(tail: Tail) -> Tails:
+        return Tails([tail[:3]], tail.outermost)
+
+    def __add__(self, other: Tails) -> Tails:
+        return Tails(self.frames + other.frames, np.sort(np.append(self.outermost, other.outermost))[:TAIL_ROWS])
+
+    @property
+    def end(self) -> float:
+        return min(end for end, _, _ in self.frames)
+
+    def joined(self, near: float) -> Tail:
+        if len(self.frames) == 1:
+            return Tail(*self.frames[0], self.outermost)
+        lowest = self.end
+        return Tail(
+            lowest,
+            sum(crowd for end, crowd, _ in self.frames if end <= lowest + near),
+            min(following if end == lowest else end for end, _, following in self.frames),
+            self.outermost,
+        )
 
 
 @dataclass(frozen=True)

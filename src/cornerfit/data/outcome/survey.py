@@ -13,7 +13,7 @@ from cornerfit.data.formula.expression import Expression
 from cornerfit.data.outcome import misplaced_limits
 from cornerfit.data.outcome.censoring import SIDES, SIGNS, censored_on, observe, recorded
 from cornerfit.data.outcome.outcome_rows import OutcomeRows, Pile
-from cornerfit.data.outcome.pileups import Tail
+from cornerfit.data.outcome.pileups import Tail, Tails
 from cornerfit.data.tables.frame import Frame, Text
 from cornerfit.errors import CornerfitError, count
 from cornerfit.numerics import Array
@@ -68,8 +68,8 @@ def survey_of(rows: OutcomeRows) -> Survey:
             low, high = ordered.min(initial=np.inf), ordered.max(initial=-np.inf)
         kept, near = None if kept is None else kept[np.argsort(y)], NEAR * (high - low + max(abs(low), abs(high)))
         tails = {
-            "left": [Tail.of(ordered, kept, near)],
-            "right": [Tail.of(-ordered[::-1], None if kept is None else kept[::-1], near)],
+            "left": Tails.of(Tail.of(ordered, kept, near)),
+            "right": Tails.of(Tail.of(-ordered[::-1], None if kept is None else kept[::-1], near)),
         }
         sizes = {side: [_largest(limit.values(frame))] for side, limit in rows.limits.items()}
         single = any(getattr(column, "dtype", None) == np.float32 for column in frame.columns.values())
@@ -77,8 +77,8 @@ def survey_of(rows: OutcomeRows) -> Survey:
 
     tails, sizes, single, faults = rows.sum(look)
     _refuse_faults(rows, faults)
-    near = -NEAR * sum(min(tail.end for tail in tails[side]) for side in SIDES)
-    joined = {side: Tail.joined(tails[side], near) for side in SIDES}
+    near = -NEAR * sum(tails[side].end for side in SIDES)
+    joined = {side: tails[side].joined(near) for side in SIDES}
     return Survey(rows, joined, {side: max(found) for side, found in sizes.items()}, bool(single))
 
 
