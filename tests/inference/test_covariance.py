@@ -5,6 +5,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import cornerfit as cf
 from cornerfit.engine.passes.groups import GroupSums
 from cornerfit.engine.passes.parts import LocalParts
+from cornerfit.inference.covariance import Covariance
 from tests.helpers import assert_same_fit, draw, refuses, warns
 
 FORMULA = "y ~ x + z + d"
@@ -116,3 +117,12 @@ def test_a_long_bootstrap_takes_the_same_draws_one_at_a_time(data, monkeypatch, 
     together = cf.tobit("y ~ x", data, vcov="bootstrap", reps=20, **options)
     monkeypatch.setattr("cornerfit.inference.refits._LONG", 0)
     assert_allclose(cf.tobit("y ~ x", data, vcov="bootstrap", reps=20, **options).bse, together.bse, rtol=1e-9)
+
+
+def test_only_two_way_clusters_keep_a_negative_variance():
+    """A variance of next to nothing is scaled up with its rounding, and a saved fit with such a sign would not load."""
+    inner = np.array([[1.0, 1.000001e-12], [1.000001e-12, 1e-24]])
+    found = Covariance.through(np.eye(2), inner)
+    assert found.signs.tolist() == [1.0]
+    assert_allclose(found.errors(np.eye(2)), [1.0, 1e-12], rtol=1e-6)
+    assert Covariance.through(np.eye(2), inner, (5, 5)).signs.tolist() == [-1.0, 1.0]

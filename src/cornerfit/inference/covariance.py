@@ -82,7 +82,8 @@ class Covariance:
     def through(jacobian: Array, inner: Array, clusters: tuple[int, ...] = (), strata: int = 0) -> Covariance:
         """The covariance of jacobian·θ, when θ has covariance `inner`."""
         values, vectors, units = spectrum(inner)
-        real = np.abs(values) > 1e-14 * len(values)  # few clusters leave directions with rounding for a variance
+        # Few clusters, or a sum that is fixed, leave directions with rounding for a variance, and it may be negative.
+        real = (np.abs(values) if len(clusters) == 2 else values) > 1e-14 * len(values)
         root = jacobian @ (units[:, None] * vectors[:, real] * np.sqrt(np.abs(values[real])))
         return Covariance(root, np.sign(values[real]), clusters, strata)
 
