@@ -35,6 +35,12 @@ def format_pvalue(pvalue: float) -> str:
     return "p < 0.0001" if pvalue < 1e-4 else f"p = {pvalue:.4f}"
 
 
+def hotelling_law(size: int, wishart: float) -> tuple[float, float]:
+    """The factor that gives a Wald statistic, divided by its `size`, an F law; and that law's denominator."""
+    wishart = max(wishart, size)
+    return (wishart - size + 1) / wishart, wishart - size + 1
+
+
 class Tested(NamedTuple):
     """What a Wald test is of: values whose covariance is root · diag(signs) · root'. Pooling needs them.
 
@@ -81,8 +87,8 @@ class TestResult:
     @staticmethod
     def hotelling(name: str, null: str, chi2: float, df: int, wishart: float) -> TestResult:
         """A Wald statistic whose covariance has `wishart` degrees of freedom. With an inverse, it has `df` or more."""
-        wishart = max(wishart, df)
-        return TestResult.f(name, null, chi2 * (wishart - df + 1) / wishart, df, wishart - df + 1)
+        factor, denominator = hotelling_law(df, wishart)
+        return TestResult.f(name, null, chi2 * factor, df, denominator)
 
     @property
     def brief(self) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -29,3 +29,11 @@ def positions_in(known: Integers, keys: Integers) -> Integers:
     positions = np.empty(span + 1, np.intp)
     positions[known - low] = np.arange(len(known))
     return positions.take(keys - low)
+
+
+def rows_by_piece(sizes: Sequence[int], rows: Integers) -> list[Integers]:
+    """Rising rows, counted through pieces of these sizes, as each piece's own."""
+    starts = np.cumsum([0, *sizes])
+    return [
+        own - start for own, start in zip(np.split(rows, np.searchsorted(rows, starts[1:-1])), starts, strict=False)
+    ]

@@ -19,6 +19,7 @@ from cornerfit.data.tables.value_labels import coded
 from cornerfit.engine.passes.parts import LocalParts, Parts
 from cornerfit.errors import CornerfitError, suggestion
 from cornerfit.numerics import Integers
+from cornerfit.numerics.codes import rows_by_piece
 
 Grouping = Callable[["Table", str], "Table"]
 FRAME_ROWS = 65_536
@@ -217,9 +218,8 @@ def picked(table: Table, positions: Integers) -> Table:
     @cache
     def column(name: str) -> Column:
         frames = table.frames([name]).gather(lambda frame: frame)
-        starts = np.cumsum([0, *(frame.size for frame in frames)])
-        within = zip(frames, np.split(positions, np.searchsorted(positions, starts[1:-1])), starts, strict=False)
-        return joined([frame.take(rows - start).columns[name] for frame, rows, start in within])
+        within = zip(frames, rows_by_piece([frame.size for frame in frames], positions), strict=True)
+        return joined([frame.take(rows).columns[name] for frame, rows in within])
 
     return Excerpt(table, lambda names: [Frame(len(positions), {name: column(name) for name in names})])
 

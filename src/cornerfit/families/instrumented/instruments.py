@@ -21,7 +21,7 @@ from cornerfit.families.instrumented.models import stages
 from cornerfit.families.instrumented.models.joint import Joint
 from cornerfit.families.instrumented.models.stages import FirstStages
 from cornerfit.families.instrumented.uncertainty import Piece, Rows
-from cornerfit.inference.hypotheses import quadratic_form
+from cornerfit.inference.hypotheses import hotelling_law, quadratic_form
 from cornerfit.numerics import Array
 from cornerfit.numerics.scaling import invert
 
@@ -34,12 +34,6 @@ def require_full_rank(covariance: Array, wishart: float | None = None) -> None:
             "There are too few clusters for this many instruments, or the instruments vary in a single cluster or row. "
             "Use fewer or other instruments, or finer clusters."
         )
-
-
-def hotelling(size: int, wishart: float) -> tuple[float, float]:
-    """The factor that gives a Wald statistic, divided by its `size`, an F law; and that law's denominator."""
-    wishart = max(wishart, size)
-    return (wishart - size + 1) / wishart, wishart - size + 1
 
 
 def _of_excluded(first: FirstStages, excluded: int) -> Array:
@@ -57,7 +51,7 @@ def strength(rows: Rows) -> Plain:
     slopes, inverse = first.coefficients[:, -excluded:], first.inverse[-excluded:, -excluded:]
     covariance, mixes, wishart = rows.spread([rows.of_first(first)], _of_excluded(first, excluded), excluded)
     explained, tested, mixed = slopes @ invert(inverse) @ slopes.T, len(mixes), slopes @ mixes.T
-    factor, below = (1.0, max(first.df - rows.lost, 1)) if wishart is None else hotelling(tested, wishart)
+    factor, below = (1.0, max(first.df - rows.lost, 1)) if wishart is None else hotelling_law(tested, wishart)
     inverse_explained = invert(mixed @ invert(mixes @ inverse @ mixes.T) @ mixed.T)
 
     def f_statistic(combination: Array, df: int) -> float | None:

@@ -34,7 +34,7 @@ from cornerfit.families.instrumented.instruments import Plain
 from cornerfit.families.instrumented.models.base import GIVEN_FIRST_STAGE, Instrumented
 from cornerfit.families.instrumented.uncertainty import Rows
 from cornerfit.inference.covariance import MODEL_BASED, CovarianceOptions
-from cornerfit.inference.hypotheses import TestResult
+from cornerfit.inference.hypotheses import TestResult, hotelling_law
 from cornerfit.numerics import Array
 from cornerfit.results.fit import Fit
 from cornerfit.storage.tags import Finding
@@ -88,7 +88,7 @@ class InstrumentTests(Fit):
     def _law(self, size: int, wishart: float | None) -> tuple[float, float] | None:
         """The factor on a Wald statistic that gives it an F law, and that law's denominator; None for χ²."""
         if wishart is not None:
-            return instruments.hotelling(size, wishart)
+            return hotelling_law(size, wishart)
         if self.specification.small_sample and self.covariance.df is not None:
             return self.covariance.widening**-2, self.covariance.df
         return None

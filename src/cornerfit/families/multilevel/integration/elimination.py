@@ -19,6 +19,7 @@ from cornerfit.engine.blocks import Block, join
 from cornerfit.engine.passes import workers
 from cornerfit.families.multilevel.integration.integrand import Groups, Plan, bounds_of, coded
 from cornerfit.numerics import Array, Integers
+from cornerfit.numerics.codes import rows_by_piece
 
 T = TypeVar("T")
 MOST_DENSE = 5_000  # effects outside the largest level
@@ -32,9 +33,8 @@ def in_threads(function: Callable[..., T], *arguments: Iterable[Any]) -> list[T]
 
 def _rows_of(blocks: Sequence[Block], rows: Integers) -> Block:
     """Some rising rows of the blocks, counted through them all. Joining those first would take a copy of the data."""
-    starts = np.cumsum([0, *(block.size for block in blocks)])
-    within = zip(blocks, np.split(rows, np.searchsorted(rows, starts[1:-1])), starts, strict=False)
-    parts = [block.take(own - start) for block, own, start in within if len(own)]
+    within = zip(blocks, rows_by_piece([block.size for block in blocks], rows), strict=True)
+    parts = [block.take(own) for block, own in within if len(own)]
     return parts[0] if len(parts) == 1 else join(parts)
 
 
