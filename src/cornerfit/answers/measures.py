@@ -151,10 +151,7 @@ def row_logliks(fit: FittedState) -> Callable[[Frame], Array]:
         found = np.empty((2, frame.size))
         for rows, block in builder.placed(frame):
             for role, separation in separations.items():
-                offset = block.columns.get(f"{role}.offset", 0.0)
-                block = block.assign(
-                    **{f"{role}.offset": offset + separation.reach * separation.sides(block.designs[role])}
-                )
+                block = block.shifted(role, separation.reach * separation.sides(block.designs[role]))
             found[0, rows], found[1, rows] = model.unit_logliks(layout, values, block).matrix[0], block.kind
         return found
 

@@ -97,18 +97,17 @@ class Basis:
 
     def apply(self, block: Block, equation: str) -> list[Block]:
         """The block in these coordinates; nothing if none of its rows is left."""
-        offset = f"{index_of(equation)}.offset"
         if self.separation is not None:
             sides = self.separation.sides(block.designs[equation])
             if self.separation.drops_rows:
                 block = block.take(np.flatnonzero(sides == 0)) if sides.any() else block
             else:
-                block = block.assign(**{offset: block.columns.get(offset, 0.0) + self.separation.reach * sides})
+                block = block.shifted(index_of(equation), self.separation.reach * sides)
         design = block.designs[equation]
         if len(self.kept) < self.width:
             design = design[self.kept]
         if self.origin is not None:
-            block = block.assign(**{offset: block.columns.get(offset, 0.0) + self.origin @ design})
+            block = block.shifted(index_of(equation), self.origin @ design)
         if self.matrix is not None:
             design = self.matrix.T @ design
         return [block.with_designs(**{equation: design})] if block.size else []

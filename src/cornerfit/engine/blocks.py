@@ -66,6 +66,10 @@ class Block(NamedTuple):
         net = {role: self.net(role, outcome.location) for role in roles if role in self.columns}
         return self.assign(**net, **{outcome.offset: 0.0})
 
+    def shifted(self, index: str, by: Value) -> Block:
+        """With more in the offset of an index."""
+        return self.assign(**{f"{index}.offset": self.columns.get(f"{index}.offset", 0.0) + by})
+
     def assign(self, **columns: Value) -> Block:
         return Block(self.size, self.kind, self.designs, self.columns | columns)
 

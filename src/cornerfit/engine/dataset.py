@@ -32,6 +32,14 @@ class Preview(NamedTuple):
     sums: Mapping[Hashable, Any]
 
 
+class Shortcuts(NamedTuple):
+    """What spares work on `blocks` that are built on each pass. None of it holds for blocks derived from those."""
+
+    blocks: Parts[Block]
+    of_kinds: Callable[[Collection[int]], Parts[Block]]  # the same, with designs only for some kinds of row
+    preview: Preview | None
+
+
 @dataclass(frozen=True)
 class Dataset:
     """What an estimator sees. `widths` gives each design's number of columns, and `bases` its change of coordinates."""
@@ -42,16 +50,18 @@ class Dataset:
     maxiter: int = MAX_ITERATIONS
     frequency: bool = False  # whether a weight counts rows, where a sampling weight only scales them
     borrowed: bool = False  # a view, whose blocks `rebased` must leave alone
-    # Blocks that are built on each pass, and a cheaper way to build them when a pass wants only some kinds.
-    narrowed: tuple[Parts[Block], Callable[[Collection[int]], Parts[Block]]] | None = None
-    previewed: tuple[Parts[Block], Preview] | None = None  # with the blocks that it holds for
+    shortcuts: Shortcuts | None = None
     constraints: ParameterMap | None = None  # on the model being fitted; a subsample or a resample inherits them
     sampling: Sampling | None = None  # a survey's design, which also counts what these rows lack
     _known: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
 
     @property
+    def _shortcuts(self) -> Shortcuts | None:
+        return self.shortcuts if self.shortcuts and self.shortcuts.blocks is self.blocks else None
+
+    @property
     def preview(self) -> Preview | None:
-        return self.previewed[1] if self.previewed is not None and self.previewed[0] is self.blocks else None
+        return self._shortcuts.preview if self._shortcuts else None
 
     def sum(self, function: Callable[[Block], Any], kinds: Collection[int] | None = None, name: Hashable = None) -> Any:
         """The sum of `function` over the blocks, or over those of some kinds; None if there are none.
@@ -66,9 +76,7 @@ class Dataset:
         def chosen(block: Block) -> Any:
             return function(block) if kinds is None or block.kind in kinds else None
 
-        source = self.blocks
-        if kinds is not None and self.narrowed is not None and self.narrowed[0] is source:
-            source = self.narrowed[1](kinds)
+        source = self._shortcuts.of_kinds(kinds) if kinds is not None and self._shortcuts else self.blocks
         if TALLY in self._known:
             return source.sum(chosen)
         # The first pass also counts the rows, since a pass over files is dear.

@@ -78,7 +78,8 @@ def estimate(prepared: Prepared) -> Estimated:
     constrained = constraints.imposed(prepared.specification, model, recipe, data)
     corrects = prepared.specification.small_sample
     typed = correction.typed_levels(model, prepared.sample, data) if corrects else []
-    correction.require_correctable(model, prepared.sample, typed, constrained.constraints is not None)
+    if typed:
+        correction.require_correctable(model, prepared.sample, typed, constrained.constraints is not None)
     try:
         found = model.fit(constrained, start.start(model, recipe, data, prepared.specification.options.get("start")))
     except NoMaximumError as error:

@@ -26,7 +26,7 @@ from cornerfit.data.tables.frame import Frame, Text
 from cornerfit.data.tables.table import FRAME_ROWS, Table, View
 from cornerfit.engine.absorb import dummies
 from cornerfit.engine.blocks import Block
-from cornerfit.engine.dataset import Dataset, Preview
+from cornerfit.engine.dataset import Dataset, Preview, Shortcuts
 from cornerfit.engine.outcomes import MAIN, Outcome, part_of
 from cornerfit.engine.passes.parts import Parts
 from cornerfit.engine.sampling import Sampling
@@ -139,18 +139,12 @@ class Sample:
         frames = self.frames(self.request.variables())
         build = self.builder(classify_rows)
 
-        def narrowed(kinds: Collection[int]) -> Parts[Block]:
+        def of_kinds(kinds: Collection[int]) -> Parts[Block]:
             return frames.expand(replace(build, kinds=kinds))
 
         blocks, preview = frames.expand(build), self.previews.pop(classify_rows, None) if self.previews else None
-        return Dataset(
-            blocks,
-            widths,
-            frequency=self.request.frequency,
-            narrowed=(blocks, narrowed),
-            previewed=preview and (blocks, preview),
-            sampling=self.sampling,
-        )
+        shortcuts = Shortcuts(blocks, of_kinds, preview)
+        return Dataset(blocks, widths, frequency=self.request.frequency, shortcuts=shortcuts, sampling=self.sampling)
 
 
 def settle(table: Table, request: Request) -> Sample:

@@ -46,6 +46,12 @@ def public(method: Callable[Concatenate[E, P], R]) -> Callable[Concatenate[E, P]
     return wrapper
 
 
+@functools.lru_cache(32)
+def _index_of(names: tuple[str, ...]) -> pd.Index:
+    """Making it takes a twentieth of a small fit. Users get views, since an index can be renamed in place."""
+    return pd.Index(list(names))
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class FittedNumbers:
     specification: Specification
@@ -62,7 +68,7 @@ class FittedNumbers:
         return workers.working(options.get("threads"), options.get("progress"))
 
     def _series(self, values: Array, name: str) -> pd.Series:
-        return pd.Series(values, self.parameters.names, name=name)
+        return pd.Series(values, _index_of(tuple(self.parameters.names)).view(), name=name)
 
     def uncertainty(self, gradients: Array) -> Uncertainty:
         """The errors and degrees of freedom of functions, from their gradients by `parameters.values`."""

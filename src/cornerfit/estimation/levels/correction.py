@@ -196,8 +196,8 @@ def _doubt(sample: Sample, factor: Design) -> float:
 
 def corrected(model: Model, sample: Sample, data: Dataset, plain: Estimate, typed: list[Typed]) -> Estimate:
     """`plain` itself if nothing biases it."""
-    request, likelihood = sample.request, likelihood_of(model)
-    if not (model.biased_by_levels and likelihood and (typed or request.absorb)):
+    request = sample.request
+    if not (model.biased_by_levels and (typed or request.absorb) and (likelihood := likelihood_of(model))):
         return plain
     slopes, typed = tuple(term for term in typed if term.slopes), [term for term in typed if term.slopes is None]
     spanned = {term.role: _spanned(likelihood, sample, data, plain, term) for term in typed}
