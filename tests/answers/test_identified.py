@@ -201,3 +201,27 @@ def test_a_lone_dummy_that_separates_has_no_other_levels():
     with pytest.warns(cf.CornerfitWarning, match="predicts the outcome perfectly") as caught:
         cf.probit("d ~ x + offer", {"x": x, "offer": (w > 0) * 1, "d": ((w > 0) & (x + v > 0)) * 1})
     assert "other levels" not in str(caught[0].message)
+
+
+@pytest.mark.parametrize("model", ["tobit", "absorbed", "probit", "exponential", "hurdle", "iv", "panel"])
+def test_an_average_of_closed_shops_alone_has_no_error(model):
+    table = shops("a")
+    fit, inference = MODELS[model](table), ["se", "z", "pvalue", "lower", "upper"]
+    means = fit.means(by="shop")
+    for found in (means, fit.means(at={"shop": ["a", "b"]}), fit.effects(variables="x", by="shop")):
+        assert abs(found["estimate"].iloc[0]) < 1e-12 and found[inference].iloc[0].isna().all()
+        assert found[1:].notna().all(axis=None) and "predicted perfectly" in " ".join(found.notes)
+    assert_allclose(means["se"].loc["b"], fit.means(subset="shop == 'b'")["se"], rtol=1e-8)
+    assert fit.means(by="shop", contrast=True)["se"].isna().all() and fit.means()["se"].item() > 0
+    with refuses("predicted perfectly"):
+        means.wald_test("shop[b] = shop[a]")
+    assert means.wald_test("shop[b] = shop[c]").pvalue > 0
+
+
+def test_a_closed_shop_leaves_alone_the_zeros_that_are_known():
+    table = shops("a")
+    same = cf.tobit(f"y ~ {TERMS}", table).effects(variables={"x": (1, 1)})
+    assert same["se"].item() == 0
+    assert cf.tobit(f"y ~ {TERMS}", table, small_sample=False).means(by="shop")["se"].iloc[0] == 0
+    median = MODELS["tobit"](table).predict(table[table.shop == "a"], quantile=0.5, interval=0.95)
+    assert median[["se", "lower", "upper"]].isna().all(axis=None)

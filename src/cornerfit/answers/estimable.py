@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -49,6 +50,12 @@ def predictor(fit: FittedState, target: Target) -> Predictor:
         if len(zero) or len(constant):
             relations[role] = Relations(zero, constant)
     return replace(Predictor.of(fit, target), relations=relations)
+
+
+def stuck(fit: FittedState, certain: Any, flat: Any) -> Any:
+    """Where an answer has no error. The infinite index of rows that are `certain` leaves a bounded target `flat`,
+    without slope by any parameter, and that is no sign that it is known. The usual formulas give an error of zero."""
+    return np.logical_and(certain, flat) & fit.specification.small_sample
 
 
 def redundant(fit: FittedState, predictor: Predictor, catalogue: Catalogue) -> dict[str, dict[str, list[int]]]:

@@ -12,14 +12,14 @@ from cornerfit.answers import absorbed_errors
 from cornerfit.answers.answer import Answer, ErrorsNote, NoErrorsNote, Origin, Reference
 from cornerfit.answers.estimates import Chosen, row_names
 from cornerfit.answers.intervals import bounded, on_log_scale
-from cornerfit.errors import CornerfitError, listing
+from cornerfit.errors import CornerfitError, InapplicableError, listing
 from cornerfit.estimation.fitted.inference_table import inference_table
 from cornerfit.estimation.fitted.state import FittedState
 from cornerfit.estimation.options import constraints, small_sample
 from cornerfit.inference.covariance import Covariance, lessened
 from cornerfit.inference.hypotheses import TestResult
 from cornerfit.inference.restrictions import Reader
-from cornerfit.numerics import Array, Integers
+from cornerfit.numerics import Array, Integers, Mask
 
 _CANCELLED = 1e-12  # a sum beside its terms, at which it is only their rounding
 _ROW = "row of this answer"
@@ -32,7 +32,8 @@ class Functions:
     `sampling` is the covariance owed to which rows were drawn, and to what short groups leave open. `draws` are the
     values at each of the bootstrap's estimates, if the intervals are to be their percentiles. `zero_with` has, for each
     function, the position of a parameter that is zero just when it is, and whose test is better than its own; or -1.
-    `of_probabilities` marks functions of the probability of a binary outcome.
+    `of_probabilities` marks functions of the probability of a binary outcome. Those that are `stuck` rest on an
+    average of perfectly predicted rows alone, and have no error.
     """
 
     fit: FittedState
@@ -44,6 +45,7 @@ class Functions:
     draws: Array | None = None
     zero_with: Integers | None = None
     of_probabilities: bool = False
+    stuck: Mask | bool = False
 
     @property
     def _judge(self) -> FittedState:
@@ -62,10 +64,15 @@ class Functions:
             sampling=None if self.sampling is None else self.sampling[np.ix_(rows, rows)],
             draws=None if self.draws is None else self.draws[:, rows],
             zero_with=None if self.zero_with is None else self.zero_with[rows],
+            stuck=self._stuck[rows],
         )
 
+    @property
+    def _stuck(self) -> Mask:
+        return np.broadcast_to(self.stuck, len(self.estimates))
+
     def answer(self, index: pd.Index, title: str, notes: Sequence[str] = ()) -> Answer:
-        fit, known, reference = self._judge, ~np.isnan(self.estimates), self.reference
+        fit, known, reference = self._judge, ~np.isnan(self.estimates) & ~self._stuck, self.reference
         dense, df = fit.uncertainty(self.gradients)
         se, noise = absorbed_errors.errors(fit, self.gradients)
         se, df = np.where(np.isnan(dense) | ~known, np.nan, se), np.asarray(lessened(df, noise))
@@ -78,9 +85,14 @@ class Functions:
         if self.draws is not None:
             ends = np.quantile(self.draws, [reference.alpha / 2, 1 - reference.alpha / 2], axis=0)
             table[["lower", "upper"]] = np.where(known, ends, np.nan).T
-        lacking = fit.error_notes(row_names(index), np.where(known, dense, 0.0))
-        notes = [*map(NoErrorsNote, lacking), *notes]
-        return Answer.of(table, title, notes, reference, self.origin, self)
+        return Answer.of(table, title, [*self.lacking_notes(index, dense), *notes], reference, self.origin, self)
+
+    def lacking_notes(self, index: pd.Index, errors: Array) -> list[NoErrorsNote]:
+        """Why some of the rows that have an estimate have NaN among these `errors`."""
+        notes = self.fit.error_notes(row_names(index), np.where(np.isnan(self.estimates) | self._stuck, 0.0, errors))
+        if self._stuck.any():
+            notes.append(_stuck_note(row_names(index[self._stuck])))
+        return [*map(NoErrorsNote, notes)]
 
     def _beyond(self) -> tuple[Array | None, float]:
         """The covariance that does not come through the fit's root, and the noise that it adds to a test."""
@@ -91,7 +103,7 @@ class Functions:
     def covariance(self, rows: Integers) -> Array:
         own = self.take(rows)
         matrix, beyond = self.fit.covariance.matrix(own.gradients), own._beyond()[0]
-        known = ~np.isnan(own.estimates + self.fit.uncertainty(own.gradients).se)
+        known = ~np.isnan(own.estimates + self.fit.uncertainty(own.gradients).se) & ~own._stuck
         return np.where(np.outer(known, known), matrix if beyond is None else matrix + beyond, np.nan)
 
     def _reader(self, names: list[str]) -> Reader:
@@ -104,6 +116,8 @@ class Functions:
             raise CornerfitError(
                 f"The fit does not identify {listing(lacking)}. Use the other rows, which answer.dropna() selects."
             )
+        if stuck := [names[i] for i in np.flatnonzero(self._stuck & weights.any(axis=0))]:
+            raise InapplicableError(f"{_stuck_note(stuck)} Use the other rows, which answer.dropna() selects.")
         gradients = weights @ self.gradients
         gradients[np.abs(gradients) <= _CANCELLED * (np.abs(weights) @ np.abs(self.gradients))] = 0.0
         sampling = None
@@ -163,6 +177,13 @@ class Functions:
         kind = "intervals" if self.draws is None else "percentile intervals"
         level = 100 * (1 - self.reference.alpha)
         return ErrorsNote(f"Delta-method errors ({self.fit.vcov_description}; {rows}) and {level:g}% {kind}.")
+
+
+def _stuck_note(names: Sequence[str]) -> str:
+    return (
+        f"No standard error or interval is given for {listing(names, 4)}: a variance cannot be estimated for an "
+        "average whose rows are all predicted perfectly, or for a comparison with one."
+    )
 
 
 def _as_root(matrix: Array) -> Covariance:

@@ -171,14 +171,14 @@ def predictions(
         if np.any(lone := np.isnan(df)):
             warn(*fit.error_notes(["some rows' prediction"], np.array([np.nan])))
         width = critical(1 - interval, df) * fit.covariance.widening
-        # An infinite index leaves a bounded target without slope, which is no sign that it is known.
-        stuck = fit.specification.small_sample & (se == 0) & (sum(map(np.abs, rows.status.sides.values())) > 0)
+        stuck = estimable.stuck(fit, rows.status.certain, se == 0)
         se = np.where((rows.infinite == 0) & ~lone & ~stuck, se, np.nan)
         if free is None or target.levels is not None or np.any(rows.infinite):
             ends = within(estimate, width * se, low, high)
-            return [estimate, se, *(np.where(np.isnan(se), np.nan, end) for end in ends)]
-        half = width * errors(rows, free)[0]
-        return [estimate, se, np.clip(free.value - half, low, high), np.clip(free.value + half, low, high)]
+        else:
+            half = width * errors(rows, free)[0]
+            ends = np.clip(free.value - half, low, high), np.clip(free.value + half, low, high)
+        return [estimate, se, *(np.where(np.isnan(se), np.nan, end) for end in ends)]
 
     names = [targets.short(target)] if interval is None else ["estimate", "se", "lower", "upper"]
     return *by_row(fit, data, predictor.variables, compute, len(names)), names

@@ -45,6 +45,7 @@ class Averages(NamedTuple):
     weights: Array  # of the rows in each average
     known: Mask  # whether it has such rows, and is identified in all of them
     skips: Mask  # whether some rows are no part of it
+    certain: Mask  # whether all the others are predicted perfectly
     rows: int
     unsure: Array | None = None  # the covariance that they have even if the parameters are known
 
@@ -106,10 +107,11 @@ class Averaging:
             yield make(replace(self.predictor, averaged=True), changed, pinned, frame if setting else None)
 
     def _totals(self, frame: Frame, weight: Array | None, pinned: bool = True) -> Array:
-        """For each quantity: the rows that are unknown and skipped, the weight of the rest, its sum and gradient."""
+        """For each quantity: the rows that are unknown, skipped and in doubt, the weight used, its sum and gradient."""
         counts, totals, whole = [], [], frame.size if weight is None else weight.sum()
         for rows in self.rows_in(frame, pinned):
             sums: dict[Condensed | None, Totals] = {None: Totals(rows, weight)}
+            in_doubt = ~rows.status.certain
             for quantity in self.quantities.compute(rows):
                 share = 1.0 - quantity.skipped
                 unknown, skipped = np.count_nonzero(quantity.unknown * share), np.count_nonzero(quantity.skipped)
@@ -120,7 +122,7 @@ class Averaging:
                 )
                 if (grid := quantity.grid) is not None and grid not in sums:
                     sums[grid] = Totals(grid, grid.weight)
-                counts.append([unknown, skipped, used])
+                counts.append([unknown, skipped, np.count_nonzero(in_doubt * share), used])
                 totals.append(sums[grid].add(counted(quantity)))
             for own in sums.values():
                 own.finish()
@@ -171,7 +173,7 @@ class Averaging:
 
     def _at_mean(self, weight: float, sums: dict[tuple[str, str], Any]) -> Array:
         if not weight:
-            return np.zeros((len(self.settings) * self.quantities.count, 4 + self.predictor.layout.size))
+            return np.zeros((len(self.settings) * self.quantities.count, 5 + self.predictor.layout.size))
         means: dict[str, Column] = {
             name: np.array([total / weight]) for (kind, name), total in sums.items() if kind == "variable"
         }
@@ -188,11 +190,11 @@ class Averaging:
         ranks = [{level: i for i, level in enumerate(seen[name].levels)} for name in self.by]
         groups = sorted(sums, key=lambda key: [rank[level] for rank, level in zip(ranks, key, strict=True)])
         totals = np.concatenate([self._at_mean(*sums[key][1]) if self.at_mean else sums[key][1] for key in groups])
-        unknown, skipped, weights = totals[:, :3].T
+        unknown, skipped, in_doubt, weights = totals[:, :4].T
         known = (unknown == 0) & (weights > 0)
-        means = np.where(known[:, None], totals[:, 3:] / np.where(known, weights, 1.0)[:, None], 0.0)
+        means = np.where(known[:, None], totals[:, 4:] / np.where(known, weights, 1.0)[:, None], 0.0)
         rows = sum(sums[key][0] for key in groups)
-        return Averages(groups, means[:, 0], means[:, 1:], weights, known, skipped > 0, rows)
+        return Averages(groups, means[:, 0], means[:, 1:], weights, known, skipped > 0, in_doubt == 0, rows)
 
     def at_parameters(self, values: Array) -> Averaging:
         return replace(self, predictor=replace(self.predictor, values=values))

@@ -310,6 +310,8 @@ class _Asked:
         origin = Origin(fit, subject, question.population, self.sample.source, predicted)
         gradients, reference = arrange(averages.gradients) * known[:, None], self._reference(asked, cells, estimate)
         found = Functions(fit, origin, np.where(known, estimate, np.nan), gradients, reference, sampling, again)
+        stuck = averages.known & estimable.stuck(fit, averages.certain, ~averages.gradients.any(axis=1))
+        found = replace(found, stuck=known & ~cells.known(~stuck))
         found = replace(found.take(rows), of_probabilities=self._is_binary_probability() and not reference.logged)
         notes = [*self.notes, *cells.notes(), *self._closing_notes(averages), found.errors_note()]
         return found.answer(index[rows], title, notes + targets.hidden_by_limit(fit, self.predictor.target))

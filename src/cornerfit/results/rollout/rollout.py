@@ -7,12 +7,12 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from cornerfit.answers.answer import Answer, NoErrorsNote
 from cornerfit.answers.effects.effect_rows import NotIdentifiedError
 from cornerfit.answers.estimates import row_names
+from cornerfit.answers.functions import Functions
 from cornerfit.arguments import checked
 from cornerfit.display.tables.facts import Facts
 from cornerfit.errors import Attempts, CornerfitError, InapplicableError, choose, listing, quietly
@@ -74,12 +74,12 @@ class Rollout:
         asked: dict[Any, str] = {own.get(name, name): name for name in groups}
         index: Any = answer.index.set_names([asked.get(name, name) for name in answer.index.names])
         answer.index = index.droplevel("variable") if index.nlevels > 1 else pd.Index(["treatment"], name="variable")
-        notes = [_CONTROLS["never" if leads else self.controls], *self._timing.notes, *self._notes(answer, fit)]
+        notes = [_CONTROLS["never" if leads else self.controls], *self._timing.notes, *self._notes(answer)]
         if subset is not None:
             notes.append(Note(lambda words: f"Over the rows where {words.expression(subset)}."))
         return Answer.of(answer, f"{answer.title}, among the treated", notes)
 
-    def _notes(self, answer: Answer, fit: Fit) -> list[str]:
+    def _notes(self, answer: Answer) -> list[str]:
         """The fit's notes, without those on the added columns, and with rows called as the user now sees them."""
         kept = [
             note
@@ -87,8 +87,8 @@ class Rollout:
             if not isinstance(note, NoErrorsNote)
             and not (isinstance(note, Note) and self._names.treatment in note.about)
         ]
-        errors = np.where(answer["estimate"].isna(), 0.0, answer["se"])
-        return [*map(NoErrorsNote, fit.error_notes(row_names(answer.index), errors)), *kept]
+        assert answer.lineage is not None and isinstance(answer.lineage.joint, Functions)
+        return [*answer.lineage.joint.lacking_notes(answer.index, answer["se"].to_numpy()), *kept]
 
     def table_facts(self) -> Facts:
         """In `cf.table`, a study stands for its `effects()`."""
