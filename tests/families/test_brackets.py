@@ -227,6 +227,25 @@ def test_a_probits_anderson_rubin_set_is_in_the_units_of_its_coefficients():
         assert root == pytest.approx(end, abs=1e-4)
 
 
+def test_a_probits_spare_instruments_get_a_score_test():
+    """One Newton step from the control function, across the first stage's direction. A Wald test would be too small."""
+    table = rows(60)
+    x, z = designs(table)
+    slopes = np.linalg.lstsq(z, table.w, rcond=None)[0]
+    sign, shift = 2 * table.d.to_numpy() - 1, table.w.to_numpy() - z @ slopes
+    control, wider = np.column_stack([x, shift]), np.column_stack([x, z[:, 2:]])
+    found = optimize.minimize(lambda b: -special.log_ndtr(sign * (control @ b)).sum(), np.zeros(4), tol=1e-10).x
+    index = sign * (control @ found)
+    ratio = stats.norm.pdf(index) / special.ndtr(index)
+    inverse = np.linalg.inv((wider.T * ratio * (ratio + index)) @ wider)
+    step = (inverse @ wider.T @ (sign * ratio))[3:]
+    first = shift @ shift / (60 - 4) * np.linalg.inv(z.T @ z)[2:, 2:]
+    across = np.array([slopes[3], -slopes[2]])
+    want = (across @ step) ** 2 / (across @ (inverse[3:, 3:] + found[3] ** 2 * first) @ across)
+    test = cf.probit(f"d ~ {BRACKETS}", table).overidentification_test()
+    assert_allclose([test.statistic, test.pvalue], [want, stats.chi2.sf(want, 1)], rtol=1e-4)
+
+
 @pytest.mark.parametrize("levels", [["pair"], ["town", "year"]])
 def test_an_absorbed_poisson_is_that_with_dummies(levels):
     table, options = rows(120), {"cluster": "town", **USUAL}

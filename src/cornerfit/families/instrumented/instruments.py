@@ -107,7 +107,7 @@ def _of_variance(data: Dataset, first: FirstStages) -> Piece:
 def _reduced(rows: Rows, scaled: bool) -> Plain:
     model, data, excluded = rows.model, rows.data, rows.model.excluded(rows.data)
     first = replace(FirstStages.of(model, data), lost=rows.lost * rows.errors.small_sample)
-    free, known = stages.with_instruments(model, data, rows.second_fit), data.widths["location"]
+    free, known = rows.with_instruments(first), data.widths["location"]
     by_slope, slope, slopes = np.zeros(free.size), 0.0, first.coefficients[:, -excluded:]
     if model.slope is not None:
         basis = data.bases["location"]

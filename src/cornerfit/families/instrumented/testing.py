@@ -89,6 +89,8 @@ class InstrumentTests(Fit):
         """The factor on a Wald statistic that gives it an F law, and that law's denominator; None for χ²."""
         if wishart is not None:
             return hotelling_law(size, wishart)
+        if self.model.binary_event and not self.record.absorbed:  # it has no scale whose error an F would allow for
+            return None
         if self.specification.small_sample and self.covariance.df is not None:
             return self.covariance.widening**-2, self.covariance.df
         return None

@@ -20,6 +20,7 @@ from cornerfit.engine.estimate import Curvature, Estimate, Levels, Scores
 from cornerfit.engine.layout import Group, Layout
 from cornerfit.estimation.options import standard_errors
 from cornerfit.families.instrumented import absorbed
+from cornerfit.families.instrumented.models import stages
 from cornerfit.families.instrumented.models.base import Instrumented
 from cornerfit.families.instrumented.models.stages import FirstStages, Fitter, Wider
 from cornerfit.families.instrumented.models.within import Within
@@ -86,6 +87,15 @@ class Rows:
     def second_fit(self) -> Fitter:
         corrects = self.errors.small_sample and self.within is not None
         return partial(absorbed.corrected_fit, self.model.second, self.sample) if corrects else self.model.second.fit
+
+    def with_instruments(self, first: FirstStages) -> Wider:
+        """The second stage on x and the excluded instruments, as the tests take it."""
+        model, data = self.model, self.data
+        spare = model.excluded(data) > len(model.endogenous)
+        # A sandwich of the scores at the control function's index would be too large, just when they are far from zero.
+        if model.binary_event and spare and self.errors.small_sample and self.keys is None and self.within is None:
+            return stages.one_step_with_instruments(model, data, first)
+        return stages.with_instruments(model, data, self.second_fit)
 
     def _factor(self) -> float:
         """Unless it is corrected for leverage, a covariance is enlarged for what a linear model or absorbed levels

@@ -15,9 +15,9 @@ from cornerfit.engine.blocks import INSIDE, Block
 from cornerfit.engine.dataset import Dataset
 from cornerfit.engine.estimate import Curvature, Estimate, Scores
 from cornerfit.engine.indices import Indices
-from cornerfit.engine.newton import NoMaximumError
+from cornerfit.engine.newton import Maximum, NoMaximumError
 from cornerfit.errors import CornerfitError, InapplicableError, listing
-from cornerfit.estimation.models.model import Model, Start
+from cornerfit.estimation.models.model import Start
 from cornerfit.families.instrumented.models.base import Instrumented
 from cornerfit.numerics import Array
 from cornerfit.numerics.scaling import invert
@@ -152,7 +152,8 @@ class Wider:
             raise CornerfitError(failure)
         try:
             delicate = not certain and _ill_conditioned(pinned)
-            found = _whitened(model.second, wider, start) if delicate else (fit or model.second.fit)(wider, start)
+            fit = fit or model.second.fit
+            found = _whitened(fit, wider, start) if delicate else fit(wider, start)
         except NoMaximumError as error:
             raise CornerfitError(failure if error.drifting else str(error)) from None
         return Wider(added, found, slice(known, known + width), certain)
@@ -199,14 +200,14 @@ def _ill_conditioned(factor: rank.Factor) -> bool:
     return bool(np.linalg.cond(factor.triangle / np.linalg.norm(factor.triangle, axis=0)) > _WORST_CONDITION)
 
 
-def _whitened(second: Model, data: Dataset, start: Start | None) -> Estimate:
+def _whitened(fit: Fitter, data: Dataset, start: Start | None) -> Estimate:
     """If an exogenous regressor nearly equals y₂, then v̂ is nearly their difference, and Newton stalls on rounding."""
     factor = rank.factor(data, "location")
     basis = replace(factor, delicate=True).basis()
     if basis.matrix is None or len(basis.kept) < basis.width:
-        return second.fit(data, start)
+        return fit(data, start)
     start = start and {**start, "location": basis.coordinates(np.asarray(start["location"]))}
-    found = second.fit(data.seen_in("location", basis), start)
+    found = fit(data.seen_in("location", basis), start)
     back, there = (
         linalg.block_diag(m, np.eye(found.layout.size - basis.width)) for m in (basis.matrix, factor.triangle)
     )
@@ -238,7 +239,14 @@ def with_residuals(
     return Wider.of(model, data, first.residuals, len(model.endogenous), failure, start, fit)
 
 
-def with_instruments(model: Instrumented, data: Dataset, fit: Fitter | None = None) -> Wider:
+def _excluded(model: Instrumented, data: Dataset) -> Callable[[Block], Array]:
+    excluded = model.excluded(data)
+    return lambda block: block.designs["first"][-excluded:]
+
+
+def with_instruments(
+    model: Instrumented, data: Dataset, fit: Fitter | None = None, start: Start | None = None
+) -> Wider:
     """On x and the excluded instruments. It holds whatever their strength, and has no generated regressor."""
     excluded, name = model.excluded(data), "Tobit" if model.has_scale else "fit"
     cause = "does not vary among the uncensored rows" if model.has_scale else "predicts some outcomes perfectly"
@@ -246,7 +254,33 @@ def with_instruments(model: Instrumented, data: Dataset, fit: Fitter | None = No
         f"The {name} that includes the instruments ({listing(dict.fromkeys(model.instruments))}) has no maximum: one "
         f"of them, or one level, {cause}. Merge rare levels, or leave that instrument out."
     )
-    return Wider.of(model, data, lambda block: block.designs["first"][-excluded:], excluded, failure, None, fit)
+    return Wider.of(model, data, _excluded(model, data), excluded, failure, start, fit)
+
+
+def one_step_with_instruments(model: Instrumented, data: Dataset, first: FirstStages) -> Wider:
+    """The same after one Newton step from the control function's index, with the information there.
+
+    The spare instruments then get score tests. A probit's information falls as its coefficients grow, so at its own
+    maximum their tests would hardly ever reject in a small sample (Hauck and Donner 1977).
+    """
+    control, excluded, likelihood = with_residuals(model, data, first), _excluded(model, data), model.second_likelihood
+
+    def products(block: Block) -> tuple[Array, Array]:
+        design, index = (
+            _widened(block, excluded).designs["location"],
+            control.values @ control.widened(block).designs["location"],
+        )
+        return np.dot(block.weighted(design), design.T), np.dot(design, block.weighted(index))
+
+    def one_step(wider: Dataset, start: Start | None) -> Estimate:
+        layout = likelihood.layout(wider)
+        theta = layout.pack(start or {})
+        value, gradient, information = wider.sum(lambda block: likelihood.totals(layout, theta, block))
+        found = likelihood.estimate(layout, Maximum(theta, value, information), None)
+        return replace(found, params=theta + found.bread @ gradient)
+
+    gram, along = data.sum(products)
+    return with_instruments(model, data, one_step, {"location": invert(gram) @ along})
 
 
 def by_first_stages(model: Instrumented, data: Dataset, control: Wider) -> tuple[Array, Array]:
