@@ -144,6 +144,14 @@ def test_a_levels_interval_has_the_degrees_of_freedom_of_its_own_rows(rng, error
     assert_allclose(fit.means(data=row)[["lower", "upper"]], found[["lower", "upper"]], rtol=1e-6)
 
 
+def test_a_level_that_spans_all_clusters_has_their_degrees_of_freedom(rng):
+    x, e = rng.standard_normal((2, 240))
+    table = pd.DataFrame({"y": x + e, "x": x, "firm": np.arange(240) // 6, "year": np.arange(240) % 6})
+    found = cf.ols("y ~ x", table, absorb="firm", cluster="year").predict(table[:6], interval=0.95)
+    widths = (found["upper"] - found["estimate"]) / found["se"]
+    assert widths.between(stats.t.ppf(0.975, 5), stats.t.ppf(0.975, 3.9)).all()  # counted twice, six would leave 2.3
+
+
 def test_a_level_that_is_censored_throughout_has_no_interval(rng):
     x, e = rng.standard_normal((2, 300))
     firm = np.arange(300) // 10

@@ -40,7 +40,7 @@ def _covariance_of(fit: FittedState, gradients: Array) -> tuple[Array, FewUnits 
     seen = fit.covariance.matrix(gradients) if resampled else level_errors.sandwich(fit.covariance, gradients, *rows)
     if not fit.specification.small_sample:
         return seen, None
-    few = level_errors.few_units(*rows)
+    few = level_errors.few_units(*rows).beyond(fit.covariance.df)
     return seen + (gradients * few.unseen) @ gradients.T, few
 
 

@@ -96,6 +96,10 @@ class FewUnits(NamedTuple):
     typical: Array
     noise: Array
 
+    def beyond(self, df: float | None) -> FewUnits:
+        """Less the noise of a variance that rests on all units, with `df`, which every answer already allows for."""
+        return self if df is None else self._replace(noise=np.maximum(self.noise - 1 / df, 0.0))
+
     def added_noise(self, squares: Array, positions: Integers, dense: Array) -> Array:
         """What the levels add to each answer's 1/df, by Satterthwaite's rule. A row of `squares` has an answer's
         squared derivatives by the parameters at `positions`, and `dense` is the rest of its variance."""
