@@ -194,6 +194,17 @@ def test_weak_instruments_keep_their_wide_intervals(strength):
     assert np.isinf(found["lower"]) == (strength == 0)
 
 
+def test_an_unbounded_set_that_leaves_out_zero_keeps_its_test():
+    rng = np.random.default_rng(3)
+    x, spare, v, e = rng.standard_normal((4, 300))
+    table = pd.DataFrame({"x": x, "spare": spare, "y2": v, "y": 0.25 * spare + e})
+    with warns("Weak instruments"):
+        fits = [cf.ols("y ~ x + [y2 ~ spare]", table.assign(x=x + 1e-6 * rng.standard_normal(300))) for _ in range(3)]
+    own, found = fits[0].tidy().loc["y2"], cf.pool(fits).tidy().loc["y2"]
+    assert np.isinf(found["upper"]) and own["pvalue"] < 0.01
+    assert_allclose(found["pvalue"], own["pvalue"], rtol=1e-2)
+
+
 def test_constraints_leave_what_they_fix_untested(copies):
     found = cf.pool([cf.tobit(FORMULA, copy, constraints="age = -30.1, educ = exper") for copy in copies])
     for row in (found.tidy().loc["age"], found.combine("educ - exper").iloc[0]):

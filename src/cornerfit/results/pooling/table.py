@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from cornerfit.answers.answer import Reference
 from cornerfit.answers.intervals import on_log_scale, within
@@ -23,6 +24,11 @@ def _interval(estimate: Array, half: Array, bounds: tuple[Value, Value], may_be_
     plain = np.array([np.maximum(estimate - half, low), estimate + half])
     bent = (np.isfinite(low) | np.isfinite(high)) & np.isfinite(half) & ~(may_be_zero & (half >= estimate))
     return np.where(bent, within(estimate, half, low, high), plain)
+
+
+def _statistics(pvalues: Sequence[pd.Series], df: Array) -> Array:
+    """The size of the t that has these two-sided p-values."""
+    return np.abs(special.stdtrit(df, np.maximum(pvalues, 1e-300) / 2))
 
 
 def pooled_table(
@@ -58,6 +64,10 @@ def pooled_table(
             reach = np.where(endless, np.inf, critical(alpha, apart.df) * apart.se)
             ends[side, wide] = np.clip(found.estimate + sign * reach, *bounds)[wide]
             facing = wide & (sign * (null - found.estimate) >= 0)
+            if "pvalue" in tables[0] and endless.any():  # two rays can leave the null out, as the fits' tests then say
+                tested = np.abs(estimates - null) / _statistics([table["pvalue"] for table in tables], complete_df)
+                implied = np.where(endless, tested, implied)
+                apart, endless = rubin(estimates, implied, complete_df, sandwich), ~np.isfinite(implied).all(axis=0)
             pvalues = np.where(endless, 1.0, two_sided((found.estimate - null) / apart.se, apart.df))
             table.loc[facing, "pvalue"] = pvalues[facing]
     table = table.assign(estimate=found.estimate, lower=ends[0], upper=ends[1], df=found.df, fmi=found.fmi)
