@@ -160,3 +160,20 @@ def test_a_level_that_is_censored_throughout_has_no_interval(rng):
         found = cf.tobit("y ~ x", table, absorb="firm").predict(table, interval=0.95)
     assert (found["estimate"][:10] == 0).all() and found[:10].drop(columns="estimate").isna().all(axis=None)
     assert found[10:].notna().all(axis=None)
+
+
+@pytest.mark.parametrize("options", [{}, {"weights": "w"}, {"freq_weights": "w"}, {"small_sample": False}])
+@pytest.mark.parametrize(("estimator", "firms"), [("ols", 1600), ("tobit", 40)])
+def test_a_rows_robust_error_follows_its_own_level_however_many_there_are(rng, estimator, firms, options):
+    firm = np.arange(firms * 8) // 8
+    x, e = rng.standard_normal((2, len(firm)))
+    y = np.maximum(3 + x + e * np.where(firm % 2, 3, 0.3), 0)
+    table = pd.DataFrame({"y": y, "x": x, "firm": firm, "w": rng.integers(1, 4, len(firm))})
+    target = "latent" if estimator == "tobit" else "mean"
+    errors = {"vcov": "robust"} if estimator == "tobit" or "small_sample" in options else {}
+    with quietly():
+        fit = getattr(cf, estimator)("y ~ x", table, absorb="firm", **errors, **options)
+    found, columns = fit.predict(table[::8], target, 0.95), ["se", "lower", "upper"]
+    assert found["se"][1::2].mean() > 2 * found["se"][::2].mean()
+    for row in (0, 8):
+        assert_allclose(found.loc[[row], columns], fit.means(target, data=table[row : row + 1])[columns], rtol=1e-6)

@@ -10,10 +10,12 @@ import numpy as np
 from cornerfit.engine import indices
 from cornerfit.engine.absorb import levels
 from cornerfit.engine.blocks import Block
+from cornerfit.engine.dataset import Dataset
+from cornerfit.engine.estimate import Estimate
 from cornerfit.errors import CornerfitError, warn
 from cornerfit.estimation.fitted.state import FittedState
 from cornerfit.inference import level_errors
-from cornerfit.inference.covariance import MODEL_BASED, NEGATIVE_VARIANCE
+from cornerfit.inference.covariance import MODEL_BASED, NEGATIVE_VARIANCE, CovarianceOptions
 from cornerfit.inference.level_errors import FewUnits
 from cornerfit.numerics import Array, Value
 
@@ -21,27 +23,27 @@ RowErrors = Callable[[Block, Mapping[str, Value]], tuple[Array, Value]]
 _MOST_DENSE = 1_500  # levels whose whole covariance may be formed
 
 
-def _classical(fit: FittedState, too_many: bool = False) -> bool:
-    """Whether the levels' own errors are model-based. Those robust only by default are, if they are too many."""
-    return fit.errors.kind in MODEL_BASED or (fit.robust_by_default and too_many)
-
-
-def _covariance_of(fit: FittedState, gradients: Array) -> tuple[Array, FewUnits | None]:
-    if _classical(fit):
-        return level_errors.model_based(fit.covariance, gradients), None
+def _rows(fit: FittedState) -> tuple[CovarianceOptions, Dataset, Estimate]:
     if fit.estimation is None and fit.robust_by_default:
         raise CornerfitError(
             "The robust errors of absorbed levels need the fit's rows, which a loaded fit does not hold. Attach them "
             "with fit.with_data(data)."
         )
     estimation = fit.rows_needed()
-    rows = (fit.errors, estimation.dataset(fit.model), estimation.estimate)
-    resampled = fit.covariance.levels is None
+    return fit.errors, estimation.dataset(fit.model), estimation.estimate
+
+
+def _few_units(fit: FittedState, rows: tuple[CovarianceOptions, Dataset, Estimate]) -> FewUnits | None:
+    return level_errors.few_units(*rows).beyond(fit.covariance.df) if fit.specification.small_sample else None
+
+
+def _covariance_of(fit: FittedState, gradients: Array) -> tuple[Array, FewUnits | None]:
+    if fit.errors.kind in MODEL_BASED:
+        return level_errors.model_based(fit.covariance, gradients), None
+    rows, resampled = _rows(fit), fit.covariance.levels is None
     seen = fit.covariance.matrix(gradients) if resampled else level_errors.sandwich(fit.covariance, gradients, *rows)
-    if not fit.specification.small_sample:
-        return seen, None
-    few = level_errors.few_units(*rows).beyond(fit.covariance.df)
-    return seen + (gradients * few.unseen) @ gradients.T, few
+    few = _few_units(fit, rows)
+    return seen if few is None else seen + (gradients * few.unseen) @ gradients.T, few
 
 
 def _depend_on_levels(fit: FittedState, gradients: Array) -> bool:
@@ -76,19 +78,24 @@ def row_errors(fit: FittedState) -> RowErrors:
     """
     layout, covariance = fit.parameters.layout, fit.covariance
     dense, system = levels.dense_part(layout), covariance.levels
-    own, count, beyond, few = np.zeros(layout.size - dense.size), layout.size - dense.size, None, None
-    if system is not None and len(fit.record.absorbed) == 1 and _classical(fit, count > _MOST_DENSE):
-        own[np.asarray(covariance.level_positions) - dense.size] = 1 / system.diagonal
-    elif system is not None:
+    count, independent = layout.size - dense.size, not fit.errors.keys and fit.errors.survey is None
+    own, with_dense, between, few = np.zeros(layout.size), None, None, None
+    if system is not None and len(fit.record.absorbed) == 1 and fit.errors.kind in MODEL_BASED:
+        own[covariance.level_positions] = 1 / system.diagonal
+    elif system is not None and len(system.sizes) == 1 and independent:
+        rows = _rows(fit)
+        (own, with_dense), few = level_errors.of_independent_rows(covariance, *rows[1:]), _few_units(fit, rows)
+        own = own if few is None else own + few.unseen
+    elif system is not None and count:
         if count > _MOST_DENSE:
             raise CornerfitError(
                 f"Intervals for single rows need the covariance of all {count:,} absorbed levels, and above "
-                f"{_MOST_DENSE:,} "
-                "that is offered only for one factor with vcov='oim'. Use means(data=rows), with by= for several."
+                f"{_MOST_DENSE:,} that is offered only for one factor and independent rows. Use means(data=rows), with "
+                "by= for several."
             )
-        if count:
-            whole, few = _covariance_of(fit, np.eye(layout.size))
-            beyond = whole - covariance.matrix(np.eye(layout.size))
+        whole, few = _covariance_of(fit, np.eye(layout.size))
+        between = whole - covariance.matrix(np.eye(layout.size))
+        with_dense = between[:, : dense.size]
 
     def of_rows(block: Block, first: Mapping[str, Value]) -> tuple[Array, Value]:
         gradients = indices.row_gradients(dense, block, first).T
@@ -103,10 +110,11 @@ def row_errors(fit: FittedState) -> RowErrors:
         more = np.zeros(block.size)
         for positions, slope in coded:
             moved += slope[:, None] * covariance.root[positions]
-            more += slope**2 * own[positions - dense.size]
-            if beyond is not None:
-                more += 2 * slope * np.einsum("ij,ij->i", gradients, beyond[positions, : dense.size])
-                more += slope * sum(other * beyond[positions, theirs] for theirs, other in coded)
+            more += slope**2 * own[positions]
+            if with_dense is not None:
+                more += 2 * slope * np.einsum("ij,ij->i", gradients, with_dense[positions])
+            if between is not None:
+                more += slope * sum(other * between[positions, theirs] for theirs, other in coded)
         errors = covariance.norms(moved)
         if np.any(negative := errors**2 + more < 0):
             warn(NEGATIVE_VARIANCE)

@@ -66,6 +66,28 @@ def sandwich(
     return covariance.matrix(gradients) + both[:size, :size] + cross + cross.T
 
 
+def of_independent_rows(covariance: Covariance, data: Dataset, estimate: Estimate) -> tuple[Array, Array]:
+    """What `sandwich` adds for each level of a lone factor, as its variance and its covariances with the dense
+    parameters. No row has two levels, so this takes no matrix of the levels by the levels."""
+    assert estimate.levels is not None
+    rows, diagonal, frequency = estimate.levels.rows, estimate.levels.system.diagonal, data.frequency
+
+    def sums(block: Block) -> Array:
+        ((index, codes),) = levels.indexed_codes(estimate.layout, block)
+        slope = np.broadcast_to(rows(block, 1).first.get(index, 0.0), block.size)
+        products = block.weighted(np.vstack([slope, estimate.scores(block).matrix]) * slope)
+        return sum_by_code(codes, products if frequency else block.weighted(products), len(diagonal))
+
+    inverse = np.divide(1.0, diagonal, out=np.zeros_like(diagonal), where=diagonal != 0)
+    totals = data.sum(sums) * inverse * data.count() / (data.count() - 1)
+    through, positions = estimate.coefficient_jacobian(data.bases) @ estimate.bread, covariance.level_positions
+    dense = levels.dense_part(_whole_layout(data, estimate)).size
+    own, shared = np.zeros(len(through)), np.zeros((len(through), dense))
+    own[positions] = totals[0] * inverse + 2 * np.sum(through[positions] * totals[1:].T, axis=1)
+    shared[positions] = (through[:dense] @ totals[1:]).T
+    return own, shared
+
+
 def _level_sums(estimate: Estimate, clusters: Sequence[str], frequency: bool, block: Block) -> tuple[Any, ...]:
     """By level: Σ w·I, Σ (w·I)², Σ (w·score)², Σ w²·I, Σ w³·I² and Σ w⁴·I². By level and cluster: Σ w·I."""
     assert estimate.levels is not None
