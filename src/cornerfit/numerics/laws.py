@@ -81,6 +81,10 @@ class Law(ABC):
 
         return self._lift(curve, Jet.of(p))
 
+    def quantile_value(self, p: Value) -> Value:
+        """Without the work of its derivatives."""
+        return self._quantile(p)
+
     def log_bernoulli(self, z: Jet, share: Value) -> Jet:
         """share·log F(z) + (1 − share)·log F(−z)."""
         return self.log_cdf(z) * share + self.log_cdf(-z) * (1 - share)

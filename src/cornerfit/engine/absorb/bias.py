@@ -40,6 +40,7 @@ Outcomes = Callable[[Block, Mapping[str, Jet]], Iterable[tuple[Value, Block]]]
 
 COPIES = "copies"  # a column that keeps the rows' frequencies, whatever a resample does to their weights
 _TOLERANCE = 1e-4  # the squared distance to the solution, in standard errors
+_UNMOVED = 1e-11  # the same for each row, below which a last step changes the adjustment by only millionths
 _MOST_STEPS = 60
 _HALVINGS = 12
 _SLIGHT = 0.01  # with less leverage than this, a first step is nearly exact and the information holds as it is
@@ -85,9 +86,11 @@ class Adjustment(NamedTuple):
 
 
 class Solution(NamedTuple):
-    """`theta` has the corrected dense parameters, and the levels that maximise the likelihood given those."""
+    """`theta` has the corrected dense parameters, and the levels that maximise the likelihood given those. The
+    `adjustment` was taken `at` a point that is too near to matter."""
 
     theta: Array
+    at: Array
     information: Bordered
     adjustment: Adjustment
 
@@ -144,7 +147,8 @@ class AdjustedScore:
         yield from [(1.0, block)] if self.outcomes is None else self.outcomes(block, Indices(self.layout, theta, block))
 
     def _level_sums(self, theta: Array, block: Block) -> Array:
-        index, information = Indices(self.layout, theta, block, 2), 0.0
+        plain, information = Indices(self.layout, theta, block), 0.0
+        index = {**plain, MAIN.location: Jet.variable(MAIN.location, plain[MAIN.location].value, 2)}
         sides: dict[int, Value] = {LEFT: 0.0, RIGHT: 0.0}
         for probability, rows in self._possible(theta, block):
             information -= probability * self.model.loglik(rows, index).derivative(MAIN.location).first[MAIN.location]
@@ -236,10 +240,12 @@ class AdjustedScore:
             decrement = float((gradient - tilt) @ step)
             slight = found.leverage < _SLIGHT and decrement * found.leverage**2 < 25 * _TOLERANCE
             if concave and slight:
-                return Solution(theta + step, information, found)
+                return Solution(theta + step, theta, information, found)
             if concave and decrement < _TOLERANCE:
-                information = self.totals(data, theta + step)[2]
-                return Solution(theta + step, information, self.adjustment(data, theta + step, information))
+                information = self.totals(data, end := theta + step)[2]
+                if decrement < _UNMOVED * data.weight():
+                    return Solution(end, theta, information, found)
+                return Solution(end, end, information, self.adjustment(data, end, information))
             for _ in range(_HALVINGS):
                 point = self.totals(data, theta + step)
                 if np.isfinite(point[1]).all() and point[0] - tilt @ step >= value - 1e-12 * abs(value):
@@ -252,7 +258,7 @@ class AdjustedScore:
 
     def slope(self, data: Dataset, solution: Solution) -> Array:
         """The tilt's derivative, by differences. With the information it makes that of the corrected score."""
-        theta, information, found = solution
+        _, theta, information, found = solution
         dense, schur = levels.dense_part(self.layout), information.schur
         slope = np.zeros_like(schur)
 

@@ -43,43 +43,53 @@ class LevelSystem:
     values: Array
 
     @cached_property
-    def _coupling(self) -> Any:
+    def _upper(self) -> Any:
         size = len(self.diagonal)
-        upper = scipy.sparse.csr_array((self.values, np.divmod(self.keys, size)), shape=(size, size))
-        return (upper + upper.T).tocsr()
+        return scipy.sparse.csr_array((self.values, np.divmod(self.keys, size)), shape=(size, size))
+
+    @cached_property
+    def _factors(self) -> list[slice]:
+        """The levels of each, the largest first."""
+        spans = itertools.starmap(slice, itertools.pairwise(itertools.accumulate([0, *self.sizes])))
+        return sorted(spans, key=lambda span: span.stop - span.start)[::-1]
+
+    def _linked_sets(self, own: slice, other: slice) -> Integers | None:
+        """The connected set of each of a factor's levels, beside another factor; None if they share no row."""
+        first, second = sorted([own, other], key=lambda span: span.start)
+        shared, size = self._upper[first, second], len(self.diagonal)
+        if not shared.nnz:
+            return None
+        shared.eliminate_zeros()
+        starts = np.pad(shared.indptr, (first.start, size - first.stop), "edge")
+        graph = scipy.sparse.csr_array((shared.data, shared.indices + second.start, starts), shape=(size, size))
+        return np.asarray(scipy.sparse.csgraph.connected_components(graph, directed=False)[1][own])
 
     @cached_property
     def _free(self) -> Mask:
         """The levels that get a value. Two factors share a constant in each connected set of rows, so the smaller
         holds one level of the set at zero."""
-        free, ends = self.diagonal != 0, np.cumsum(self.sizes)
-        factors = sorted((np.arange(end - size, end) for size, end in zip(self.sizes, ends, strict=True)), key=len)[
-            ::-1
-        ]
-        for position, own in enumerate(factors[1:], 1):
-            firsts = []
-            for larger in (other for other in factors[:position] if self._coupling[own][:, other].nnz):
-                both = np.append(own, larger)
-                sets = scipy.sparse.csgraph.connected_components(self._coupling[both][:, both] != 0, directed=False)[1][
-                    : len(own)
-                ]
-                firsts.append(np.unique(sets, return_index=True)[1])
-            if firsts:  # the factors of different indices share nothing
-                free[own[max(firsts, key=len)]] = False
+        free = self.diagonal != 0
+        for position, own in enumerate(self._factors[1:], 1):
+            linked = (self._linked_sets(own, larger) for larger in self._factors[:position])
+            # The factors of different indices share nothing.
+            if firsts := [np.unique(sets, return_index=True)[1] for sets in linked if sets is not None]:
+                free[own.start + max(firsts, key=len)] = False
         return free
 
     @cached_property
-    def _split(self) -> tuple[Array, Integers, Integers, Any, Any]:
+    def _split(self) -> tuple[Array, slice, Integers, Any, Any]:
         """The inverse diagonal, the levels of the largest factor and of the rest, and the blocks that couple them."""
         inverse = np.divide(1.0, np.abs(self.diagonal), out=np.zeros_like(self.diagonal), where=self._free)
-        largest = np.repeat(np.arange(len(self.sizes)), self.sizes) == len(self.sizes) - 1 - np.argmax(self.sizes[::-1])
-        big, rest = np.flatnonzero(largest), np.flatnonzero(~largest & self._free)
+        big, rest = self._factors[0], np.flatnonzero(self._free)
+        rest = rest[(rest < big.start) | (rest >= big.stop)]
         if not len(rest):
             return inverse[:, None], big, rest, None, None
-        return inverse[:, None], big, rest, self._coupling[big][:, rest], self._coupling[rest][:, rest]
+        of_rest = self._upper[rest]
+        within = of_rest[:, rest]
+        return inverse[:, None], big, rest, self._upper[big][:, rest] + of_rest[:, big].T, within + within.T
 
     def __matmul__(self, levels: Array) -> Array:
-        return self.diagonal * levels + self._coupling @ levels
+        return self.diagonal * levels + self._upper @ levels + self._upper.T @ levels
 
     @property
     def rank(self) -> int:

@@ -36,5 +36,5 @@ def censored(law: Law, block: Block, index: Mapping[str, Jet], left: Value | Non
             yield tails[kind], block._replace(kind=kind).assign(y=at)
     inside = np.maximum(1 - tails[LEFT] - tails[RIGHT], 0.0)
     for weight, rank in ranks(law is NORMAL):
-        error = law.quantile(np.clip(tails[LEFT] + inside * rank, 1e-15, 1 - 1e-15)).value
+        error = law.quantile_value(np.clip(tails[LEFT] + inside * rank, 1e-15, 1 - 1e-15))
         yield weight * inside, block._replace(kind=INSIDE).assign(y=location + scale * error)
