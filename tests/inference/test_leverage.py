@@ -12,7 +12,8 @@ from scipy import linalg, stats
 
 import cornerfit as cf
 from cornerfit.errors import quietly
-from cornerfit.inference.leverage import degrees, sandwich, units
+from cornerfit.inference.leverage import degrees, sandwich, traces, units
+from cornerfit.inference.leverage.spectra import Pile
 from tests.helpers import draw, refuses, warns
 
 FOLDER = Path(__file__).parents[1] / "reference" / "leverage"
@@ -351,3 +352,41 @@ def test_clusters_may_share_their_names_across_strata(rng):
     shared, own = (cf.tobit("y ~ x + z + size", data, cluster=name, strata="stratum") for name in ("psu", "village"))
     assert shared.score_test("w").pvalue == pytest.approx(own.score_test("w").pvalue)
     assert shared.wald_test("size", reps=199).pvalue == own.wald_test("size", reps=199).pvalue
+
+
+@pytest.mark.parametrize("shape", [(7, 3, 9), (12, 4, 5)])
+@pytest.mark.parametrize("shared", [0.0, 1.0])
+def test_traces_of_pairs_are_those_of_each_pair(rng, shape, shared):
+    count, rows, columns = shape
+    owners = rng.integers(0, count - 1, 15)
+    left, right = rng.standard_normal((15, rows)), rng.standard_normal((15, columns - 1))
+    shares, common = shared * rng.random(count), rng.standard_normal((rows, columns))
+    matrices = shares[:, None, None] * common
+    np.add.at(matrices[:, :, :-1], owners, left[:, :, None] * right[:, None])
+    want = sum(np.trace(a @ b.T @ a @ b.T) for a in matrices for b in matrices)
+    assert_allclose(traces.of_matrices(matrices), want, rtol=1e-12)
+    assert_allclose(traces.of_low_rank(matrices, owners, left, right, shares, common), want, rtol=1e-12)
+
+
+def test_a_joint_test_has_the_same_degrees_of_freedom_from_factors(rng, monkeypatch):
+    x, z, e = rng.standard_normal((3, 900))
+    table = pd.DataFrame({"x": x**3, "z": z, "y": np.maximum(z + e, 0), "w": rng.uniform(1, 3, 900)})
+    found = []
+    for by_factors in (False, True):
+        monkeypatch.setattr(traces, "cheaper_by_factors", lambda *_, chosen=by_factors: chosen)
+        found.append(cf.tobit("y ~ x + z", table, weights="w").wald_test("x, z, sigma = 1").denominator)
+    assert_allclose(*found, rtol=1e-10)
+
+
+@pytest.mark.parametrize("tied", [False, True])
+def test_the_spectra_of_two_equations_add_up_to_each_units_leverage(rng, tied):
+    """Unit 0 keeps a matrix, and the others their vectors, of which some are zero."""
+    owners, root = np.repeat([0, 1, 2], [8, 2, 3]), linalg.block_diag(*rng.standard_normal((2, 3, 3)))
+    root[4, 0] = float(tied)
+    first, second = rng.standard_normal((2, 13, 3))
+    second[9:11] = 0.0
+    found = Pile.of(np.array([0]), 6, [(owners, slice(0, 3), first), (owners, slice(3, 6), second)]).spectra(root)
+    for unit in range(3):
+        factors, own = linalg.block_diag(first[owners == unit], second[owners == unit]) @ root, found.owners == unit
+        assert_allclose(found.vectors[own] @ found.vectors[own].T, np.eye(own.sum()), atol=1e-9)
+        assert_allclose((found.vectors[own].T * found.values[own]) @ found.vectors[own], factors.T @ factors, atol=1e-9)

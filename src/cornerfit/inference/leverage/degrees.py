@@ -17,6 +17,7 @@ import scipy
 from scipy import linalg
 
 from cornerfit.errors import warn
+from cornerfit.inference.leverage import traces
 from cornerfit.inference.leverage.outline import UNSETTLED, Outline, bounded, ceiling_of, key_of
 from cornerfit.inference.leverage.spectra import by_size
 from cornerfit.numerics import Array, Integers, Mask, Value
@@ -125,8 +126,8 @@ class Leverage:
 
     def _responses(self, loads: Array, rest: Array) -> Array:
         """p_g as (units × answers × coordinates), from the answers' loads on the vectors and parts in the rest."""
-        found = (self.shares / np.sqrt(1 - self.shares))[:, None, None] * rest
-        shrunk = loads * (self._live / np.sqrt(1 - self._live))[:, None]
+        found = _response(self.shares)[:, None, None] * rest
+        shrunk = loads * _response(self._live)[:, None]
         for units, entries in self._buckets:
             found[units, :, : len(self.rest)] += shrunk[entries].swapaxes(1, 2) @ self.vectors[entries]
         return found * np.sqrt(self.weights)[:, None, None]
@@ -290,8 +291,8 @@ class Leverage:
         if not self._affordable:
             variance = self._paired(loads, rest, self._live / (1 - self._live), self.shares / (1 - self.shares))
         else:
-            responses = self._responses(loads, standard.T @ np.hstack([moved @ self.rest, outside]))
-            variance = self._paired(loads, rest, self._live, self.shares) + max(self._between(responses), 0.0)
+            between = self._between(loads, standard.T @ np.hstack([moved @ self.rest, outside]))
+            variance = self._paired(loads, rest, self._live, self.shares) + max(between, 0.0)
         return count * (count + 1) / variance
 
     def _paired(self, loads: Array, rest: Array, values: Array, shares: Array) -> float:
@@ -305,18 +306,18 @@ class Leverage:
             total[units] += np.einsum("ui,uij,uj->u", self._live[entries], products, values[entries])
         return float(total @ (self.copies * self.weights**2))
 
-    def _between(self, responses: Array) -> float:
+    def _between(self, loads: Array, rest: Array) -> float:
         """Σ (tr P_g'P_h)² + tr (P_g'P_h)² over pairs of different units."""
+        responses = self._responses(loads, rest)
         own = responses @ responses.swapaxes(1, 2)
         alike = self.copies @ (np.square(np.trace(own, axis1=1, axis2=2)) + np.square(own).sum(axis=(1, 2)))
         responses = responses * np.sqrt(self.copies)[:, None, None]
         total = np.square(_smaller_gram(responses.reshape(len(responses), -1))).sum()
-        by_answer = responses.swapaxes(0, 1)
-        by_answer = np.ascontiguousarray(by_answer if len(responses) < responses.shape[2] else by_answer.swapaxes(1, 2))
-        for one in by_answer:
-            products = by_answer @ one.T
-            total += np.einsum("sij,sji->", products, products)
-        return float(total - alike)
+        if not traces.cheaper_by_factors(responses, len(loads)):
+            return float(total + traces.of_matrices(responses) - alike)
+        sizes = np.sqrt(self.copies * self.weights)
+        left, shares = loads * (_response(self._live) * sizes[self.owners])[:, None], _response(self.shares) * sizes
+        return float(total + traces.of_low_rank(responses, self.owners, left, self.vectors, shares, rest) - alike)
 
     def without_rows(self, gradients: Array) -> Leverage:
         """What may be saved. The parameters with these gradients, and the tests so far, keep their exact figures."""
@@ -337,6 +338,10 @@ class Leverage:
             reveals_rows=False,
             outline=Outline(self._ceiling, dict(self._known)),
         )
+
+
+def _response(values: Array) -> Array:
+    return values / np.sqrt(1 - values)
 
 
 def _smaller_gram(matrices: Array) -> Array:

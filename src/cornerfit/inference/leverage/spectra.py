@@ -44,7 +44,8 @@ class Pile:
 
     long: Integers
     matrices: Array
-    pieces: tuple[tuple[Integers, Array], ...]
+    pieces: tuple[tuple[Integers, slice, Array], ...]
+    equations: frozenset[tuple[int, int]]  # the entries that some vectors fill
 
     @staticmethod
     def of(long: Integers, width: int, parts: list[tuple[Integers, slice, Array]]) -> Pile:
@@ -56,30 +57,44 @@ class Pile:
             for units, rows in by_size(np.searchsorted(long, owners[is_long])):
                 own = chosen[rows]
                 matrices[units, where, where] += own.swapaxes(1, 2) @ own
-            if not is_long.all():
-                short = np.zeros((np.count_nonzero(~is_long), width))
-                short[:, where] = vectors[~is_long]
-                pieces.append((owners[~is_long], short))
-        return Pile(long, matrices, tuple(pieces))
+            short = ~is_long & vectors.any(axis=1)
+            if short.any():
+                pieces.append((owners[short], where, vectors if short.all() else vectors[short]))
+        return Pile(long, matrices, tuple(pieces), frozenset((where.start, where.stop) for _, where, _ in parts))
 
     def __add__(self, other: Pile) -> Pile:
-        return Pile(self.long, self.matrices + other.matrices, self.pieces + other.pieces)
+        equations = self.equations | other.equations
+        return Pile(self.long, self.matrices + other.matrices, self.pieces + other.pieces, equations)
 
     def spectra(self, root: Array) -> Spectra:
-        """Those of root'·(Σ f·f')·root."""
-        values, vectors = np.linalg.eigh(root.T @ self.matrices @ root)
-        parts = [_positive(self.long, values, vectors.swapaxes(1, 2))]
-        if self.pieces:
-            owners, factors = map(np.concatenate, zip(*self.pieces, strict=True))
-            factors = factors @ root
-            for units, rows in by_size(owners):
-                own = factors[rows]
-                values, mixes = np.linalg.eigh(own @ own.swapaxes(1, 2))
-                lengths = np.sqrt(np.maximum(values, _NOTHING))[:, :, None]
-                parts.append(_positive(units, values, mixes.swapaxes(1, 2) @ own / lengths))
-        return Spectra.joined(parts, root.shape[1])
+        """Those of root'·(Σ f·f')·root. Each equation has its own, unless constraints tie it to another."""
+        equations = [slice(*ends) for ends in sorted(self.equations)]
+        if np.max(sum(root[where].any(axis=0) for where in equations), initial=0) > 1:
+            equations = [slice(0, len(root))]
+        return Spectra.joined([part for where in equations for part in self._within(where, root)], root.shape[1])
 
+    def _within(self, where: slice, whole_root: Array) -> Iterator[Spectra]:
+        used = np.flatnonzero(whole_root[where].any(axis=0))
+        root = whole_root[:, used]
 
-def _positive(units: Integers, values: Array, vectors: Array) -> Spectra:
-    real = values > _NOTHING
-    return Spectra(np.repeat(units, real.sum(axis=1)), values[real], vectors[real])
+        def positive(units: Integers, values: Array, vectors: Array) -> Spectra:
+            real = values > _NOTHING
+            placed = np.zeros((int(real.sum()), whole_root.shape[1]))
+            placed[:, used] = vectors[real]
+            return Spectra(np.repeat(units, real.sum(axis=1)), values[real], placed)
+
+        values, vectors = np.linalg.eigh(root[where].T @ self.matrices[:, where, where] @ root[where])
+        yield positive(self.long, values, vectors.swapaxes(1, 2))
+        pieces = [
+            (owners, vectors @ root[own])
+            for owners, own, vectors in self.pieces
+            if where.start <= own.start < where.stop
+        ]
+        if not pieces:
+            return
+        owners, factors = map(np.concatenate, zip(*pieces, strict=True))
+        for units, rows in by_size(owners):
+            own = factors[rows]
+            values, mixes = np.linalg.eigh(own @ own.swapaxes(1, 2))
+            lengths = np.sqrt(np.maximum(values, _NOTHING))[:, :, None]
+            yield positive(units, values, mixes.swapaxes(1, 2) @ own / lengths)
