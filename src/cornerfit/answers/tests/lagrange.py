@@ -97,15 +97,11 @@ class Larger:
             return self
         wider = constraints.extended(self.tested)
 
-        def scores(block: Block) -> Scores:
-            matrix, rows = self.scores(block)
-            return Scores(wider.directions.T @ matrix, rows)
-
         def totals(block: Block) -> tuple[Array, Array]:
             gradient, information = self.totals(block)
             return gradient @ wider.directions, wider.information(information)
 
-        return replace(self, scores=scores, totals=totals)
+        return replace(self, scores=_projected(wider.directions.T, self.scores), totals=totals)
 
 
 def extended(model: Likelihood, data: Dataset, estimate: Estimate, index: str, observed: bool = False) -> Larger:
@@ -180,18 +176,23 @@ def lagrange(larger: Larger, data: Dataset, keys: Keys, outer: bool = False) -> 
     efficient = _efficient(information, larger.tested)
     variance = efficient @ information @ efficient.T
 
-    def projected(block: Block) -> Scores:
-        matrix, rows = larger.scores(block)
-        return Scores(efficient @ matrix, rows)
-
-    if keys is not None:
-        exact = larger.expected and not outer
-        variance = design_adjusted(variance, data, projected, keys) if exact else meat(data, projected, keys).matrix
+    if keys is not None and larger.expected and not outer:
+        variance = design_adjusted(variance, data, larger.scores, efficient, keys)
+    elif keys is not None:
+        variance = meat(data, _projected(efficient, larger.scores), keys).matrix
     return quadratic_form(efficient @ gradient, variance)
 
 
-def design_adjusted(variance: Array, data: Dataset, scores: ScoresOf, keys: frozenset[str]) -> Array:
-    """The model's `variance` of a sum of scores, times the design effect of the clusters and weights.
+def _projected(projection: Array, scores: ScoresOf) -> ScoresOf:
+    def projected(block: Block) -> Scores:
+        matrix, rows = scores(block)
+        return Scores(np.dot(projection, matrix), rows)
+
+    return projected
+
+
+def design_adjusted(variance: Array, data: Dataset, scores: ScoresOf, projection: Array, keys: frozenset[str]) -> Array:
+    """The model's `variance` of a sum of projected scores, times the design effect of the clusters and weights.
 
     High moments are so skewed that their sandwich is too small just when their mean is far off, and a test that
     trusted it would reject two or three times too often. The ratio of the sandwich to the plain outer product is free
@@ -199,12 +200,7 @@ def design_adjusted(variance: Array, data: Dataset, scores: ScoresOf, keys: froz
     """
     scaled, units = equilibrated(variance)
     root = units[:, None] * _power(scaled, 0.5)
-    inverse = np.linalg.inv(root)
-
-    def whitened(block: Block) -> Scores:
-        matrix, rows = scores(block)
-        return Scores(inverse @ matrix, rows)
-
+    whitened = _projected(np.linalg.inv(root) @ projection, scores)
     shrink = root @ _power(outer_product(replace(data, frequency=True), whitened)[0], -0.5)
     return shrink @ meat(data, whitened, keys).matrix @ shrink.T
 

@@ -104,11 +104,13 @@ def _with_terms(fit: FittedState, terms: Terms | None, equation: str, option: st
     else:
         sample = sample.with_equation(role, parse_terms(terms, option))
     data = estimation.dataset(fit.model, sample).kept()
+    # A scale has its constant, and a second one would cost a pass to find.
+    first = int(equation == "scale" and sample.recipe.designs[role].terms[:1] == ((),) and data.widths[role] > 1)
     wider = lagrange.with_new_columns(
         data,
         equation,
-        lambda block: block.designs[role],
-        data.widths[role],
+        lambda block: block.designs[role][first:],
+        data.widths[role] - first,
         fit.model.kinds_in(equation),
         estimation.estimate,
     )
@@ -272,6 +274,8 @@ def heteroskedasticity_test(
     if not model.takes_scale({role: design.width for role, design in fit.recipe.designs.items()}):
         raise InapplicableError(f"{fit.title} has no scale that could vary by row, so there is nothing to test.")
     data, words = _with_terms(fit, variables, "scale", "variables")
+    if keys is not None:  # a design effect takes two more passes
+        data = data.kept()
 
     def compute(data: Dataset, estimate: Estimate) -> Statistic:
         if method == "lr":

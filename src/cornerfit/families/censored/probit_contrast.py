@@ -84,13 +84,11 @@ def probit_contrast(model: Tobit, data: Dataset, estimate: Estimate, side: str, 
     variance = of_probit - through @ jacobian.T
     if keys is not None:
 
-        def influence(block: Block) -> Scores:
-            return Scores(
-                of_probit @ probit.scores(layout, implied, as_probit(block)).matrix
-                - through @ estimate.scores(block).matrix
-            )
+        def scores(block: Block) -> Scores:
+            own = probit.scores(layout, implied, as_probit(block))
+            return Scores(np.vstack([own.matrix, estimate.scores(block).matrix]))
 
-        variance = design_adjusted(variance, data, influence, keys)
+        variance = design_adjusted(variance, data, scores, np.hstack([of_probit, -through]), keys)
     return Contrast(*quadratic_form(free - implied, variance), free[:width], implied[:width], one_step)
 
 
