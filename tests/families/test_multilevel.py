@@ -620,3 +620,20 @@ def test_a_factor_is_known_by_its_groups():
     reused = DATA.assign(g=DATA.g % 3)
     with refuses("are not. Compare them with their aic or bic"):
         cf.lr_test(*(cf.tobit(formula, reused) for formula in ("y ~ x + (1 | g)", NESTED)))
+
+
+def test_a_clustered_score_test_with_correlated_effects_is_near_the_wald_test_in_any_units():
+    data = draw(groups=150).assign(spare=lambda d: np.random.default_rng(3).standard_normal(len(d)))
+    test = cf.tobit(SLOPE, data).score_test("spare")
+    assert test.statistic == pytest.approx(cf.tobit(f"{SLOPE} + spare", data).wald_test("spare").statistic, rel=0.02)
+    rescaled = cf.tobit(SLOPE, data.assign(y=1e3 * data.y)).score_test("spare")
+    assert rescaled.statistic == pytest.approx(test.statistic, rel=1e-5)
+
+
+def test_outer_product_errors_are_refused_where_a_variance_is_at_its_boundary():
+    data = DATA.assign(noise=np.random.default_rng(0).standard_normal(len(DATA)))
+    data["y"] = np.maximum(1 + data.x + data.noise - data.groupby("g").noise.transform("mean"), 0)
+    fit = cf.tobit("y ~ x + (1 | g)", data)
+    assert fit.params["sd.g.Intercept"] == 0
+    with refuses("at its boundary"):
+        fit.with_vcov("opg")

@@ -369,3 +369,15 @@ def test_a_table_of_effects_has_a_column_for_each_outcome(pair):
     found = cf.table(pair, effects=True).to_frame()
     assert found.equals(cf.table({name: pair.effects(outcome=name) for name in "ab"}).to_frame())
     assert cf.table(pair, effects={"outcome": "b"}).to_frame().shape[1] == 1
+
+
+@pytest.mark.parametrize("vcov", ["oim", "robust"])
+def test_a_score_test_adds_its_terms_only_where_the_equation_is_seen(vcov):
+    table = draw(3_000, seed=4).assign(tenure=lambda d: d.w.where(d.d == 1))
+    fit = cf.system(SELECTION, table, vcov=vcov)
+    wider = cf.system([SELECTION[0], E("wage ~ x + w", "linear", when="d == 1")], table, vcov=vcov)
+    test, wald = fit.score_test("w", equation="wage"), wider.wald_test("wage.w")
+    assert test.df == 1 and test.statistic == pytest.approx(wald.statistic, rel=0.01)
+    assert fit.score_test("tenure", equation="wage").statistic == pytest.approx(test.statistic, rel=1e-8)
+    selection = cf.heckman("wage ~ x", table, select="d ~ x + z", method="ml", vcov=vcov)
+    assert selection.score_test("w").statistic == pytest.approx(test.statistic, rel=1e-4)

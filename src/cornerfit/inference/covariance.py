@@ -181,16 +181,18 @@ def lessened(df: Value, noise: Value) -> Value:
 def _model_based(kind: str, data: Dataset, estimate: Estimate, expected: Information) -> Array:
     """The covariance of the free parameters."""
     constraints = estimate.constraints
+    full = estimate.bread if estimate.covariance is None else estimate.covariance
+    observed = full if constraints is None else full[np.ix_(constraints.free, constraints.free)]
     if kind == "oim":
-        full = estimate.bread if estimate.covariance is None else estimate.covariance
-        return full if constraints is None else full[np.ix_(constraints.free, constraints.free)]
+        return observed
     information = outer_product(data, estimate.scores)[0] if kind == "opg" else expected(data, estimate)
-    return _inverse(information if constraints is None else constraints.information(information), kind)
-
-
-def _inverse(information: Array, kind: str) -> Array:
-    if spectrum(information)[0][0] < 1e-13:
-        raise CornerfitError(f"vcov={kind!r} is singular here, as when a dummy marks a single row. Use vcov='oim'.")
+    information = information if constraints is None else constraints.information(information)
+    # Scores that are only rounding would look like any others once they are scaled.
+    if (information.diagonal() * observed.diagonal()).min() < 1e-10 or spectrum(information)[0][0] < 1e-13:
+        raise CornerfitError(
+            f"vcov={kind!r} is singular here, as when a dummy marks a single row or a random effect's variance is at "
+            "its boundary. Use vcov='oim'."
+        )
     return invert(information)
 
 

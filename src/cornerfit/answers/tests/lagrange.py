@@ -229,7 +229,7 @@ def one_step(model: Likelihood, data: Dataset, estimate: Estimate, index: str) -
     free = information if wider is None else wider.information(information)
     if not newton.ascent(free, np.ones(len(free)))[1]:
         return None
-    start = model.estimate(layout, newton.Maximum(theta, value, information), wider)
+    start = model.estimate(layout, newton.Maximum(model.searched(layout, theta), value, information), wider)
     return replace(start, params=theta + start.bread @ gradient), gradient
 
 

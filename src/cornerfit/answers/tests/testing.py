@@ -102,7 +102,7 @@ def _with_terms(fit: FittedState, terms: Terms | None, equation: str, option: st
             recipe=replace(sample.recipe, designs={**fit.recipe.designs, role: fit.recipe.designs[MAIN.location]}),
         )
     else:
-        sample = sample.with_equation(role, parse_terms(terms, option))
+        sample = sample.with_equation(role, parse_terms(terms, option), beside=equation)
     data = estimation.dataset(fit.model, sample).kept()
     # A scale has its constant, and a second one would cost a pass to find.
     first = int(equation == "scale" and sample.recipe.designs[role].terms[:1] == ((),) and data.widths[role] > 1)

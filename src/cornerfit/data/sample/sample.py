@@ -117,13 +117,18 @@ class Sample:
         if names:
             refuse_respelt_ids(self.frames(names), names)
 
-    def with_equation(self, role: str, terms: tuple[Term, ...]) -> Sample:
-        """The same rows with one more design, whose columns must be complete in them."""
-        request = replace(self.request, equations={**self.request.equations, role: terms})
+    def with_equation(self, role: str, terms: tuple[Term, ...], beside: str | None = None) -> Sample:
+        """The same rows with one more design, whose columns must be complete in those that enter it. Those are the
+        rows of the equation `beside`, or else all."""
+        some = self.request.partial and [
+            one._replace(roles=(*one.roles, role)) if beside in one.roles else one for one in self.request.partial
+        ]
+        request = replace(self.request, equations={**self.request.equations, role: terms}, partial=some)
         wider = settle(self.source, request)
         if wider.rows != self.rows:
             raise CornerfitError(
-                f"The added terms change the sample ({'; '.join(wider.left_out)}). Refit on the complete rows first."
+                f"The added terms change the sample ({'; '.join(wider.left_out)}). Put them in the formula, refit, "
+                "and use wald_test."
             )
         designs = {**self.recipe.designs, role: wider.recipe.designs[role]}
         return replace(wider, recipe=replace(self.recipe, designs=designs))

@@ -175,6 +175,10 @@ class Likelihood(Model):
             absorption.roles(data.widths)[0]: start[MAIN.location][-1],
         }
 
+    def searched(self, layout: Layout, theta: Array) -> Array:
+        """The parameters as a `Maximum` holds them, and as derivatives are taken by them."""
+        return theta
+
     def estimate(self, layout: Layout, best: Maximum, constraints: ParameterMap | None) -> Estimate:
         if isinstance(best.information, levels.Bordered):
             theta = best.theta

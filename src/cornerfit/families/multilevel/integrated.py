@@ -216,6 +216,9 @@ class Integrated(Likelihood):
         theta = coordinates.searched(start)
         return self._search(data, coordinates).finish(theta, self.accuracy(data.rows)).maximum
 
+    def searched(self, layout: Layout, theta: Array) -> Array:
+        return Coordinates(self.random_effects(), layout).searched(theta)
+
     def estimate(self, layout: Layout, best: Maximum, constraints: ParameterMap | None) -> Estimate:
         """From what `climb` gives."""
         coordinates = Coordinates(self.random_effects(), layout)
