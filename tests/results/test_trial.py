@@ -7,7 +7,8 @@ from numpy.testing import assert_allclose
 
 import cornerfit as cf
 from cornerfit.data.sample.builder import Builder
-from cornerfit.results import trial
+from cornerfit.inference import covariance
+from cornerfit.results import diagnose, trial
 
 ROWS = 12_000
 
@@ -43,6 +44,19 @@ def test_a_trial_changes_no_conclusion(monkeypatch, fault, options):
     assert any("first tried on a sample of 2,000 rows" in reason for reason in found.reasons)
     assert fault == "outlier" or any("That ruled out" in reason for reason in found.reasons)
     assert_allclose(found.shift["better model"], want.shift["better model"], rtol=0.05, atol=0.01)
+
+
+@pytest.mark.parametrize("fault", ["spread", "hurdle"])
+def test_only_the_best_remedy_is_corrected_for_leverage(monkeypatch, fault):
+    fit = cf.tobit("y ~ x + z", table_with(fault)[:2_000].assign(town=np.arange(2_000) // 40), cluster="town")
+    sandwiches, corrected = covariance.sandwiches, []
+    monkeypatch.setattr(covariance, "sandwiches", lambda *given: (corrected.append(1), sandwiches(*given))[1])
+    found, with_drafts = fit.diagnose(), len(corrected)
+    monkeypatch.setattr(diagnose, "_FEWEST_DRAFTS", 100)
+    want = fit.diagnose()
+    assert repr(found) == repr(want)
+    assert_allclose(found.better.bse, want.better.bse, rtol=1e-12)
+    assert with_drafts + 2 <= len(corrected) - with_drafts
 
 
 def test_the_sample_depends_on_neither_order_nor_units(monkeypatch):

@@ -111,7 +111,7 @@ class Inquiry:
         fitted, shift = None, None
         if isinstance(better, Fit):
             fitted, better = better, better.specification
-            if compared := self.attempts.make("The change in the effects", partial(self._effect_shift, fitted)):
+            if compared := self.attempt("The change in the effects", partial(self._effect_shift, fitted)):
                 shift, remarks = compared
                 reasons = [*reasons, *remarks]
         advised = None if better is None else as_typed(self.fit, better)

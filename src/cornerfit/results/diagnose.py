@@ -29,6 +29,7 @@ from cornerfit.results.trial import Trial
 HETEROSKEDASTICITY, NORMALITY, FORM = "Heteroskedasticity", "Normality", "RESET"
 _MOST_LEVELS = 20  # of a factor that enters the scale untested
 _SCORE_SHORTFALL = 2 / 3  # far from the null, a score statistic can be this share of the likelihood ratio
+_FEWEST_DRAFTS = 3  # the best is fitted twice, which pays only if others are spared their errors
 _WITH_T = "The fit with t errors"
 _VARYING = "The errors' spread varies with the regressors, which biases the coefficients."
 NO_REMEDY = "A test rejects, but none of the usual remedies fits better. Look for a missing term in the formula."
@@ -53,11 +54,15 @@ class Remedy(NamedTuple):
     def of(inquiry: Inquiry, name: str, verdict: str, reason: str | Callable[[Fit], str], **changes: Any) -> Remedy:
         @cache
         def make() -> Candidate | None:
-            if (other := inquiry.refit(name[0].upper() + name[1:], **changes)) is None:
+            if (other := inquiry.refit(_capitalised(name), **changes)) is None:
                 return None
             return Candidate(verdict, other, reason if isinstance(reason, str) else reason(other))
 
         return Remedy(name, verdict, changes, make)
+
+
+def _capitalised(name: str) -> str:
+    return name[0].upper() + name[1:]
 
 
 def bic_change(fit: Fit, other: Fit) -> float:
@@ -67,25 +72,41 @@ def bic_change(fit: Fit, other: Fit) -> float:
 
 
 class Contest:
-    """Remedies, judged by their BIC on all rows. In a long table, one is fitted only if a sample leaves it a chance."""
+    """Remedies, judged by their BIC on all rows. In a long table, one is fitted only if a sample leaves it a chance.
+
+    Correcting clusters for leverage can cost more than a fit, so remedies compete as drafts without that.
+    """
 
     def __init__(self, inquiry: Inquiry, remedies: Iterable[Remedy]) -> None:
         self.inquiry, self.fit, self.remedies = inquiry, inquiry.fit, list(remedies)
         self.fitted: dict[str, Candidate | None] = {}
+        self.drafts: set[str] = set()
         self.changes: dict[str, tuple[float, float]] = {}  # in BIC: the likely one, and the lowest
         inquiry.trial = trial = Trial.of(self.fit) if self.remedies else None
+        whole = [remedy for remedy in self.remedies if not remedy.selects]
+        drafting = self.fit.errors.small_sample and self.fit.errors.cluster and len(whole) >= _FEWEST_DRAFTS
         for remedy in self.remedies:
             if trial and (gain := inquiry.attempt(f"A trial of {remedy.name}", partial(trial.gain, remedy.changes))):
                 penalty = np.log(self.fit.nobs) * (1 if remedy.selects else gain.parameters)
                 self.changes[remedy.name] = penalty - 2 * gain.likely, penalty - 2 * gain.most
+            elif drafting and not remedy.selects:
+                self._draft(remedy)
             else:
                 self._candidate(remedy)
 
+    def _enter(self, remedy: Remedy, found: Candidate | None) -> None:
+        change = np.inf if found is None else bic_change(self.fit, found.fit)
+        self.fitted[remedy.name], self.changes[remedy.name] = found, (change, change)
+
+    def _draft(self, remedy: Remedy) -> None:
+        draft = self.inquiry.refit(_capitalised(remedy.name), small_sample=False, **remedy.changes)
+        self._enter(remedy, None if draft is None else Candidate(remedy.verdict, draft, ""))
+        self.drafts.add(remedy.name)
+
     def _candidate(self, remedy: Remedy) -> Candidate | None:
-        if remedy.name not in self.fitted:
-            found = self.fitted[remedy.name] = remedy.make()
-            change = np.inf if found is None else bic_change(self.fit, found.fit)
-            self.changes[remedy.name] = change, change
+        if remedy.name not in self.fitted.keys() - self.drafts:
+            self._enter(remedy, remedy.make())
+            self.drafts.discard(remedy.name)
         return self.fitted[remedy.name]
 
     def best(self, without: str | None = None, sound: Callable[[Candidate], bool] | None = None) -> Candidate | None:
