@@ -64,6 +64,18 @@ def probit(rng):
     return shared(fit, harmless, 0.6, effect)
 
 
+def small_probit(rng):
+    x, *z, v, noise = rng.standard_normal((6, 50))
+    table = pd.DataFrame({"x": x, "z1": z[0], "z2": z[1], "z3": z[2], "w": 0.3 * x + 0.6 * sum(z) + v})
+    index, formula = 0.5 + 0.5 * x + 0.4 * table.w + 0.8 * noise, "y ~ x + [w ~ z1 + z2 + z3]"
+    fit, harmless = (cf.probit(formula, table.assign(y=index + rho * v > 0)) for rho in (0.6, 0.0))
+    return {
+        "Anderson–Rubin test": hard_size(fit.anderson_rubin_test(0.4)),
+        "Overidentification test": hard_size(fit.overidentification_test()),
+        "Exogeneity test": hard_size(harmless.exogeneity_test()),
+    }
+
+
 def probit_of_binary(rng):
     table, v = first_stage(rng, v=rng.standard_normal(N))
     table["w"] = (table.w > 0) * 1
@@ -159,6 +171,7 @@ STUDIES = [
     Study("2SLS, 200 heteroskedastic rows", linear),
     Study("2SLS with absorbed levels of two rows", absorbed),
     Study("IV probit, skewed first stage", probit, reps=600),
+    Study("IV probit on 50 rows, three instruments", small_probit, reps=600),
     Study("IV probit, a binary endogenous regressor", probit_of_binary, reps=600),
     Study("Fractional logit with a control function, skewed first stage", share, reps=600),
     Study("Exponential mean with a control function, skewed first stage", count, reps=600),
