@@ -196,24 +196,29 @@ class Leverage:
         exact = exact and self._affordable
         size = len(self.values) + len(self.shares) * (len(self.rest) + 1 if exact else 1)
         pieces = np.array_split(np.arange(len(moved)), 1 + len(moved) * size // _NUMBERS_AT_ONCE)
-        sums = [self.by_unit(factors) for factors in (self._live, self._live / (1 - self._live))]
+        plain, inflated = (self._live, self.shares), (self._live / (1 - self._live), self.shares / (1 - self.shares))
+        sums = [self._weighted_sums(*factors) for factors in (plain, inflated)]
         return np.concatenate([self._degrees(moved[rows], outside[rows], sums, exact) for rows in pieces])
+
+    def _weighted_sums(self, values: Array, shares: Array) -> Any:
+        """As `by_unit`, for rows of which the last is the rest's, and with the units' weights."""
+        own = self.by_unit(values * self.weights[self.owners])
+        return scipy.sparse.hstack([own, scipy.sparse.csr_array((shares * self.weights)[:, None])], format="csr")
 
     def _degrees(self, moved: Array, outside: Array, sums: list[Any], exact: bool) -> Array:
         moved, outside, alone = self._lone_parts(moved, outside)
-        loads = self.vectors @ moved.T
-        parts, inflated = (matrix @ np.square(loads) for matrix in sums)
-        through = moved @ self.rest
-        rest = np.einsum("ij,ij->i", through, moved) + outside
-        parts = (parts + np.outer(self.shares, rest)) * self.weights[:, None]
+        loads, through = self.vectors @ moved.T, moved @ self.rest
+        squared = np.empty((len(loads) + 1, len(moved)))
+        np.square(loads, out=squared[:-1])
+        squared[-1] = np.einsum("ij,ij->i", through, moved) + outside
+        parts = sums[0] @ squared
         if exact:
             responses = self._responses(loads, np.column_stack([through, np.sqrt(outside)]))
             own = self.copies @ np.square(np.square(responses).sum(axis=2))
             products = _smaller_gram((responses * np.sqrt(self.copies)[:, None, None]).swapaxes(0, 1))
             squares = self.copies @ np.square(parts) + np.maximum(np.square(products).sum(axis=(1, 2)) - own, 0.0)
         else:
-            inflated = (inflated + np.outer(self.shares / (1 - self.shares), rest)) * self.weights[:, None]
-            squares = self.copies @ (parts * inflated)
+            squares = self.copies @ (parts * (sums[1] @ squared))
         df = np.divide(np.square(self.copies @ parts), squares, out=np.full(len(moved), np.inf), where=squares > 0)
         return np.where(alone, np.nan, np.maximum(df, 1.0))
 
