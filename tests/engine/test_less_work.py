@@ -10,6 +10,9 @@ import cornerfit as cf
 from cornerfit.answers.tests.testing import light_tailed
 from cornerfit.data.files.parquet import Parquet
 from cornerfit.data.tables import large
+from cornerfit.engine.blocks import INSIDE, Block
+from cornerfit.engine.indices import curvature
+from cornerfit.engine.layout import Layout, equation
 from cornerfit.estimation import preview
 from cornerfit.families.censored.models import olsen
 from cornerfit.results.fit import Fit
@@ -178,3 +181,10 @@ def test_what_a_preview_does_not_foretell_changes_nothing(rng, passes_over_files
     else:
         terms = "I(x + 1e4 + 1e-2 * z**2)" if surprise == "whitening" else "center(x**2)"
     passes_over_files(f"y ~ x + z + {terms}", table)
+
+
+@pytest.mark.parametrize("centre", [-1.0, 0.0, 1.0])
+def test_a_wide_curvature_of_both_signs_is_the_plain_product(rng, centre):
+    design, second = rng.standard_normal((120, 300)), centre + rng.standard_normal(300)
+    layout, block = Layout([equation("location", 120)]), Block(300, INSIDE, {"location": design}, {})
+    assert_allclose(curvature(layout, block, {("location",) * 2: second}), (design * second) @ design.T, atol=1e-10)

@@ -16,6 +16,8 @@ from cornerfit.engine.layout import Group, Layout
 from cornerfit.numerics import Array, Value
 from cornerfit.numerics.jet import Jet, Pair, pair
 
+_WIDE = 100  # columns, from which half of a product costs more than picking rows
+
 
 class Indices(Mapping[str, Jet]):
     """The indices of a block's rows at `theta`, as jets of the given order. Each is computed when first used."""
@@ -107,6 +109,11 @@ def _cross(a: Array, b: Array, weighted: Array) -> Array:
             return -blocks.gram([a], -weighted)
         if weighted.min() >= 0:
             return blocks.gram([a], weighted)
+        if len(a) >= _WIDE:  # the rows of the rarer sign are taken apart
+            sign = 1.0 if np.count_nonzero(weighted < 0) < len(weighted) / 2 else -1.0
+            signed, rare = sign * weighted, np.flatnonzero(sign * weighted < 0)
+            usual = blocks.gram([a], np.maximum(signed, 0.0))
+            return sign * (usual - blocks.gram([a.take(rare, axis=1)], -signed[rare]))
     return np.dot(a * weighted, b.T)
 
 
