@@ -62,6 +62,7 @@ def from_subsample(
     if thin is not data:
         with contextlib.suppress(CornerfitError):  # a rare dummy can leave a subsample without a maximum
             if (found := (rough or search)(thin)) is not None:
+                del thin  # frees its rows
                 return finish(found)
     return search(data)
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from cornerfit.data.sample.builder import RowClassifier
+from cornerfit.data.sample.holding import held
 from cornerfit.data.sample.sample import Sample
 from cornerfit.engine.dataset import MAX_ITERATIONS, Dataset
 from cornerfit.engine.estimate import Estimate
@@ -48,12 +49,8 @@ class Estimated(Prepared):
         return replace(self, warnings=(*self.warnings, *messages))
 
 
-def _held(sample: Sample, classify_rows: RowClassifier) -> Dataset:
-    return sample.dataset(classify_rows).kept()
-
-
 def prepare(
-    specification: Specification, model: Model, sample: Sample, held: Callable[[Sample, RowClassifier], Dataset] = _held
+    specification: Specification, model: Model, sample: Sample, held: Callable[[Sample, RowClassifier], Dataset] = held
 ) -> Prepared:
     options = specification.options
     constraints.require_support(specification, model)

@@ -21,6 +21,7 @@ from cornerfit.data.tables.frame import Frame
 from cornerfit.data.tables.table import FRAME_ROWS, Grouping, Table, View
 from cornerfit.engine import rank
 from cornerfit.engine.outcomes import MAIN
+from cornerfit.engine.passes.groups import sum_by_code
 from cornerfit.engine.passes.parts import Parts
 from cornerfit.engine.runs import Runs
 from cornerfit.errors import CornerfitError, InapplicableError
@@ -149,7 +150,7 @@ def with_means(table: Table, panel: Panel, design: Design, columns: Sequence[str
     def add(frame: Frame) -> Frame:
         # A missing label has the key of some entity, whose rows are not those next to it.
         known = np.flatnonzero(~frame.missing(panel.entity))
-        rows, means = frame.take(known) if len(known) < frame.size else frame, np.full((len(names), frame.size), np.nan)
+        rows, means = frame.take(known) if len(known) < frame.size else frame, np.empty((len(names), 0))
         if rows.size:
             runs = Runs(rows.keys(panel.entity))
             if panel.entering:
@@ -159,8 +160,14 @@ def with_means(table: Table, panel: Panel, design: Design, columns: Sequence[str
             entering, codes = rows.where(used), runs.codes[used]
             weight = entering.numbers(counts) if counts else np.ones(entering.size)
             total = np.maximum(np.bincount(codes, weight, runs.count), 1.0)
-            for out, column in zip(means, design.columns(entering, positions) if entering.size else (), strict=False):
-                out[known] = runs.spread(np.bincount(codes, weight * column.value, runs.count) / total)
+            values = [column.value for column in design.columns(entering, positions)] if entering.size else None
+            sums = (
+                np.full((len(names), 1), np.nan) if values is None else sum_by_code(codes, values, runs.count, weight)
+            )
+            means = (sums / total).take(runs.codes, axis=1)
+        if rows is not frame:
+            found, means = means, np.full((len(names), frame.size), np.nan)
+            means[:, known] = found
         return frame.assign(dict(zip(names, means, strict=True)))
 
     table.require([panel.entity], ", which the unit means need")

@@ -25,11 +25,15 @@ _BUCKET_BYTES = 48 * 2**20
 _MANY_FRAMES = 12
 
 
-def entity_runs(keys: Integers, rows: int) -> Iterator[slice]:
-    """Stretches of about `rows` rows that end where an entity does. Equal keys must be adjacent."""
-    starts = np.append(np.flatnonzero(keys[1:] != keys[:-1]) + 1, len(keys))
-    pieces = max(1, round(len(keys) / rows))
-    cuts = np.unique(starts[np.searchsorted(starts, np.arange(1, pieces + 1) * len(keys) // pieces)])
+def entity_ends(keys: Integers) -> Integers:
+    """Where each entity's rows end. Equal keys must be adjacent."""
+    return np.append(np.flatnonzero(keys[1:] != keys[:-1]) + 1, len(keys))
+
+
+def entity_runs(ends: Integers, rows: int) -> Iterator[slice]:
+    """Stretches of about `rows` rows that end where an entity does."""
+    pieces = max(1, round(ends[-1] / rows))
+    cuts = np.unique(ends[np.searchsorted(ends, np.arange(1, pieces + 1) * ends[-1] // pieces)])
     return (slice(int(a), int(b)) for a, b in itertools.pairwise([0, *cuts]) if b > a)
 
 
@@ -71,12 +75,12 @@ class _Sorted(_ByEntity):
     def _order(self) -> tuple[Integers | None, Integers]:
         keys = self.source.whole([self.entity]).keys(self.entity)
         order = None if np.all(keys[1:] >= keys[:-1]) else np.argsort(keys, kind="stable")
-        return order, keys if order is None else keys[order]
+        return order, entity_ends(keys if order is None else keys[order])
 
     def frames(self, names: Sequence[str], rows: int = FRAME_ROWS) -> Parts[Frame]:
-        whole, (order, keys) = self.source.whole(names), self._order
+        whole, (order, ends) = self.source.whole(names), self._order
         # Work on groups has several times shorter arrays than rows, on which threads would mostly wait for the GIL.
-        runs = LocalParts.of(entity_runs(keys, 2 * rows if len(keys) > _MANY_FRAMES * rows else rows))
+        runs = LocalParts.of(entity_runs(ends, 2 * rows if ends[-1] > _MANY_FRAMES * rows else rows))
         return runs.map(lambda run: whole.take(run if order is None else order[run], run.stop - run.start))
 
     def align(self, values: pd.DataFrame) -> pd.DataFrame:
@@ -110,7 +114,7 @@ class _Bucketed(_ByEntity):
         def in_runs(bucket: pd.DataFrame) -> Iterator[Frame]:
             if len(bucket):
                 whole, (keys, order) = from_pandas(bucket, shared=False).whole(names), _in_order(bucket, entity)
-                yield from (whole.take(order[run]) for run in entity_runs(keys[order], rows))
+                yield from (whole.take(order[run]) for run in entity_runs(entity_ends(keys[order]), rows))
 
         return self._buckets(names).expand(in_runs)
 

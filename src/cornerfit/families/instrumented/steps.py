@@ -11,6 +11,7 @@ from typing import Any, cast
 
 from cornerfit.data.formula.parsing import has_dot, variables_of
 from cornerfit.data.outcome import limits
+from cornerfit.data.sample import holding
 from cornerfit.data.sample.sample import Sample
 from cornerfit.data.variables.catalogue import catalogue
 from cornerfit.errors import CornerfitError, InapplicableError, choose, listing, warn
@@ -18,7 +19,7 @@ from cornerfit.estimation.inputs import Inputs, reading
 from cornerfit.estimation.options import constraints, means
 from cornerfit.estimation.options.specification import Specification
 from cornerfit.estimation.steps import Estimated, estimate, infer, prepare
-from cornerfit.families.instrumented import absorbed, brackets, first_stages, holding
+from cornerfit.families.instrumented import absorbed, brackets, first_stages
 from cornerfit.families.instrumented.brackets import Roles
 from cornerfit.families.instrumented.fit import NO_OPG, InstrumentedFit, LatentStageFit
 from cornerfit.families.instrumented.leverage import for_leverage
@@ -68,7 +69,7 @@ def described(specification: Specification, data: Any, model: Instrumented) -> I
 
 def estimated(specification: Specification, model: Instrumented, sample: Sample) -> Estimated:
     recipe = replace(sample.recipe, designs=model.designs(sample.recipe.designs))
-    prepared = prepare(specification, model, replace(sample, recipe=recipe), holding.held)
+    prepared = prepare(specification, model, replace(sample, recipe=recipe), holding.shared)
     return absorbed.estimate(prepared) if sample.request.absorb and isinstance(model, Stepwise) else estimate(prepared)
 
 

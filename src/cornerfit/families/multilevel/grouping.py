@@ -89,7 +89,10 @@ def examined(model: Multilevel, data: Dataset, weights: Sequence[str]) -> dict[s
             sum(varies(block.columns[role] * 1.0, -1) for role in (KIND, "y")),
         )
 
-    whole = data if model.nested else data.holding([blocks.join(data.blocks.gather(lambda block: block))])
+    def narrow(block: Block) -> Block:
+        return block._replace(designs={str(effect.design): block.designs[str(effect.design)] for _, effect in slopes})
+
+    whole = data if model.nested else data.holding([blocks.join(data.blocks.gather(narrow))])
     counts, sizes, moving, uneven, varying = whole.blocks.sum(look)
     fewest, most = np.min(sizes, axis=0)[:, 0], np.max(sizes, axis=0)[:, 1]
     names = [name_of(factor) for factor in model.factors]

@@ -196,7 +196,7 @@ class Integrated(Likelihood):
 
         def scores(block: Block) -> Scores:
             if last is not None and (held := last.of(block)) is not None:
-                return held
+                return held.scores(coordinates.layout, block)
             return self._nested(coordinates, theta if last is None else last.theta, block, accuracy, 1).scores()
 
         return Estimate(

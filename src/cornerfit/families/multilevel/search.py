@@ -12,15 +12,15 @@ import numpy as np
 from cornerfit.engine import newton
 from cornerfit.engine.blocks import Block
 from cornerfit.engine.dataset import Dataset
-from cornerfit.engine.estimate import Scores
 from cornerfit.engine.newton import Maximum, NoMaximumError
 from cornerfit.errors import CornerfitError
 from cornerfit.families.multilevel.effects import Coordinates
 from cornerfit.families.multilevel.integration.crossed import Crossed, Near
 from cornerfit.families.multilevel.integration.elimination import Pattern
 from cornerfit.families.multilevel.integration.integrand import Groups, Integrand, Plan
-from cornerfit.families.multilevel.integration.nested import Nested
+from cornerfit.families.multilevel.integration.nested import Nested, Slopes
 from cornerfit.families.multilevel.integration.quadrature import Accuracy
+from cornerfit.families.multilevel.starts import HELD_ROWS
 from cornerfit.numerics import Array
 
 ROUGH = Accuracy(2e-3)
@@ -36,14 +36,14 @@ Point = tuple[float, Array, Array]
 
 
 class LastScores:
-    """The groups' scores at `theta`, which spare the sandwich a pass. A block's are held only while it lives."""
+    """The groups' scores at `theta`, which spare the sandwich a quadrature. A block's are held while it lives."""
 
-    def __init__(self, theta: Array, blocks: Sequence[tuple[Array, Scores]]) -> None:
-        self.theta, self._held = theta, {id(y): scores for y, scores in blocks}
+    def __init__(self, theta: Array, blocks: Sequence[tuple[Array, Slopes]]) -> None:
+        self.theta, self._held = theta, {id(y): slopes for y, slopes in blocks}
         for y, _ in blocks:
             weakref.finalize(y, self._held.pop, id(y), None)
 
-    def of(self, block: Block) -> Scores | None:
+    def of(self, block: Block) -> Slopes | None:
         return self._held.get(id(block.columns["y"]))
 
 
@@ -51,7 +51,8 @@ class Pass(NamedTuple):
     point: Point
     nodes: list[int]
     shortfall: float
-    scores: list[tuple[Array, Scores]]  # beside each block's outcome
+    scores: list[tuple[Array, Slopes]]  # beside each block's outcome
+    groups: int
 
 
 class Found(NamedTuple):
@@ -114,15 +115,17 @@ class NestedSearch:
 
     def __init__(self, plan: Plan, coordinates: Coordinates, data: Dataset) -> None:
         self.coordinates, self.data = coordinates, data
-        self.groups = data.blocks.map(lambda block: Groups(plan, coordinates.whitened(block))).kept()
+        self.groups = data.blocks.map(lambda block: Groups(plan, coordinates.whitened(block)))
+        if data.rows <= HELD_ROWS:
+            self.groups = self.groups.kept()
 
     def _evaluate(self, theta: Array, accuracy: Accuracy, with_scores: bool = False) -> Pass:
         layout = self.coordinates.layout
 
         def of_groups(groups: Groups) -> tuple[Any, ...]:
             nested = Nested(Integrand.at(groups, layout, theta), accuracy, layout, order=2)
-            scores = [(groups.block.columns["y"], nested.scores())] if with_scores else []
-            return nested.totals(), [nested.quadrature.most_nodes], nested.shortfall, scores
+            scores = [(groups.block.columns["y"], nested.slopes())] if with_scores else []
+            return nested.totals(), [nested.quadrature.most_nodes], nested.shortfall, scores, groups.counts[0]
 
         return Pass(*self.groups.sum(of_groups))
 
@@ -176,12 +179,13 @@ class NestedSearch:
 
     def finish(self, start: Array, accuracy: Accuracy) -> Found:
         reached: tuple[Array, Point] | None = None  # the last point that was no worse than the one before
-        height, nodes, shortfall, scores = 0.0, [0], 0.0, list[tuple[Array, Scores]]()
+        height, nodes, shortfall, count, scores = 0.0, [0], 0.0, 0, list[tuple[Array, Slopes]]()
         with_scores = self.data.blocks.resident and self.data.rows >= _WORTH_SAVING
 
         def objective(theta: Array) -> Point:
-            nonlocal reached, height, nodes, shortfall, scores
-            point, nodes, shortfall, own = self._evaluate(theta, accuracy, with_scores)
+            nonlocal reached, height, nodes, shortfall, count, scores
+            scores = []  # frees the last pass's
+            point, nodes, shortfall, own, count = self._evaluate(theta, accuracy, with_scores)
             value, gradient, information = point
             if reached is not None:
                 step, (before, slope, curvature) = theta - reached[0], reached[1]
@@ -198,7 +202,7 @@ class NestedSearch:
                 raise unresolved() from None
             raise
         assert reached is not None
-        step, count = best.theta - reached[0], sum(own.matrix.shape[1] for _, own in scores)
+        step, count = best.theta - reached[0], count if scores else 0
         last = LastScores(reached[0], scores) if step @ best.information @ step < _SAME_SCORES * count else None
         return Found(best._replace(value=best.value + reached[1][0] - height), max(nodes), shortfall, last)
 

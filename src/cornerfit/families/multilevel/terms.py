@@ -4,12 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import TypeVar, cast
+
+import numpy as np
 
 from cornerfit.data.formula.design import Design
 from cornerfit.data.formula.parsing import RandomTerm
+from cornerfit.data.sample import holding
+from cornerfit.data.sample.builder import RowClassifier
 from cornerfit.data.sample.sample import Sample
 from cornerfit.data.tables.entities import grouped
+from cornerfit.engine.blocks import Block
+from cornerfit.engine.dataset import Dataset
+from cornerfit.engine.passes.parts import LocalParts
 from cornerfit.errors import CornerfitError, InapplicableError, listing
 from cornerfit.estimation.inputs import GROUP, Inputs
 from cornerfit.estimation.models.likelihood import Likelihood, likelihood_of
@@ -21,7 +29,7 @@ from cornerfit.families.multilevel.effects import Component, Effect
 from cornerfit.families.multilevel.fit import MultilevelFit, check_frequencies
 from cornerfit.families.multilevel.grouping import Factor, name_of
 from cornerfit.families.multilevel.integrated import level_role
-from cornerfit.families.multilevel.integration.elimination import MOST_DENSE
+from cornerfit.families.multilevel.integration.elimination import MOST_DENSE, in_slabs
 from cornerfit.families.multilevel.integration.integrand import WITHIN
 from cornerfit.families.multilevel.model import DesignColumn, Multilevel
 from cornerfit.results.fit import Fit
@@ -51,7 +59,7 @@ def fitted(inputs: Inputs, model: Model, sample: Sample, result: type[Result]) -
         raise InapplicableError(f"Random effects need a likelihood, and {model.title} has none. Leave one of them out.")
     multilevel, sample = _model(inputs.random_terms, likelihood, sample)
     sample, weights = _grouped(inputs, multilevel, sample)
-    prepared = prepare(specification, multilevel, sample)
+    prepared = prepare(specification, multilevel, sample, partial(_held, multilevel))
     shape = grouping.examined(multilevel, prepared.data, weights)
     estimated = estimate(prepared)
     statistics = estimated.estimate.statistics | {"groups": shape}
@@ -59,6 +67,20 @@ def fitted(inputs: Inputs, model: Model, sample: Sample, result: type[Result]) -
         statistics["censoring"].pop("right", None)
     estimated = replace(estimated, estimate=replace(estimated.estimate, statistics=statistics))
     return cast("Result", infer(estimated, MultilevelFit))
+
+
+def _held(model: Multilevel, sample: Sample, classify_rows: RowClassifier) -> Dataset:
+    """Crossed effects get their slabs as blocks. A random intercept's column takes no room."""
+    constant = [str(effect.design) for effect in model.effects if not sample.recipe.designs[effect.name].products[0]]
+
+    def lean(block: Block) -> Block:
+        return block.with_designs(**dict.fromkeys(constant, np.broadcast_to(1.0, (1, block.size))))
+
+    if model.nested:
+        return holding.held(sample, classify_rows, lean)
+    data = sample.dataset(classify_rows)
+    slabs = in_slabs(model.plan(), data.blocks.gather(lambda block: block))
+    return replace(data, blocks=LocalParts.of(map(lean, slabs)))
 
 
 def _model(terms: Mapping[str, tuple[str, RandomTerm]], rows: Likelihood, sample: Sample) -> tuple[Multilevel, Sample]:

@@ -11,6 +11,7 @@ from typing import Any, Unpack
 
 from cornerfit.arguments import checked
 from cornerfit.data.formula.parsing import Formula
+from cornerfit.data.sample import holding
 from cornerfit.errors import InapplicableError, listing
 from cornerfit.estimation.inputs import reading
 from cornerfit.estimation.options.shared import Options
@@ -70,7 +71,7 @@ def system(
     with reading(specification, data, whole) as inputs:
         sample, model = settled(inputs, stated, model)
         stored.refuse_stored_outcomes(sample, model)
-        prepared = prepare(specification, model, sample)
+        prepared = prepare(specification, model, sample, holding.shared)
         unaided = structure.by_normality_alone(prepared, model)
         estimated = estimate(prepared)
         statistics = estimated.estimate.statistics | model.statistics(prepared.data)

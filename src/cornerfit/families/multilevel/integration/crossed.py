@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
@@ -10,6 +12,7 @@ import numpy as np
 
 from cornerfit.engine import indices
 from cornerfit.engine.layout import Layout
+from cornerfit.engine.passes.groups import sum_by_code
 from cornerfit.families.multilevel.integration.elimination import Eliminated, Factor, Pattern, Slab, in_threads
 from cornerfit.families.multilevel.integration.integrand import Integrand, at_rows, column_of
 from cornerfit.numerics import Array, Value
@@ -25,29 +28,36 @@ class _AtEffects:
     """A slab's rows at some effects. Unless `curved`, they have only first derivatives."""
 
     def __init__(self, slab: Slab, integrand: Integrand, effects: Array, curved: bool) -> None:
-        self.slab, self.integrand, self.block, self.v = slab, integrand, integrand.groups.block, effects[slab.places]
-        self.loads, rows = integrand.loads, self._loglik({}, 1 + curved)
-        self.value, self.rows = float(rows.value.sum()), Jet(0.0, rows.first, rows.second)
-        self.slope = slab.total(self._by_effects(rows.first))
+        self.slab, self.integrand, self.block, self.effects = slab, integrand, integrand.groups.block, effects
+        self.loads, self.rows = integrand.loads, self._loglik({}, 1 + curved)
+        self.value, self.slope = float(self.rows.value), slab.total(self._by_effects(self.rows.first))
+
+    @property
+    def v(self) -> Array:
+        """(dimensions × rows)."""
+        return self.effects.take(self.slab.places)
+
+    def curvature(self) -> Array:
+        terms = (slopes[:, None] * self._by_effects(self._second(self.rows, k)) for k, slopes in self.loads.items())
+        return -np.asarray(sum(terms))
 
     def eliminated(self) -> Eliminated:
-        terms = (slopes[:, None] * self._by_effects(self._second(self.rows, k)) for k, slopes in self.loads.items())
-        return Eliminated(self.slab, -np.asarray(sum(terms)))
+        return Eliminated(self.slab, self.curvature())
 
     def _loglik(self, shifts: Mapping[str, float], order: int = 2) -> Jet:
-        """With some indices moved."""
-        size = self.block.size
-        value, first, second = np.zeros(size), dict[str, Array](), dict[Pair, Array]()
+        """With some indices moved. The value is the rows' total."""
+        zeros, v, value = functools.partial(np.zeros, self.block.size), self.v, 0.0
+        first, second = defaultdict[str, Array](zeros), defaultdict[Pair, Array](zeros)
         for part, piece in zip(self.integrand.groups.parts, self.integrand.pieces, strict=True):
-            index = piece.shifted(self.v.take(part.rows, axis=1))
+            index = piece.shifted(v.take(part.rows, axis=1))
             index |= {name: index[name] + shift for name, shift in shifts.items()}
             rows = piece.loglik(self.integrand.plan.rows, index, order)
-            value[part.rows] = rows.value
+            value += piece.block.total(rows.value)
             for name, values in rows.first.items():
-                first.setdefault(name, np.zeros(size))[part.rows] = values
+                first[name][part.rows] = values
             for names, values in (rows.second or {}).items():
-                second.setdefault(names, np.zeros(size))[part.rows] = values
-        return Jet(value, first, second)
+                second[names][part.rows] = values
+        return Jet(value, dict(first), dict(second))
 
     def _second(self, rows: Jet, index: str) -> dict[str, Value]:
         return {name: (rows.second or {}).get(pair(index, name), 0.0) for name in self.integrand.fixed}
@@ -55,8 +65,8 @@ class _AtEffects:
     def _by_effects(self, by_index: Terms) -> Array:
         return np.asarray(sum(slopes * by_index.get(name, 0.0) for name, slopes in self.loads.items()))
 
-    def bending(self, covariances: Array) -> tuple[Terms, Terms, Array]:
-        """The effects' covariances with the indices, and the determinant's slopes by the indices and by the effects."""
+    def bending(self, layout: Layout, covariances: Array) -> tuple[Array, Array]:
+        """The gradient with the effects held, and the determinant's slopes by the effects."""
         shared = {name: (covariances * slopes).sum(axis=1) for name, slopes in self.loads.items()}
         bent: dict[str, Value] = dict.fromkeys(self.integrand.fixed, 0.0)
         for name, slopes in self.loads.items():
@@ -66,25 +76,32 @@ class _AtEffects:
                 covariance = (shared[other] * slopes).sum(axis=0)
                 above, below = self._second(up, other), self._second(self.rows, other)
                 bent = {j: bent[j] + covariance * (above[j] - below[j]) / (2 * step) for j in bent}
-        return shared, bent, self.slab.total(self._by_effects(bent))
+        first, v = {name: self.rows.first.get(name, 0.0) + values for name, values in bent.items()}, self.v
+        for loading in self.integrand.plan.loadings:
+            d, second = loading.dimension, self._second(self.rows, loading.index)
+            own = first[loading.index] * v[d] + sum(second[k] * shared[k][d] for k in self.loads)
+            first[loading.name] = own * column_of(loading, self.block)
+        return indices.gradient(layout, self.block, first), self.slab.total(self._by_effects(bent))
 
-    def gradient(self, layout: Layout, shared: Terms, bent: Terms, drift: Array) -> Array:
-        loads, rows, drift = self.loads, self.rows, drift[self.slab.places]
-        first = {name: rows.first.get(name, 0.0) + values for name, values in bent.items()}
-        for name, slopes in loads.items():
+    def drifted(self, layout: Layout, drift: Array) -> Array:
+        """What a small move of the effects adds to the gradient."""
+        rows, v, drift = self.rows, self.v, drift.take(self.slab.places)
+        first: dict[str, Value] = dict.fromkeys(self.integrand.fixed, 0.0)
+        for name, slopes in self.loads.items():
             moved, second = (slopes * drift).sum(axis=0), self._second(rows, name)
             first = {j: first[j] + second[j] * moved for j in first}
         for loading in self.integrand.plan.loadings:
-            d, second = loading.dimension, self._second(rows, loading.index)
-            own = first[loading.index] * self.v[d] + rows.first.get(loading.index, 0.0) * drift[d]
-            first[loading.name] = (own + sum(second[k] * shared[k][d] for k in loads)) * column_of(loading, self.block)
+            d = loading.dimension
+            own = first[loading.index] * v[d] + rows.first.get(loading.index, 0.0) * drift[d]
+            first[loading.name] = own * column_of(loading, self.block)
         return indices.gradient(layout, self.block, first)
 
     def _slots(self) -> dict[str, tuple[str, Value]]:
         """For each parameter's own index, the one that it feeds and its factor there."""
         slots: dict[str, tuple[str, Value]] = {name: (name, 1.0) for name in self.integrand.fixed}
+        v = self.v
         for loading in self.integrand.plan.loadings:
-            slots[loading.name] = loading.index, self.v[loading.dimension] * column_of(loading, self.block)
+            slots[loading.name] = loading.index, v[loading.dimension] * column_of(loading, self.block)
         return slots
 
     def known_information(self, layout: Layout) -> Array:
@@ -105,9 +122,7 @@ class _AtEffects:
             for loading in self.integrand.plan.loadings:
                 if exact and loading.dimension == d:
                     terms[loading.name] += self.rows.first.get(loading.index, 0.0) * column_of(loading, self.block)
-            mixed += [
-                np.bincount(places, row, self.slab.size) for row in indices.row_gradients(layout, self.block, terms)
-            ]
+            mixed += sum_by_code(places, indices.row_gradients(layout, self.block, terms), self.slab.size)
         return mixed.T
 
 
@@ -160,6 +175,7 @@ class Crossed:
         return Crossed(Pattern(whole.plan, [whole.groups.block]), integrand_of)
 
     def _factored(self) -> bool:
+        vars(self).pop("factor", None)  # frees the last step's
         try:
             self.factor = Factor(self.pattern, in_threads(_AtEffects.eliminated, self.slabs))
         except np.linalg.LinAlgError:
@@ -169,16 +185,22 @@ class Crossed:
     def moments(self) -> tuple[Array, Array]:
         """The mean and the covariance of each row's own effects, in arrays that end in rows."""
         corner = self.factor.corner()
-        covariances = [slab.covariances(corner) for slab in self.factor.slabs]
+        covariances = [
+            own.covariances(corner, slab.curvature()) for slab, own in zip(self.slabs, self.factor.slabs, strict=True)
+        ]
         return self.pattern.in_rows([slab.v for slab in self.slabs]), self.pattern.in_rows(covariances)
 
     def gradient(self, layout: Layout) -> Array:
         """The determinant moves with the rows' curvatures, with the loadings, and through the mode."""
         corner = self.factor.corner()
-        found = in_threads(lambda slab, own: slab.bending(own.covariances(corner)), self.slabs, self.factor.slabs)
-        shared, bent, pulls = zip(*found, strict=True)
+
+        def bending(slab: _AtEffects, own: Eliminated) -> tuple[Array, Array]:
+            return slab.bending(layout, own.covariances(corner, slab.curvature()))
+
+        held, pulls = zip(*in_threads(bending, self.slabs, self.factor.slabs), strict=True)
         drifts = self.pattern.divided(self.factor.solve(self.pattern.total(pulls)) + self.rest_of_way)
-        return np.sum(in_threads(lambda slab, *own: slab.gradient(layout, *own), self.slabs, shared, bent, drifts), 0)
+        moved = in_threads(lambda slab, drift: slab.drifted(layout, drift), self.slabs, drifts)
+        return np.sum([*held, *moved], axis=0)
 
     def mixed(self, layout: Layout) -> Array:
         return self.pattern.total(in_threads(lambda slab: slab.mixed(layout, exact=True), self.slabs))

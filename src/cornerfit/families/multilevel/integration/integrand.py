@@ -12,11 +12,11 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-import scipy
 
 from cornerfit.engine.blocks import INSIDE, Block, rows_by_kind, take_columns
 from cornerfit.engine.indices import Indices
 from cornerfit.engine.layout import Layout
+from cornerfit.engine.passes.groups import sum_by_code
 from cornerfit.estimation.models.likelihood import Likelihood
 from cornerfit.numerics import Array, Integers, Value
 from cornerfit.numerics.jet import Jet
@@ -64,14 +64,10 @@ class Part:
     def owners(self) -> Integers:
         return np.repeat(np.arange(len(self.sizes)), self.sizes)
 
-    @cached_property
-    def _adder(self) -> scipy.sparse.csc_array:
-        count = len(self.rows)
-        return scipy.sparse.csc_array((np.ones(count), self.owners, np.arange(count + 1)), (len(self.sizes), count))
-
     def totals(self, values: Array) -> Array:
-        """By group, along the last axis. Over short runs a product costs a fraction of `reduceat`."""
-        return self._adder @ values if values.ndim == 1 else np.array([self.totals(row) for row in values])
+        """By group, along the last axis."""
+        lines = values.reshape(-1, len(self.rows))
+        return sum_by_code(self.owners, lines, len(self.sizes)).reshape(*values.shape[:-1], -1)
 
     def spread(self, values: Array) -> Array:
         """From the groups to their rows."""
@@ -82,6 +78,12 @@ def coded(keys: Integers) -> Integers:
     """Each key's rank among the distinct ones."""
     steps = np.diff(keys, prepend=keys[:1]) != 0
     return np.cumsum(steps) if np.all(keys[1:] >= keys[:-1]) else np.unique(keys, return_inverse=True)[1]
+
+
+def first_rows(codes: Integers, count: int) -> Integers:
+    first = np.empty(count, np.intp)
+    first[codes[::-1]] = np.arange(len(codes))[::-1]
+    return first
 
 
 def members(bounds: Integers, chosen: Integers) -> tuple[Integers, Integers, Integers]:
@@ -106,8 +108,17 @@ def sum_runs(values: Array, sizes: Integers) -> Array:
     return totals
 
 
+def _alike(values: Array) -> bool:
+    """Whether all rows share one value in memory, as those of a random intercept do."""
+    return values.strides[-1] == 0 and values.size > 0
+
+
 def at_rows(values: Value, rows: Integers) -> Value:
-    return np.take(values, rows, axis=-1) if np.ndim(values) else values
+    if not np.ndim(values):
+        return values
+    if _alike(values):
+        return np.broadcast_to(values[..., :1], (*values.shape[:-1], len(rows)))
+    return np.take(values, rows, axis=-1)
 
 
 class Groups:
@@ -120,9 +131,7 @@ class Groups:
             codes = coded(block.columns[role])
             self.codes.append(coded(self.codes[-1] * block.size + codes) if self.codes and plan.nested else codes)
         self.counts = [int(codes.max()) + 1 for codes in self.codes]
-        self.firsts = [np.empty(count, np.intp) for count in self.counts]
-        for first, codes in zip(self.firsts, self.codes, strict=True):
-            first[codes[::-1]] = np.arange(block.size)[::-1]
+        self.firsts = list(map(first_rows, self.codes, self.counts))
         parts = [self._part(kind, rows) for kind, rows in rows_by_kind(block.columns[KIND], block.size)]
         closed = INSIDE if plan.normal and plan.nested else None
         self.exact = next((part for part in parts if part.kind == closed), None)
@@ -180,7 +189,10 @@ class Groups:
 
 
 def column_of(loading: Loading, block: Block) -> Value:
-    return 1.0 if loading.design is None else block.designs[loading.design][0]
+    if loading.design is None:
+        return 1.0
+    column = block.designs[loading.design][0]
+    return float(column[0]) if _alike(column) else column
 
 
 def fixed_indices(plan: Plan, layout: Layout, theta: Array, block: Block) -> dict[str, Value]:
@@ -191,10 +203,12 @@ def fixed_indices(plan: Plan, layout: Layout, theta: Array, block: Block) -> dic
 
 def loads_of(plan: Plan, layout: Layout, theta: Array, block: Block) -> dict[str, Array]:
     """For each index that has effects, its (dimensions × rows) slopes by v."""
-    loads = {loading.index: np.zeros((len(plan.levels), block.size)) for loading in plan.loadings}
-    for loading in plan.loadings:
-        loads[loading.index][loading.dimension] += theta[layout[loading.name].start] * column_of(loading, block)
-    return loads
+    columns = [column_of(loading, block) for loading in plan.loadings]
+    size = block.size if any(map(np.ndim, columns)) else 1
+    loads = {loading.index: np.zeros((len(plan.levels), size)) for loading in plan.loadings}
+    for loading, column in zip(plan.loadings, columns, strict=True):
+        loads[loading.index][loading.dimension] += theta[layout[loading.name].start] * column
+    return {index: np.broadcast_to(slopes, (len(slopes), block.size)) for index, slopes in loads.items()}
 
 
 class Piece(NamedTuple):
@@ -209,7 +223,7 @@ class Piece(NamedTuple):
         return Piece(
             self.block.take(rows),
             {name: at_rows(values, rows) for name, values in self.fixed.items()},
-            {name: slopes.take(rows, axis=1) for name, slopes in self.loads.items()},
+            {name: at_rows(slopes, rows) for name, slopes in self.loads.items()},
             None if self.weight is None else self.weight[rows],
         )
 

@@ -10,15 +10,17 @@ import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from cornerfit.engine import indices
+from cornerfit.engine.blocks import Block
 from cornerfit.engine.estimate import Scores
 from cornerfit.engine.layout import Layout
 from cornerfit.engine.passes.groups import sum_by_code
 from cornerfit.families.multilevel.integration.exact import Key
-from cornerfit.families.multilevel.integration.integrand import Integrand, column_of
+from cornerfit.families.multilevel.integration.integrand import Integrand, coded, column_of, first_rows
 from cornerfit.families.multilevel.integration.quadrature import Accuracy, Evaluated, Quadrature, Sheet, leaves
 from cornerfit.families.multilevel.integration.score_variance import ScoreVariance
 from cornerfit.numerics import Array, Value
@@ -36,6 +38,26 @@ class _Slot:
 
 def _key(*slots: _Slot) -> Key:
     return tuple(sorted(slot.index for slot in slots)), tuple(sorted(d for slot in slots for d in slot.dimensions))
+
+
+class Slopes(NamedTuple):
+    """The top groups' scores in little room: the rows' slopes by the indices that have several parameters, and the
+    groups' scores by all other parameters."""
+
+    by_index: dict[str, Array]
+    sums: dict[str, Array]
+
+    def scores(self, layout: Layout, block: Block) -> Scores:
+        codes = coded(block.columns["entity"])
+        starts = first_rows(codes, count := int(codes.max()) + 1)
+        matrix = np.empty((layout.size, count))
+        for group in layout:
+            if group.size > 1:
+                design = block.designs[str(group.design)]
+                matrix[layout[group.name]] = sum_by_code(codes, design, count, self.by_index[group.index])
+            elif group.size:
+                matrix[layout[group.name]] = self.sums[group.name]
+        return Scores(matrix, starts)
 
 
 class Nested:
@@ -106,7 +128,7 @@ class Nested:
     def _expected(self, *names: str) -> Array:
         slots = [self.slots[name] for name in names]
         moment = self.moments[self.keys.index(_key(*slots))]
-        return math.prod((slot.column for slot in slots if np.ndim(slot.column)), start=moment)
+        return math.prod((slot.column for slot in slots if np.ndim(slot.column) or slot.column != 1), start=moment)
 
     def _first(self) -> dict[str, Array]:
         return {name: self._expected(name) for name in self.slots}
@@ -121,10 +143,13 @@ class Nested:
         value = float(np.sum(self.logliks * self.groups.weight(0)))
         return value, self.gradient(), information
 
-    def scores(self) -> Scores:
+    def slopes(self) -> Slopes:
         codes, starts, first = self.groups.codes[0], self.groups.firsts[0], self._first()
-        lines = (
-            (np.ones((1, len(codes))) if group.design is None else self.block.designs[group.design], first[group.index])
-            for group in self.layout
-        )
-        return Scores(np.vstack([sum_by_code(codes, design, len(starts), slope) for design, slope in lines]), starts)
+        wide, sums = {group.index for group in self.layout if group.size > 1}, {}
+        for group in (group for group in self.layout if group.size == 1):
+            column = 1.0 if group.design is None else self.block.designs[group.design]
+            sums[group.name] = sum_by_code(codes, np.atleast_2d(first[group.index] * column), len(starts))
+        return Slopes({index: first[index].copy() for index in wide}, sums)
+
+    def scores(self) -> Scores:
+        return self.slopes().scores(self.layout, self.block)

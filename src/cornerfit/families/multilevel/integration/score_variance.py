@@ -6,23 +6,27 @@ It is summed level by level: that of each group's score given the levels above i
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 import scipy
 
 from cornerfit.engine.layout import Layout
-from cornerfit.families.multilevel.integration.integrand import at_rows
+from cornerfit.families.multilevel.integration.integrand import at_rows, members
 from cornerfit.families.multilevel.integration.quadrature import Evaluated, Quadrature, Sheet
 from cornerfit.numerics import Array, Integers
 
 
-def _by_group(columns: Array, owner: Integers, values: Array, count: int) -> Array:
-    """Σ column·value over each group's rows, from (rows × columns) and (rows × nodes) to (columns × groups × nodes)."""
+def _by_group(columns: Array, owner: Integers, values: Array, count: int, room: int) -> Array:
+    """Σ column·value over each group's rows, from (rows × columns) and (rows × nodes) to (columns × groups × nodes).
+
+    Zeros fill it up to `room` columns.
+    """
     rows, width = columns.shape
     places = owner.astype(np.int32)[:, None] + np.arange(0, width * count, count, dtype=np.int32)
     starts = np.arange(0, (rows + 1) * width, width, dtype=np.int32)
-    adder = scipy.sparse.csc_array((columns.ravel(), places.ravel(), starts), shape=(width * count, rows))
-    return np.reshape(adder @ values, (width, count, -1))
+    adder = scipy.sparse.csc_array((columns.ravel(), places.ravel(), starts), shape=(room * count, rows))
+    return np.reshape(adder @ values, (room, count, -1))
 
 
 class ScoreVariance:
@@ -34,29 +38,42 @@ class ScoreVariance:
     def __init__(self, quadrature: Quadrature, layout: Layout, more: int = 0) -> None:
         self.quadrature, self.groups = quadrature, quadrature.groups
         block, loadings = self.groups.block, {loading.name: loading for loading in self.groups.plan.loadings}
-        self.columns: dict[str, Array] = {}  # by index, (rows × parameters)
+        self.designs: dict[str, list[Array]] = {}  # by index, the column that each of its parameters multiplies
         self.dimensions: dict[int, int] = {}  # of v, for the places of the loadings
-        order: list[int] = []
+        order, ones = list[int](), np.broadcast_to(1.0, (1, block.size))
         for index in quadrature.integrand.fixed:
             own = [g for g in layout if (loadings[g.name].index if g.name in loadings else g.index) == index]
-            self.columns[index] = columns = np.empty((block.size, sum(group.size for group in own)))
-            at = 0
+            self.designs[index] = []
             for group in own:
                 design = loadings[group.name].design if group.name in loadings else group.design
-                columns[:, at : (at := at + group.size)] = 1.0 if design is None else block.designs[design].T
+                self.designs[index].append(ones if design is None else block.designs[design])
                 if group.name in loadings:
                     self.dimensions[len(order)] = loadings[group.name].dimension
                 order.extend(range(layout.size)[layout[group.name]])
         order.extend(range(layout.size, layout.size + more))
+        self.widths = {index: sum(map(len, designs)) for index, designs in self.designs.items()}
         self._back, self._total = np.argsort(order), np.zeros((len(order), len(order)))
         self.weights = [self.groups.weight(level) for level in range(len(self.groups.counts))]
-        # A group's uncensored rows move alike with v, so they act as one row for each power of it.
         self.exact_terms: dict[str, list[tuple[tuple[int, ...], Array]]] = {}
         for index, dimensions, values in quadrature.exact.score_terms() if quadrature.exact else ():
-            assert quadrature.exact is not None
-            part = quadrature.exact.part
-            adder = scipy.sparse.csr_array((values, part.rows, part.bounds), shape=(len(part.bounds) - 1, block.size))
-            self.exact_terms.setdefault(index, []).append((dimensions, adder @ self.columns[index]))
+            self.exact_terms.setdefault(index, []).append((dimensions, values))
+
+    def _columns(self, index: str, rows: Integers) -> Array:
+        """(rows × parameters). Those of a whole block would be a second copy of its design."""
+        columns = np.empty((len(rows), self.widths[index]))
+        return np.concatenate([at_rows(design, rows).T for design in self.designs[index]], axis=1, out=columns)
+
+    def _exact_sums(self, index: str, groups: Integers) -> Iterator[tuple[tuple[int, ...], Array]]:
+        """A group's uncensored rows move alike with v, so they act as one row for each power of it."""
+        if (exact := self.quadrature.exact) is not None and index in self.exact_terms:
+            positions, _, sizes = members(exact.part.bounds, groups)
+            columns, shape = self._columns(index, exact.part.rows[positions]), (len(groups), len(positions))
+            adder = scipy.sparse.csr_array(
+                (np.empty(shape[1]), np.arange(shape[1]), np.append(0, sizes.cumsum())), shape
+            )
+            for dimensions, values in self.exact_terms[index]:
+                adder.data = values[positions]
+                yield dimensions, adder @ columns
 
     @property
     def total(self) -> Array:
@@ -90,28 +107,33 @@ class ScoreVariance:
         return np.add.reduceat(scores, np.searchsorted(below[1], np.arange(count)), axis=1)
 
     def _of_rows(self, sheet: Sheet, root: Array) -> Array:
-        nodes, count, scores = sheet.all_nodes(), len(sheet.groups), []
+        nodes, count = sheet.all_nodes(), len(sheet.groups)
         away = nodes - self.quadrature.mode[:, None, sheet.groups]
         evaluated = [(rows, root.take(rows.owner, axis=1)) for rows in sheet.inside if isinstance(rows, Evaluated)]
-        for index, columns in self.columns.items():
+
+        def of_index(index: str, room: int) -> Array:
             terms: list[tuple[Array, Integers, Array]] = [
-                (sums[sheet.groups], np.arange(count), math.prod((away[d] for d in dimensions), start=root))
-                for dimensions, sums in self.exact_terms.get(index, ())
+                (sums, np.arange(count), math.prod((away[d] for d in dimensions), start=root))
+                for dimensions, sums in self._exact_sums(index, sheet.groups)
             ]
             for rows, roots in evaluated:
                 if (slope := rows.loglik.first.get(index)) is not None:
                     values = rows.piece.weighted(slope * roots.reshape(rows.inner.shape)).reshape(roots.shape)
-                    terms.append((columns.take(rows.rows, axis=0), rows.owner, values))
+                    terms.append((self._columns(index, rows.rows), rows.owner, values))
             if not terms:
-                scores.append(np.zeros((columns.shape[1], count, len(root))))
-                continue
+                return np.zeros((room, count, len(root)))
             stacked, owners, slopes = zip(*terms, strict=True)
             values = np.concatenate(slopes, axis=1).T
-            scores.append(_by_group(np.concatenate(stacked), np.concatenate(owners), values, count))
-        joined = np.concatenate(scores)
+            return _by_group(np.concatenate(stacked), np.concatenate(owners), values, count, room)
+
+        # The first index is the widest as a rule. With room for the others, its scores need no copy.
+        (first, at), *others = self.widths.items()
+        scores = of_index(first, sum(self.widths.values()))
+        for index, width in others:
+            scores[at : (at := at + width)] = of_index(index, width)
         for place, dimension in self.dimensions.items():
-            joined[place] *= nodes[dimension].T
-        return joined
+            scores[place] *= nodes[dimension].T
+        return scores
 
 
 def _gram(scores: Array, weight: Array | float) -> Array:
