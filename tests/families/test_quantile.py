@@ -206,7 +206,7 @@ def test_scls_is_powells_fixed_point_with_his_sandwich(data):
 
 
 def test_scls_allows_for_the_noise_of_its_curvature(data):
-    """HC2 on the unclipped rows, times Huber's K² of the loss's curvatures over K³ of the bread's."""
+    """HC2 on the unclipped rows, times Huber's K² of the loss's curvatures."""
     data = data.iloc[:80]
     fit, design, y = cf.scls(FORMULA, data), design_of(data), data.y.to_numpy()
     index = design @ fit.params.to_numpy()
@@ -214,8 +214,8 @@ def test_scls_allows_for_the_noise_of_its_curvature(data):
     whole, clipped = (y > 0) & (y < 2 * index), np.minimum(y, 2 * index) - index
     bread = np.linalg.inv(design[whole].T @ design[whole])
     meat = (design.T * clipped**2 / (1 - whole * np.sum(design @ bread * design, axis=1))) @ design
-    true, in_bread = (1 + 4 / len(y) * (1 / whole.mean() ** power - 1) for power in (2, 1))
-    assert_allclose(fit.cov_params(), bread @ meat @ bread * true**2 / in_bread**3, rtol=1e-6)
+    huber = 1 + 4 / len(y) * (1 / whole.mean() ** 2 - 1)
+    assert_allclose(fit.cov_params(), bread @ meat @ bread * huber**2, rtol=1e-6)
 
 
 def test_scls_streams(rng):

@@ -79,12 +79,11 @@ def _variance(data: Dataset, theta: Array) -> float:
 def _shortfall(width: int, inside: float, unclipped: float) -> float:
     """The estimate's variance over the sandwich's expectation, to second order (Huber 1973).
 
-    If the rows' curvatures have the squared coefficient of variation v, put K = 1 + v·k/n. They make the variance K²
-    times the asymptotic one, and a sandwich on them K³ times. Here a clipped row's is +1 or −1, but 0 in the bread.
+    If the rows' curvatures, which are +1 or −1, have the squared coefficient of variation v, the variance is
+    (1 + v·k/n)² times the asymptotic one. The sandwich does not share that rise. Noise in its bread enlarges it, but
+    the fit draws rows into the unclipped range, which shrinks it about as much.
     """
-    share = unclipped / inside
-    true, in_bread = (1 + width / inside * (1 / share**power - 1) for power in (2, 1))
-    return max(true**2 / in_bread**3, 1.0)
+    return (1 + width / inside * ((inside / unclipped) ** 2 - 1)) ** 2
 
 
 @dataclass(frozen=True)
