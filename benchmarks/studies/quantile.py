@@ -6,7 +6,7 @@ import pandas as pd
 from scipy import stats
 
 import cornerfit as cf
-from benchmarks.simulation import Rate, Study, estimate, right, size
+from benchmarks.simulation import HARD_COVERAGE, Rate, Study, estimate, hard_size, right, size
 from benchmarks.studies.tobit import FORMULA, observed, regressors
 
 ORDER = 5
@@ -46,6 +46,19 @@ def without_normality(rng, lift):
 def upper_quantile(rng):
     table, index = heavy_tailed(rng, 1.5, 0.8)
     return findings("Quantile 0.8", cf.clad(FORMULA, table, quantile=0.8), index, {})
+
+
+def few_informing(rng, rows, quantile=0.5, lift=1.0, clusters=None):
+    """Few rows beyond the quantile, or few clusters between the limits. Neither a nor b has an effect."""
+    group = np.arange(rows) % (clusters or rows)
+    x, a, b, noise = (
+        np.sqrt(shared) * rng.standard_normal(rows)[group] + np.sqrt(1 - shared) * rng.standard_normal(rows)
+        for shared in (0.5, 0.5, 0.5, 0.1)
+    )
+    y = np.maximum(lift + x + noise - stats.norm.ppf(quantile), 0)
+    table, options = {"y": y, "x": x, "a": a, "b": b, "g": group}, {"cluster": "g"} if clusters else {}
+    fit = cf.clad("y ~ x + a + b", table, left=0, quantile=quantile, **options)
+    return {"Slope of x": estimate(fit.tidy().loc["x"], 1), "Joint test": hard_size(fit.wald_test(["a", "b"]))}
 
 
 def sandwich_or_bootstrap(rng):
@@ -134,6 +147,18 @@ STUDIES = [
         COVERAGE,
     ),
     Study("CLAD at an upper quantile", upper_quantile, 200, COVERAGE),
+    Study(
+        "CLAD at the quantile 0.9, n = 200",
+        functools.partial(few_informing, rows=200, quantile=0.9, lift=2.5),
+        500,
+        HARD_COVERAGE,
+    ),
+    Study(
+        "CLAD in 10 clusters, half censored",
+        functools.partial(few_informing, rows=400, lift=0.0, clusters=10),
+        500,
+        HARD_COVERAGE,
+    ),
     Study("CLAD and SCLS: sandwich or bootstrap", sandwich_or_bootstrap, 150, COVERAGE),
     Study("CLAD and SCLS: clusters and weights", survey, 300, COVERAGE),
     # An estimate that moves in jumps has no interval that covers exactly 95%.

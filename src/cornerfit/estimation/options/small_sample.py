@@ -66,7 +66,10 @@ def with_degrees(
             found = replace(found, shortfall=float(np.sqrt(rows / (rows - dense))))
     df = float(max(residual if design is None else design, 1)) if found.df is None else found.df
     even = () if errors.kind in MODEL_BASED else (Leverage.even(df),)
-    return replace(found, df=df, leverage=found.leverage or even)
+    leverage = found.leverage or even
+    if errors.kind == "robust" and "df_bread" in estimate.statistics:  # a noisy bread bounds those of every answer
+        leverage += (Leverage.even(estimate.statistics["df_bread"]),)
+    return replace(found, df=df, leverage=leverage)
 
 
 def allows_for_leverage(errors: CovarianceOptions) -> bool:

@@ -116,10 +116,11 @@ def working_model(data: Dataset, estimate: Estimate, kinds_in: KindsIn) -> Worki
 
     influence, known, jacobian = estimate.bread, estimate.curvature or Curvature(), estimate.jacobian
     if jacobian is not None and layout.size == estimate.layout.size:  # the scores have coordinates of their own
-        if len(layout.groups) == 1 and jacobian.shape == (start, start) and estimate.curvature is None:
+        movable = known.total is None and known.seen is None
+        if len(layout.groups) == 1 and jacobian.shape == (start, start) and movable:
             # They stand in for whitening, so the design is moved to them.
             role, change = str(next(iter(layout)).design), jacobian.T
-            known = Curvature(seen=lambda block: block.with_designs(**{role: change @ block.designs[role]}))
+            known = known._replace(seen=lambda block: block.with_designs(**{role: change @ block.designs[role]}))
         else:
             influence, estimate = jacobian @ influence, replace(estimate, jacobian=None)
     total = None

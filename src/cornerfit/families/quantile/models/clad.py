@@ -18,8 +18,9 @@ from cornerfit.errors import count
 from cornerfit.estimation.models.model import Start, Target
 from cornerfit.families.censored.models.tobit import require_uncensored_rows
 from cornerfit.families.quantile.models.canonical import Canonical, outcomes
+from cornerfit.families.quantile.models.plane import Plane
 from cornerfit.families.quantile.models.powell import Powell, UnidentifiedError, open_columns, too_few
-from cornerfit.families.quantile.models.sandwich import Plane, sandwich
+from cornerfit.families.quantile.models.sandwich import sandwich
 from cornerfit.families.quantile.models.search import search
 from cornerfit.numerics import Array, Value
 from cornerfit.numerics.jet import Jet
@@ -72,7 +73,7 @@ class CensoredQuantile(Powell):
             remedy = f" {self._remedy(data, rows, fault)}" if wide else ""
             raise UnidentifiedError(fault.before, fault.columns, fault.after + remedy)
         del rows
-        bread, statistics = sandwich(data, plane, self.quantile)
+        bread, statistics, for_small_samples = sandwich(data, plane, self.quantile)
         balance = plane.balance(data, self.quantile)
         return Estimate(
             Layout([groups.equation("location", len(found.theta))]),
@@ -81,6 +82,7 @@ class CensoredQuantile(Powell):
             lambda block: plane.scores(block, self.quantile, balance),
             jacobian=plane.coordinates.jacobian(),
             statistics=statistics | {"starts": found.starts, "reached": found.reached, "screened": found.screened},
+            for_leverage=for_small_samples,
         )
 
     def _fault(self, data: Dataset, plane: Plane, strict: bool = True) -> UnidentifiedError | None:

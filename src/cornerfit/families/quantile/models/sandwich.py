@@ -1,8 +1,9 @@
-"""The scores and the bread of Powell's sandwich for a censored quantile."""
+"""The bread of Powell's sandwich for a censored quantile."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Callable, Collection
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,10 +12,12 @@ from scipy import special
 from cornerfit.engine import blocks, newton
 from cornerfit.engine.blocks import INSIDE, Block
 from cornerfit.engine.dataset import Dataset
-from cornerfit.engine.estimate import Scores
+from cornerfit.engine.estimate import Curvature, Estimate
 from cornerfit.errors import CornerfitError
-from cornerfit.families.quantile.models.canonical import Coordinates, outcomes
+from cornerfit.families.quantile.models.canonical import outcomes
+from cornerfit.families.quantile.models.plane import Plane
 from cornerfit.families.quantile.models.powell import index_error
+from cornerfit.families.quantile.models.smoothing import tilt, unsmoothed
 from cornerfit.numerics import Array, Mask, normal
 from cornerfit.numerics.scaling import invert
 
@@ -24,63 +27,15 @@ _HEAP_NEAR = 1 / 3  # of the rows with one outcome; with fewer in reach, the reg
 _FEWEST_TIES = 5
 _HIGH_LEVERAGE = 2.0  # times the mean
 _KERNEL_SD = 0.7  # of the half-width of Hall and Sheather's window; a uniform kernel's is 0.58
+_WIDEST_SHARE = 0.45  # of the rows on each side of the window, which ten rows reach
 
 
-class _Placed(NamedTuple):
-    """A block's rows under a fit. `below` and `above` are the distances from the index to the limits."""
+class Sandwich(NamedTuple):
+    """The `statistics` have a `heap` if the residuals have no density near zero. Then there is no bias to take out."""
 
-    residual: Array
-    below: Array
-    above: Array
-    inside: Mask
-
-
-@dataclass(frozen=True)
-class Plane:
-    """A fit in canonical coordinates, without the rows."""
-
-    coordinates: Coordinates
-    theta: Array
-    tolerance: float
-
-    def place(self, block: Block) -> _Placed:
-        index = np.dot(self.coordinates.matrix @ self.theta, self.coordinates.centred(block))
-        y, left, right = outcomes(block, self.coordinates.level)
-        residual, below, above = y - np.clip(index, left, right), index - left, right - index
-        residual[np.abs(residual) <= self.tolerance] = 0.0
-        return _Placed(residual, below, above, np.minimum(below, above) > self.tolerance)
-
-    def design(self, block: Block, rows: Mask | None = None) -> Array:
-        chosen = (
-            block if rows is None else block.with_designs(location=block.designs["location"].compress(rows, axis=1))
-        )
-        return np.dot(self.coordinates.matrix.T, self.coordinates.centred(chosen))
-
-    def inside(self, data: Dataset) -> Dataset:
-        """The rows that are fitted between the limits, which alone inform the estimate."""
-        return data.expand(lambda block: [block.take(np.flatnonzero(self.place(block).inside))])
-
-    def balance(self, data: Dataset, p: float) -> Array:
-        """The coefficients that give each exactly fitted row the sign with which all scores add up to zero."""
-
-        def sums(block: Block) -> tuple[Array, Array]:
-            placed, weight = self.place(block), block.weighted(np.ones(block.size))
-            exact = placed.inside & (placed.residual == 0)
-            signs = weight * (p - (placed.residual < 0)) * (placed.inside & ~exact)
-            return blocks.gram([self.design(block, exact)], weight[exact]), self.design(block) @ signs
-
-        gram, total = data.sum(sums)
-        return np.asarray(-np.linalg.lstsq(gram, total, rcond=1e-12)[0])
-
-    def scores(self, block: Block, p: float, balance: Array) -> Scores:
-        """A row that is fitted exactly could have fallen on either side, so it keeps the variance of the others. It
-        has more if it must balance them, as when it is a small category's only row in the tail."""
-        placed, design = self.place(block), self.design(block)
-        signs, exact = p - (placed.residual < 0), np.flatnonzero(placed.residual == 0)
-        needed, undecided = np.clip(balance @ design[:, exact], p - 1, p), np.sqrt(p * (1 - p))
-        signs[exact] = np.where(np.abs(needed) > undecided, needed, undecided)
-        design *= signs * placed.inside
-        return Scores(design)
+    bread: Array
+    statistics: dict[str, Any]
+    for_small_samples: Callable[[Estimate, Dataset, Collection[str]], Estimate] | None = None
 
 
 def _bread(data: Dataset, plane: Plane, bandwidth: float, moments: Array, row_weight: float, share: float) -> Array:
@@ -125,6 +80,12 @@ def _window(sizes: Array, weights: Array, mass: float) -> float:
     return float(sizes[order[min(int(np.searchsorted(weights[order].cumsum(), mass)), len(order) - 1)]])
 
 
+def _degrees(rows: float, share: float) -> float:
+    """Satterthwaite's for the errors, which are inversely proportional to the density. They are few in a tail."""
+    noise = 1 / (2 * np.sqrt(np.pi) * _KERNEL_SD * share) - 1  # one row's kernel: its variance over its squared mean
+    return float(max(rows / max(2 * noise, 1.0), 1.0))
+
+
 def _heap(residuals: Array, copies: Array, reach: float, tolerance: float, width: int) -> float:
     """The most rows that share one residual within `reach` of zero, but for the `width` that any fit puts at zero."""
     near = np.flatnonzero(np.abs(residuals) <= reach)
@@ -145,8 +106,7 @@ def _tilted_heap(y: Array, near: Mask, copies: Array) -> float:
     return float(within[within >= _HEAP_NEAR * np.bincount(codes, copies * (values[codes] == y))].max(initial=0))
 
 
-def sandwich(data: Dataset, plane: Plane, p: float) -> tuple[Array, dict[str, Any]]:
-    """The bread, with the fit's statistics. They have a `heap` if the residuals have no density near zero."""
+def sandwich(data: Dataset, plane: Plane, p: float) -> Sandwich:
     frequency, width = data.frequency, len(plane.theta)
 
     def survey(block: Block) -> tuple[Any, ...]:
@@ -178,4 +138,19 @@ def sandwich(data: Dataset, plane: Plane, p: float) -> tuple[Array, dict[str, An
     if heap <= _HEAP_SHARE * window:
         tilted = _tilted_heap(y, np.abs(residuals) <= reach, copies)
         heap = tilted if tilted > _TILTED_SHARE * window else 0.0
-    return bread, statistics | ({"heap": round(heap)} if heap else {})
+    if heap:
+        return Sandwich(bread, statistics | {"heap": round(heap)})
+
+    def informing(block: Block) -> dict[str, Array]:
+        return {"location": plane.place(block).inside.astype(float)}
+
+    def for_small_samples(estimate: Estimate, data: Dataset, keys: Collection[str]) -> Estimate:
+        """A fit shrinks residuals but not their signs, so the k rows' worth that leverage adds comes off again.
+
+        It does shrink a cluster's sum of signs, and more so where few clusters have rows between the limits.
+        """
+        curvature = Curvature(informing if "cluster" in keys else None, shortfall=max(1 - width / effective, 0.5))
+        blur = _KERNEL_SD * special.ndtri(0.5 + min(share, _WIDEST_SHARE))
+        return replace(estimate, bread=unsmoothed(bread, gram, blur, tilt(data, plane, bandwidth)), curvature=curvature)
+
+    return Sandwich(bread, statistics | {"df_bread": _degrees(effective, share)}, for_small_samples)

@@ -1,0 +1,62 @@
+"""CLAD's errors in small samples. The rows are a known law's own quantiles, so the right error is known."""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import cornerfit as cf
+
+
+def evenly(law, rows):
+    return law.ppf((np.arange(rows) + 0.5) / rows)
+
+
+def true_error(law, rows, p=0.5):
+    return np.sqrt(p * (1 - p) / rows) / law.pdf(law.ppf(p))
+
+
+def degrees(fit, name):
+    return fit.wald_test(name).denominator
+
+
+@pytest.mark.parametrize("rows", [31, 51, 101])
+@pytest.mark.parametrize("law", [stats.norm, stats.expon])
+def test_the_kernel_leaves_no_bias_on_a_peak_or_a_flank(law, rows):
+    fit = cf.clad("y ~ 1", {"y": evenly(law, rows)}, left=None)
+    assert fit.bse["Intercept"] == pytest.approx(true_error(law, rows), rel=0.05)
+
+
+def test_the_usual_formulas_keep_the_kernel_as_it_is():
+    """A normal kernel on a normal law adds their variances."""
+    fit = cf.clad("y ~ 1", {"y": evenly(stats.norm, 51)}, left=None, small_sample=False)
+    kernel = 0.7 * stats.norm.ppf(0.5 + (1.96**2 * 1.5 / (2 * np.pi) / 51) ** (1 / 3))
+    assert fit.bse["Intercept"] == pytest.approx(true_error(stats.norm, 51) * np.hypot(1, kernel), rel=0.05)
+
+
+def test_a_wide_group_and_a_narrow_one_each_get_their_own_error():
+    """The plain kernel makes the narrow one's 18% too large."""
+    group = np.repeat([0, 1], 51)
+    fit = cf.clad("y ~ 0 + C(g)", {"y": np.tile(evenly(stats.norm, 51), 2) * (1 + group), "g": group}, left=None)
+    assert fit.bse.to_numpy() == pytest.approx(true_error(stats.norm, 51) * np.array([1, 2]), rel=0.07)
+
+
+def test_a_tail_has_the_degrees_of_freedom_of_its_density(rng, tmp_path):
+    """The relative variance of an error with df degrees of freedom is 1/(2·df)."""
+    rows, p, z = 401, 0.9, stats.norm.ppf(0.9)
+    fit = cf.clad("y ~ 1", {"y": evenly(stats.norm, rows)}, left=None, quantile=p)
+    share = (1.96**2 * 1.5 * stats.norm.pdf(z) ** 2 / (2 * z**2 + 1) / rows) ** (1 / 3)
+    densities = stats.norm.pdf(rng.standard_normal((2000, rows)), z, 0.7 * share / stats.norm.pdf(z)).mean(axis=1)
+    assert degrees(fit, "Intercept") == pytest.approx(densities.mean() ** 2 / (2 * densities.var()), rel=0.1)
+    fit.save(tmp_path / "fit.json")
+    assert degrees(cf.load(tmp_path / "fit.json"), "Intercept") == degrees(fit, "Intercept")
+
+
+def test_clusters_fitted_at_the_limit_add_no_degrees_of_freedom(rng):
+    """They have no score, so the answer is that of the other six alone."""
+    firm = np.arange(600) % 12
+    x = rng.standard_normal(600) - 30 * (firm >= 6)
+    table = {"y": np.maximum(8 + x + rng.standard_normal(600), 0), "x": x, "firm": firm}
+    whole = cf.clad("y ~ x", table, cluster="firm")
+    part = cf.clad("y ~ x", {name: column[firm < 6] for name, column in table.items()}, left=None, cluster="firm")
+    assert degrees(whole, "x") == pytest.approx(degrees(part, "x"))
+    assert whole.bse.to_numpy() == pytest.approx(part.bse.to_numpy())
