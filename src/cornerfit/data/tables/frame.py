@@ -268,7 +268,9 @@ class Frame:
         return Frame(self.size, {**self.columns, **columns}, self.averaged, self._finite.difference(columns))
 
     def slices(self, rows: int) -> Iterable[Frame]:
-        step = -(-self.size // max(1, round(self.size / rows))) or 1
+        """An even number of them if several, since with an odd one a thread would end its pass alone."""
+        pieces = 2 * round(self.size / rows / 2) if self.size > 1.5 * rows else 1
+        step = -(-self.size // pieces) or 1
         return (self.take(slice(at, at + step), min(step, self.size - at)) for at in range(0, self.size, step))
 
     def to_pandas(self) -> pd.DataFrame:

@@ -10,7 +10,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sized
-from concurrent.futures import CancelledError, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
@@ -63,6 +63,16 @@ class _CallThreads:
     progress: _Progress
     stop: threading.Event = field(default_factory=threading.Event)
 
+    @functools.cached_property
+    def helpers(self) -> ThreadPoolExecutor:
+        """The threads beside the caller's own. They last for the call, since starting them costs as much as a pass."""
+        return ThreadPoolExecutor(self.threads - 1, "cornerfit", _serial_blas.hold_this_thread)
+
+    def close(self) -> None:
+        self.progress.close()
+        if "helpers" in vars(self):
+            self.helpers.shutdown(cancel_futures=True)
+
 
 _current: contextvars.ContextVar[_CallThreads | None] = contextvars.ContextVar("call", default=None)
 _serial_blas = SerialBlas()
@@ -85,7 +95,7 @@ def working(threads: int | None = None, progress: bool | None = None) -> Iterato
             yield
     finally:
         _current.reset(token)
-        call.progress.close()
+        call.close()
 
 
 def check_stop() -> None:
@@ -139,15 +149,36 @@ def in_order(
             yield contextvars.copy_context().run(run, item)
             report(done, total, label)
         return
-    pool = ThreadPoolExecutor(call.threads, "cornerfit", _serial_blas.hold_this_thread)
-    submitted = (pool.submit(contextvars.copy_context().run, run, item) for item in items)
+    submitted = (_Task(call.helpers, functools.partial(contextvars.copy_context().run, run, item)) for item in items)
+    waiting, done = deque[_Task](), 0
     try:
-        waiting, done = deque(itertools.islice(submitted, 3 * call.threads)), 0
+        waiting.extend(itertools.islice(submitted, 3 * call.threads))
         while waiting:
-            result, done = waiting.popleft().result(), done + 1
+            # A caller that only waited would wake after each task, and take the GIL from those that work.
+            for task in waiting:
+                if waiting[0].future.done():
+                    break
+                task.run_if_unclaimed()
+            result, done = waiting[0].future.result(), done + 1
+            waiting.popleft()
             waiting.extend(itertools.islice(submitted, 1))
             yield result
             report(done, total, label)
     finally:
         inner.stop.set()
-        pool.shutdown(cancel_futures=True)
+        wait([task.future for task in waiting if not task.future.cancel()])
+
+
+class _Task:
+    def __init__(self, helpers: ThreadPoolExecutor, work: Callable[[], Any]) -> None:
+        self.work, self.future = work, helpers.submit(work)
+
+    def run_if_unclaimed(self) -> None:
+        """An error is kept for its turn, so that the first item's is raised whichever thread met it."""
+        if self.future.cancel():
+            own: Future[Any] = Future()
+            try:
+                own.set_result(self.work())
+            except Exception as error:
+                own.set_exception(error)
+            self.future = own
