@@ -244,3 +244,12 @@ def test_an_outcome_far_from_zero(name):
 def test_a_long_table_started_from_a_subsample(name):
     long, few = DATA.loc[np.tile(DATA.index, 100)], fit_of(name)
     assert_allclose((fitted(name, long).params - few.params) / few.bse, 0, atol=1e-6)
+
+
+@pytest.mark.parametrize("amount", ["gamma", "lognormal", "truncnormal"])
+def test_a_variable_of_the_amount_alone_has_no_participation_part(amount):
+    data = DATA.assign(high=(DATA.x > 0.3) * 1, spare=np.random.default_rng(0).standard_normal(len(DATA)))
+    parts = cf.hurdle("y ~ spare + high", data, select="z", amount=amount).decompose(["spare", "high"])
+    participation = parts.xs("participation", level="part")
+    assert (participation.estimate == 0).all() and not (participation.pvalue < 1).any()
+    assert_allclose(parts.xs("amount", level="part").estimate, parts.xs("total", level="part").estimate)

@@ -17,9 +17,11 @@ from cornerfit.data.variables.catalogue import Catalogue, Variable
 from cornerfit.data.variables.stored_dummies import DummySet
 from cornerfit.errors import CornerfitError, listing, suggestion
 from cornerfit.estimation.models.model import Target
+from cornerfit.numerics import Value
 from cornerfit.numerics.jet import Jet
 
 PARTS = ("participation", "amount", "total")
+_ROUNDING = 1e-11  # relative
 _MANY_LEVELS = 6  # from which it pays to condense the rows
 
 
@@ -244,6 +246,16 @@ def effects(target: Target, changes: Sequence[Change], catalogue: Catalogue, kin
     return Quantities(("variable",), labels, compute, kind == "relative")
 
 
+def _rest(whole: Jet, part: Jet) -> Jet:
+    """`whole` less `part`, with 0 where only rounding is left, which an error of rounding would make significant."""
+
+    def left(total: Value, taken: Value) -> Value:
+        return (rest := total - taken) * (np.abs(rest) > _ROUNDING * np.abs(total))
+
+    first = {key: left(whole.first.get(key, 0.0), part.first.get(key, 0.0)) for key in whole.first | part.first}
+    return Jet(left(whole.value, part.value), first, None)
+
+
 def decomposition(mean: Target, changes: Sequence[Change], catalogue: Catalogue) -> Quantities:
     """The amount is P·dC, the change among those between the limits; participation is the rest of the mean's change.
 
@@ -272,7 +284,7 @@ def decomposition(mean: Target, changes: Sequence[Change], catalogue: Catalogue)
     def parts(rows: Rows, change: Change) -> Iterator[Quantity]:
         outside = _outside(rows, change, catalogue)
         for total, amount, unknown, unknown_split in (discrete if change.states else smooth)(rows, change):
-            yield from (Quantity(part, unknown_split, outside) for part in (total - amount, amount))
+            yield from (Quantity(part, unknown_split, outside) for part in (_rest(total, amount), amount))
             yield Quantity(total, unknown, outside)
 
     labels: list[tuple[str, ...]] = [(label, part) for change in changes for label in change.labels for part in PARTS]
