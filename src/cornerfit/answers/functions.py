@@ -20,8 +20,8 @@ from cornerfit.inference.covariance import Covariance, lessened
 from cornerfit.inference.hypotheses import TestResult
 from cornerfit.inference.restrictions import Reader
 from cornerfit.numerics import Array, Integers, Mask
+from cornerfit.numerics.rounding import CANCELLED
 
-_CANCELLED = 1e-12  # a sum beside its terms, at which it is only their rounding
 _ROW = "row of this answer"
 
 
@@ -119,11 +119,11 @@ class Functions:
         if stuck := [names[i] for i in np.flatnonzero(self._stuck & weights.any(axis=0))]:
             raise InapplicableError(f"{_stuck_note(stuck)} Use the other rows, which answer.dropna() selects.")
         gradients = weights @ self.gradients
-        gradients[np.abs(gradients) <= _CANCELLED * (np.abs(weights) @ np.abs(self.gradients))] = 0.0
+        gradients[np.abs(gradients) <= CANCELLED * (np.abs(weights) @ np.abs(self.gradients))] = 0.0
         sampling = None
         if self.sampling is not None:
             sampling = weights @ self.sampling @ weights.T
-            sampling[np.abs(sampling) <= _CANCELLED * (np.abs(weights) @ np.abs(self.sampling) @ np.abs(weights).T)] = 0
+            sampling[np.abs(sampling) <= CANCELLED * (np.abs(weights) @ np.abs(self.sampling) @ np.abs(weights).T)] = 0
         plain = Reference(self.reference.alpha, np.inf)
         return Functions(self.fit, self.origin, values, gradients, plain, sampling, None, None, self.of_probabilities)
 
@@ -143,7 +143,7 @@ class Functions:
         if self.zero_with is None or np.any(np.count_nonzero(weights, axis=1) != 1):
             return None
         restrictions, rows = np.nonzero(weights)
-        against_zero = np.allclose(values, weights[restrictions, rows] * self.estimates[rows], _CANCELLED, 0.0)
+        against_zero = np.allclose(values, weights[restrictions, rows] * self.estimates[rows], CANCELLED, 0.0)
         return np.unique(self.zero_with[rows]) if against_zero and self.zero_with[rows].min() >= 0 else None
 
     def test(self, chosen: Chosen, restrictions: Sequence[str]) -> TestResult:
@@ -155,6 +155,11 @@ class Functions:
             values, weights = own._logged(values, weights)
         tested = own._through(chosen.names, values, weights)
         matrix, noise = tested._beyond()
+        if matrix is None and (settled := np.flatnonzero(~tested.gradients.any(axis=1))).size:
+            raise InapplicableError(
+                f"The model's own form settles {listing((repr(labels[at]) for at in settled), 4)}, whatever the data, "
+                "so there is nothing to test. For an effect to differ between groups, add their interaction."
+            )
         beyond = None if matrix is None else replace(_as_root(matrix), df=1 / noise if noise else None)
         return tested._judge.joint_test("Wald test", ", ".join(labels), values, tested.gradients, beyond)
 
@@ -191,5 +196,5 @@ def _as_root(matrix: Array) -> Covariance:
     units = np.sqrt(np.abs(np.diag(matrix)))
     units[units == 0] = 1.0
     values, vectors = np.linalg.eigh(matrix / np.outer(units, units))
-    real = np.abs(values) > _CANCELLED * len(values)
+    real = np.abs(values) > CANCELLED * len(values)
     return Covariance(units[:, None] * vectors[:, real] * np.sqrt(np.abs(values[real])), np.sign(values[real]))

@@ -10,8 +10,7 @@ import numpy as np
 from scipy import linalg
 
 from cornerfit.numerics import Array, Integers, scaling
-
-_CANCELLED = 1e-12  # a difference this small beside its two terms is zero
+from cornerfit.numerics.rounding import CANCELLED, difference
 
 
 class Equations(NamedTuple):
@@ -32,8 +31,7 @@ class Equations(NamedTuple):
                 continue
             pivots[i] = pivot = int(np.argmax(np.abs(work[i, :-1]) / (1.0 if units is None else units)))
             row = work[i] / work[i, pivot]
-            left = work - np.outer(work[:, pivot], row)
-            work = np.where(np.abs(left) > _CANCELLED * np.abs(work), left, 0.0)
+            work = difference(work, np.outer(work[:, pivot], row))
             work[i] = row
         kept, consistent = work[list(pivots)], not np.delete(work, list(pivots), axis=0).any()
         return Equations(kept[:, :-1], kept[:, -1], np.array(list(pivots.values()), np.intp), consistent)
@@ -91,7 +89,7 @@ class ParameterMap:
 
     def holds(self, theta: Array) -> bool:
         terms = np.abs(self.origin) + np.abs(self.directions) @ np.abs(theta[self.free])
-        return bool(np.all(np.abs(theta - self.completed(theta)) <= _CANCELLED * terms))
+        return bool(np.all(np.abs(theta - self.completed(theta)) <= CANCELLED * terms))
 
     def moves(self, group: slice) -> bool:
         return bool(self.directions[group].any())

@@ -13,6 +13,7 @@ from cornerfit.answers.effects.quantities import Quantities
 from cornerfit.answers.effects.relative import Ratios
 from cornerfit.errors import CornerfitError, listing
 from cornerfit.numerics import Array, Mask
+from cornerfit.numerics.rounding import difference
 
 
 @dataclass(frozen=True)
@@ -77,7 +78,9 @@ class Cells:
     def estimates(self, averages: Array, known: Mask) -> Array:
         own, first = self._own_and_first(self._of_labels(averages, known))
         with np.errstate(all="ignore"):
-            return np.asarray(own / first if self._ratio else own - first if self.contrast else own)
+            if self._ratio:
+                return np.where(difference(own, first) == 0, first, own) / first
+            return np.asarray(difference(own, first) if self.contrast else own)
 
     def derivative(self, averages: Array, known: Mask) -> Callable[[Array], Array]:
         """The function that takes a matrix with a row for each average to one with a row for each of the table's."""
@@ -88,9 +91,9 @@ class Cells:
             own, first = self._own_and_first(
                 Ratios(averages, known).derivative(matrix) if self.asked.relative else matrix
             )
-            return np.asarray(
-                (own - top / bottom * first) / bottom if self._ratio else own - first if self.contrast else own
-            )
+            if self._ratio:
+                return np.asarray(difference(own, top / bottom * first) / bottom)
+            return np.asarray(difference(own, first) if self.contrast else own)
 
         return arrange
 

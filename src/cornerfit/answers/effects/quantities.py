@@ -17,11 +17,10 @@ from cornerfit.data.variables.catalogue import Catalogue, Variable
 from cornerfit.data.variables.stored_dummies import DummySet
 from cornerfit.errors import CornerfitError, listing, suggestion
 from cornerfit.estimation.models.model import Target
-from cornerfit.numerics import Value
 from cornerfit.numerics.jet import Jet
+from cornerfit.numerics.rounding import difference
 
 PARTS = ("participation", "amount", "total")
-_ROUNDING = 1e-11  # relative
 _MANY_LEVELS = 6  # from which it pays to condense the rows
 
 
@@ -247,13 +246,8 @@ def effects(target: Target, changes: Sequence[Change], catalogue: Catalogue, kin
 
 
 def _rest(whole: Jet, part: Jet) -> Jet:
-    """`whole` less `part`, with 0 where only rounding is left, which an error of rounding would make significant."""
-
-    def left(total: Value, taken: Value) -> Value:
-        return (rest := total - taken) * (np.abs(rest) > _ROUNDING * np.abs(total))
-
-    first = {key: left(whole.first.get(key, 0.0), part.first.get(key, 0.0)) for key in whole.first | part.first}
-    return Jet(left(whole.value, part.value), first, None)
+    first = {key: difference(whole.first.get(key, 0.0), part.first.get(key, 0.0)) for key in whole.first | part.first}
+    return Jet(difference(whole.value, part.value), first, None)
 
 
 def decomposition(mean: Target, changes: Sequence[Change], catalogue: Catalogue) -> Quantities:
