@@ -5,14 +5,14 @@ from __future__ import annotations
 import contextvars
 import functools
 import itertools
+import math
 import sys
-import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
@@ -61,7 +61,7 @@ class _Progress:
 class _CallThreads:
     threads: int
     progress: _Progress
-    stop: threading.Event = field(default_factory=threading.Event)
+    abandoned: Callable[[], bool] = lambda: False
 
     @functools.cached_property
     def helpers(self) -> ThreadPoolExecutor:
@@ -101,7 +101,7 @@ def working(threads: int | None = None, progress: bool | None = None) -> Iterato
 def check_stop() -> None:
     """End a worker's long task early once its pass was interrupted or has failed elsewhere."""
     call = _current.get()
-    if call is not None and call.stop.is_set():
+    if call is not None and call.abandoned():
         raise CancelledError
 
 
@@ -138,18 +138,25 @@ def in_order(
             yield function(item)
             report(1, 1, label)
         return
-    inner = _CallThreads(1, _Progress(False), call.stop if call.threads == 1 else threading.Event())
+    silent, last_wanted = _Progress(False), math.inf
 
-    def run(item: T) -> R:
-        _current.set(inner)
-        return function(item)
+    def run(position: int, item: T) -> R:
+        """A failure ends only the later items, since an earlier one may yet fail, and its error comes first."""
+        nonlocal last_wanted
+        _current.set(_CallThreads(1, silent, lambda: position > last_wanted or call.abandoned()))
+        try:
+            return function(item)
+        except BaseException:
+            last_wanted = min(last_wanted, position)
+            raise
 
+    works = (functools.partial(contextvars.copy_context().run, run, *numbered) for numbered in enumerate(items))
     if call.threads == 1 or not parallel:
-        for done, item in enumerate(items, 1):
-            yield contextvars.copy_context().run(run, item)
+        for done, work in enumerate(works, 1):
+            yield work()
             report(done, total, label)
         return
-    submitted = (_Task(call.helpers, functools.partial(contextvars.copy_context().run, run, item)) for item in items)
+    submitted = (_Task(call.helpers, work) for work in works)
     waiting, done = deque[_Task](), 0
     try:
         waiting.extend(itertools.islice(submitted, 3 * call.threads))
@@ -165,7 +172,7 @@ def in_order(
             yield result
             report(done, total, label)
     finally:
-        inner.stop.set()
+        last_wanted = -1
         wait([task.future for task in waiting if not task.future.cancel()])
 
 
