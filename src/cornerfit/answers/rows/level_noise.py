@@ -67,7 +67,7 @@ def unbiased(function: Function, name: str, spread: Jet | Value, growth: float) 
     value can lie outside the target's range, so this is for averages.
     """
     size = np.maximum(growth * Jet.of(spread).value, 1e-2)
-    rise = np.cosh(size) - 1
+    rise = 2 * np.sinh(size / 2) ** 2  # cosh − 1, whose last digits the next line needs
     far = (np.expm1(-size * size / 2) + rise) / (4 * rise * rise)
     near = -0.5 - 4 * far
 
