@@ -201,3 +201,19 @@ class Design:
         for out, column in zip(matrix, self.columns(frame), strict=True):
             out[:] = column.value
         return matrix
+
+
+@dataclass(frozen=True, eq=False)
+class SomeColumns(Design):
+    """Only the columns of a design whose positions are `kept`."""
+
+    kept: tuple[int, ...] = ()
+
+    @cached_property
+    def width(self) -> int:
+        return len(self.kept)
+
+    @cached_property
+    def products(self) -> list[tuple[Part, ...]]:
+        every = Design(self.factors, self.terms, self.intercept).products
+        return [every[position] for position in self.kept]

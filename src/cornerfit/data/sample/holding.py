@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator, Mapping
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from cornerfit.data.formula.design import Design, Part
+from cornerfit.data.formula.design import Design, SomeColumns
 from cornerfit.data.sample.builder import RowClassifier
 from cornerfit.data.sample.sample import Sample
 from cornerfit.data.sample.unit_means import MEAN
@@ -21,22 +20,6 @@ from cornerfit.numerics import Array, Integers
 
 _LONG = 200_000  # rows
 _WORTH_SPARING = 0.25  # of a design's columns
-
-
-@dataclass(frozen=True, eq=False)
-class _Some(Design):
-    """Only the columns at these positions."""
-
-    positions: tuple[int, ...] = ()
-
-    @cached_property
-    def width(self) -> int:
-        return len(self.positions)
-
-    @cached_property
-    def products(self) -> list[tuple[Part, ...]]:
-        whole = Design(self.factors, self.terms, self.intercept).products
-        return [whole[position] for position in self.positions]
 
 
 # Where a column is held: the role of a design and the position there, or None and the position among the unit means.
@@ -81,7 +64,7 @@ class _Plan:
             found = known | {(name, True): (None, self.means.index(name)) for name in means}
             found |= {keys[i]: (roles[0], position) for position, i in enumerate(own)}
             if len(own) < design.width:
-                some = _Some(design.factors, design.terms, design.intercept, tuple(own))
+                some = SomeColumns(design.factors, design.terms, design.intercept, tuple(own))
                 self.designs |= dict.fromkeys(roles, some)
                 self.joined.append((roles, [found[key] for key in keys]))
             known = found if across else {}

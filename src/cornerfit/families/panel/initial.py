@@ -62,7 +62,7 @@ def with_first_period(sample: Sample, means: list[str]) -> Sample:
     request = replace(sample.request, also=(*sample.request.also, *reads, *carried.values()), measures=carried)
 
     def having(kept: tuple[int, ...]) -> Sample:
-        design = FirstPeriodDesign(whole.factors, whole.terms, whole.intercept, earlier, kept)
+        design = FirstPeriodDesign(whole.factors, whole.terms, whole.intercept, kept, earlier)
         recipe = replace(sample.recipe, designs={**sample.recipe.designs, FIRST: design})
         return replace(sample, request=request, recipe=recipe)
 

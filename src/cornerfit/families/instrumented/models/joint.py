@@ -145,8 +145,7 @@ class JointLinear(Stepwise, LinearFirstStage, Joint):
 
         def held(block: Block) -> Block:
             """A resample leaves more levels on one side."""
-            offset = block.columns.get("location.offset", 0.0) + reach * control.sides(block)
-            return block.assign(**{"location.offset": offset})
+            return block.shifted("location", reach * control.sides(block))
 
         try:
             best = self.climb(data.map(held), layout, layout.pack(start))

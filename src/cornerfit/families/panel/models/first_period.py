@@ -13,7 +13,7 @@ from functools import cached_property
 import numpy as np
 from scipy import special
 
-from cornerfit.data.formula.design import Design, Part
+from cornerfit.data.formula.design import Design, SomeColumns
 from cornerfit.data.tables.frame import Frame
 from cornerfit.engine import layout as groups
 from cornerfit.engine.blocks import INSIDE, Block, Columns, join
@@ -45,20 +45,10 @@ def as_at_first(frame: Frame, names: Iterable[str]) -> Frame:
 
 
 @dataclass(frozen=True, eq=False)
-class FirstPeriodDesign(Design):
+class FirstPeriodDesign(SomeColumns):
     """The `kept` columns of a design, from the first period's values of the `earlier` variables."""
 
     earlier: tuple[str, ...] = ()
-    kept: tuple[int, ...] = ()
-
-    @cached_property
-    def width(self) -> int:
-        return len(self.kept)
-
-    @cached_property
-    def products(self) -> list[tuple[Part, ...]]:
-        every = Design(self.factors, self.terms, self.intercept).products
-        return [every[position] for position in self.kept]
 
     @cached_property
     def variables(self) -> list[str]:
