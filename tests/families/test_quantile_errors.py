@@ -60,3 +60,41 @@ def test_clusters_fitted_at_the_limit_add_no_degrees_of_freedom(rng):
     part = cf.clad("y ~ x", {name: column[firm < 6] for name, column in table.items()}, left=None, cluster="firm")
     assert degrees(whole, "x") == pytest.approx(degrees(part, "x"))
     assert whole.bse.to_numpy() == pytest.approx(part.bse.to_numpy())
+
+
+@pytest.mark.parametrize("clusters", [None, np.arange(509) % 40, np.arange(509) // 2])
+def test_a_category_without_density_leaves_the_other_errors_alone(clusters):
+    """Eight of its nine rows are censored, and the last lies far from the fit. Its own error is about 20,000."""
+    rng = np.random.default_rng(0)
+    x = np.r_[[2] * 4, [-2] * 5, rng.standard_normal(500)]
+    y = np.clip(0.5 * x + rng.standard_normal(509), -1.5, 1.5)
+    y[:9] = [1.5] * 4 + [-1.5] * 4 + [1.4]
+    table = {"y": y, "x": x, "rare": 1 * (np.arange(509) < 9), "g": x if clusters is None else clusters}
+    options = {"left": -1.5, "right": 1.5, "cluster": None if clusters is None else "g"}
+    whole = cf.clad("y ~ x + rare", table, **options)
+    part = cf.clad("y ~ x", table, subset="rare == 0", **options)
+    assert whole.bse["rare"] > 1_000
+    assert whole.bse[["Intercept", "x"]].to_numpy() == pytest.approx(part.bse.to_numpy(), rel=0.1)
+
+
+def panel_with_four_wild_rows(seed):
+    rng = np.random.default_rng(seed)
+    firm, x, rare = np.repeat(np.arange(150), 3), rng.standard_normal(450), 1 * np.isin(np.arange(450), [0, 3, 6, 9])
+    y = np.maximum(0.5 + x + rng.standard_normal(150)[firm] + rng.standard_normal(450) * (1 + 9 * rare), 0)
+    table = {"y": y, "x": x, "rare": rare, "firm": firm}
+    return lambda **options: cf.panel_tobit("y ~ x + rare", table, entity="firm", model="fixed", loss="lad", **options)
+
+
+@pytest.mark.parametrize("seed", [12, 18, 36])
+def test_a_dummy_without_density_leaves_the_other_errors_of_a_panel_alone(seed):
+    """With 150 entities, leverage adds about 1% to the usual error."""
+    fit = panel_with_four_wild_rows(seed)
+    assert fit().bse["rare"] > 100
+    assert fit().bse["x"] == pytest.approx(fit(small_sample=False).bse["x"], rel=0.03)
+
+
+def test_errors_that_rounding_would_spoil_are_refused():
+    fit = panel_with_four_wild_rows(25)
+    with pytest.raises(cf.CornerfitError, match="no residual near zero"):
+        fit()
+    assert fit(small_sample=False).bse["rare"] > 1e10

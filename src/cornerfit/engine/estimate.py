@@ -44,12 +44,15 @@ class Curvature(NamedTuple):
     Without `by_index`, all rows of an equation count alike. `total` is the information of all rows, if it is at hand.
     `seen` gives a block with its designs as the estimator uses them, such as less their entities' means.
     `shortfall` is a factor by which the sandwich is too small in small samples, apart from leverage.
+    `on_scores` is for one equation whose bread may be far from the inverse of this information. Leverage then corrects
+    the scores before the bread, so that a coefficient that is all but open does not lend its variance to the others.
     """
 
     by_index: Callable[[Block], Mapping[str, Value]] | None = None
     total: Array | None = None
     seen: Callable[[Block], Block] | None = None
     shortfall: float = 1.0
+    on_scores: bool = False
 
     @staticmethod
     def of(rows: Callable[[Block], Jet], total: Array | None = None) -> Curvature:

@@ -12,6 +12,7 @@ from cornerfit.engine.blocks import Columns
 from cornerfit.engine.dataset import Dataset
 from cornerfit.engine.estimate import Estimate
 from cornerfit.engine.passes.groups import joint_key, sum_by_code
+from cornerfit.errors import CornerfitError
 from cornerfit.inference.leverage.absorbed import Absorbed, absorbed
 from cornerfit.inference.leverage.degrees import LONE_SHARE, Leverage
 from cornerfit.inference.leverage.spectra import Spectra
@@ -25,6 +26,7 @@ _LONE_AMONG_FACTORS = 0.97  # the same where the leverage of several absorbed fa
 # A fit keeps the eigenvalues above the first of these whose vectors are few enough. The others go into a summary.
 _KEPT = (0.0, 0.0025817, 0.0051633, 0.010327, 0.020653, 0.041307, 0.082613)
 _MOST_NUMBERS = 50_000
+_MOST_UNEVEN = 1e6  # the ratio of two directions' errors at which the smaller variance keeps four digits
 
 
 @dataclass(frozen=True)
@@ -81,9 +83,10 @@ def _corrected(model: Absorbed, units: Units, score: Array | None) -> Sandwich:
         working.directions @ whitening[:rank, :rank],
     )
     squared = None if units.totals.squared is None else root.T @ units.totals.squared @ root
-    plain = (influence @ heavy.scores).T
+    shrunk = root.T if working.on_scores else influence  # takes scores to what the fit is taken to have shrunk
+    plain = (shrunk @ heavy.scores).T
     moved, traces, kept = plain.copy(), np.zeros(len(plain)), Spectra.joined([], rank)
-    centre = np.zeros(len(influence)) if score is None else influence @ score
+    centre = np.zeros(len(influence)) if score is None else shrunk @ score
     shares = np.minimum(heavy.shares, _LONE)[:, None]
     moved[:, rank:] = (moved[:, rank:] - shares * centre[rank:]) / np.sqrt(1 - shares)
     least = _KEPT[0]
@@ -98,6 +101,9 @@ def _corrected(model: Absorbed, units: Units, score: Array | None) -> Sandwich:
         few = (cut for cut in _KEPT if heavy.copies[kept.owners] @ (kept.values > cut) * rank <= _MOST_NUMBERS)
         least = max(least, next(few, _KEPT[-1]))
         kept = kept.take(kept.values > least)
+    if working.on_scores:
+        onward = _onward(root, influence)
+        plain, moved = plain @ onward, moved @ onward
     values, vectors, sizes = spectrum(units.light)
     light = influence @ (sizes[:, None] * vectors * np.sqrt(np.maximum(values, 0.0)))
     inner = (moved.T * heavy.copies) @ moved + light @ light.T
@@ -131,6 +137,17 @@ def _corrected(model: Absorbed, units: Units, score: Array | None) -> Sandwich:
     return Sandwich(
         units.count, whitening, lift, inner + borrowed, scales, leverage, plain, heavy.copies, light, totals, borrowed
     )
+
+
+def _onward(root: Array, influence: Array) -> Array:
+    """The matrix that takes whitened scores, in rows, to their influences."""
+    onward = np.linalg.solve(root, influence.T)
+    if np.linalg.cond(onward) > _MOST_UNEVEN:
+        raise CornerfitError(
+            "Some coefficient has no residual near zero to give it an error, and rounding would then spoil the others' "
+            "errors. Leave out or merge the rarest categories, or pass small_sample=False."
+        )
+    return np.asarray(onward)
 
 
 def _inflation(spectra: Spectra, squared: Array | None, weights: Array) -> Array:

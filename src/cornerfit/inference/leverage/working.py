@@ -65,6 +65,7 @@ class Working:
     sections: Integers  # each free parameter's equation; a flat one has a section to itself
     influence: Array
     lift: Array
+    on_scores: bool = False  # as in `Curvature`
 
     @property
     def width(self) -> int:
@@ -139,6 +140,7 @@ def working_model(data: Dataset, estimate: Estimate, kinds_in: KindsIn) -> Worki
         section[free],
         influence[free] * np.sqrt(known.shortfall),
         estimate.coefficient_jacobian(data.bases) @ spread,
+        known.on_scores,
     )
 
 

@@ -137,7 +137,7 @@ class Honore(Model):
         if not newton.ascent(information, theta)[1]:
             raise self._flat()
         layout = Layout([groups.equation("location", len(theta))])
-        bread, curvature = invert(information), Curvature(seen=_informative)
+        bread, curvature = invert(information), Curvature(seen=_informative, on_scores=self.loss == "lad")
         return Estimate(layout, theta, bread, lambda block: Paired(block, theta).scores(loss), curvature=curvature)
 
     def _squares(self, data: Dataset, slopes: Array, scale: float, start: Start | None) -> Maximum:

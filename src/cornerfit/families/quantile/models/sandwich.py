@@ -149,7 +149,8 @@ def sandwich(data: Dataset, plane: Plane, p: float) -> Sandwich:
 
         It does shrink a cluster's sum of signs, and more so where few clusters have rows between the limits.
         """
-        curvature = Curvature(informing if "cluster" in keys else None, shortfall=max(1 - width / effective, 0.5))
+        shortfall = max(1 - width / effective, 0.5)
+        curvature = Curvature(informing if "cluster" in keys else None, shortfall=shortfall, on_scores=True)
         blur = _KERNEL_SD * special.ndtri(0.5 + min(share, _WIDEST_SHARE))
         return replace(estimate, bread=unsmoothed(bread, gram, blur, tilt(data, plane, bandwidth)), curvature=curvature)
 
