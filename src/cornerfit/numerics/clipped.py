@@ -14,23 +14,25 @@ from cornerfit.numerics.laws import Law, Normal
 _NO_LIMIT = 1e60  # stands in for an infinite limit in some rows, so that no ∞·0 arises
 _LEVEL_NODES = 96
 _NEGLIGIBLE = 45.0  # exp(−45) is below rounding
+_FAR_LARGER = 3  # times the typical error of a quantile
 
 
 def finite_limit(limit: Value) -> Value:
     return np.clip(limit, -_NO_LIMIT, _NO_LIMIT)
 
 
-def clipped_quantile(latent: Jet, left: Value | None, right: Value | None, index_se: float) -> Jet:
+def clipped_quantile(latent: Jet, left: Value | None, right: Value | None, index_se: float, own_se: Value = 0.0) -> Jet:
     """A quantile between its limits. Its average slope is β times the share of rows between them, and that share is
     estimated too. The second derivative carries its error: a spike at each limit, spread over `index_se`, the
-    quantile's
-    own standard error."""
+    quantile's typical standard error. A row whose `own_se` is far larger gets a wider one, since it can only be in
+    or out."""
     left, right = -np.inf if left is None else left, np.inf if right is None else right
     curvature = 0.0
     if index_se and latent.first and latent.second is not None:
+        width = np.maximum(index_se, own_se / _FAR_LARGER)
         curvature = (
-            normal.density((latent.value - left) / index_se) - normal.density((latent.value - right) / index_se)
-        ) / index_se
+            normal.density((latent.value - left) / width) - normal.density((latent.value - right) / width)
+        ) / width
     margin = 1e-7 * index_se  # a row that the fit puts exactly on a limit must not cross it by rounding
     inside = (latent.value > left + margin) & (latent.value < right - margin)
     return latent.chain(np.clip(latent.value, left, right), inside * 1.0, curvature)

@@ -36,6 +36,7 @@ from cornerfit.engine.passes import workers
 from cornerfit.errors import CornerfitError, InapplicableError, choose, count, listing, suggestion
 from cornerfit.estimation.fitted import targets
 from cornerfit.estimation.fitted.state import FittedState
+from cornerfit.estimation.models.capabilities import UnevenlyKnown
 from cornerfit.estimation.models.model import Target
 from cornerfit.estimation.options.standard_errors import column_names
 from cornerfit.numerics import Array, Integers, Mask
@@ -245,11 +246,14 @@ class _Asked:
         return Averaging(self.predictor, self.catalogue, asked, weights, self.by, fixed, self.at_mean, self.subset)
 
     def with_index_se(self) -> Target:
-        """The target, with a quantile's typical error."""
+        """The target, with a quantile's typical error. A model that knows that gets each row's own instead."""
         target, fit = self.predictor.target, self.fit
         if target.name != "quantile":
             return target
         predictor, spread = self.predictor, fit.covariance.root[: dense_part(self.predictor.layout).size]
+        if isinstance(fit.model, UnevenlyKnown):
+            self.predictor = replace(predictor, index_root=spread)
+            return target
 
         def squares(frame: Frame) -> tuple[float, float] | None:
             rows = Rows(predictor, frame.where(frame.complete(predictor.variables)))

@@ -32,6 +32,7 @@ class Predictor:
     redundant: Mapping[str, Collection[int]] = field(default_factory=dict)  # columns that follow the others
     noises: tuple[LevelNoise, ...] = ()  # of a corrected fit's levels
     averaged: bool = False  # whether the rows' values only go into averages
+    index_root: Array | None = None  # of the covariance, if the rows are to have their indices' errors
 
     @staticmethod
     def of(fit: FittedState, target: Target) -> Predictor:

@@ -128,6 +128,9 @@ class Rows:
         built = {design: design.matrix(frame) for design in {recipe.designs[role] for role in predictor.designs}}
         designs = {role: built[recipe.designs[role]] for role in predictor.designs}
         self.block = Block(frame.size, INSIDE, designs, recipe.columns(frame))
+        if predictor.index_root is not None:
+            moved = np.dot(predictor.index_root.T, designs[self.location])
+            self.block = self.block.assign(index_se=np.sqrt(np.einsum("ij,ij->j", moved, moved)))
         self.groups = [group for group in layout if group.design is None or group.design in designs]
         plain = Indices(layout, predictor.values, self.block)
         self._finite = {group.index: plain[group.index].value for group in self.groups}

@@ -32,6 +32,15 @@ class Stackable(Protocol):
 
 
 @runtime_checkable
+class UnevenlyKnown(Protocol):
+    """A lone index with the typical error `index_se`, which a few rows can exceed without bound. For the errors of
+    effects, its targets get each row's own as the column `index_se`."""
+
+    @property
+    def index_se(self) -> float: ...
+
+
+@runtime_checkable
 class Distributed(Protocol):
     """A model that states the outcome's whole distribution."""
 

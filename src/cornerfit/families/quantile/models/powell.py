@@ -19,6 +19,7 @@ from cornerfit.numerics.clipped import clipped_quantile
 from cornerfit.numerics.jet import Jet
 
 _SMALL_SHARE, _AMPLE_ROWS_PER_COLUMN, _FEWEST_ROWS_PER_COLUMN = 0.1, 25, 2
+_MOST_OVER_MEDIAN = 10  # of the index's variance along one direction
 
 
 class UnidentifiedError(CornerfitError):
@@ -53,8 +54,15 @@ def too_few(inside: float, rows: float, width: int) -> bool:
 
 
 def index_error(bread: Array, meat: Array, gram: Array, weight: float) -> float:
-    """The root mean square of the index's standard error, over rows with the given Gram matrix and total weight."""
-    return float(np.sqrt(np.trace(bread @ meat @ bread @ gram) / weight))
+    """The root mean square of the index's standard error, over rows with the given Gram matrix and total weight.
+
+    A direction that is all but open, such as a rare category's, is capped, since it says nothing of the other rows.
+    """
+    root = np.linalg.cholesky(gram)
+    variances = np.linalg.eigvalsh(root.T @ bread @ meat @ bread @ root)
+    return float(
+        np.sqrt(np.minimum(variances, _MOST_OVER_MEDIAN * variances[(len(variances) - 1) // 2]).sum() / weight)
+    )
 
 
 @dataclass(frozen=True)
@@ -80,11 +88,9 @@ class Powell(Model):
         return Target("quantile", self.quantile)
 
     def target(self, target: Target, index: Index, columns: Columns) -> Jet:
-        value = (
-            index["location"]
-            if target.name == "latent"
-            else clipped_quantile(index["location"], columns.get("left"), columns.get("right"), self.index_se)
-        )
+        value, own = index["location"], columns.get("index_se", 0.0)
+        if target.name != "latent":
+            value = clipped_quantile(value, columns.get("left"), columns.get("right"), self.index_se, own)
         return value if target.levels is None else jet.exp(value * target.levels.unit) - target.levels.shift
 
     def latent_in_words(self, outcome: str) -> str:
