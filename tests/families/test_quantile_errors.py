@@ -76,8 +76,9 @@ def test_a_category_without_density_leaves_the_other_errors_alone(clusters):
     assert whole.bse["rare"] > 1_000
     assert whole.bse[["Intercept", "x"]].to_numpy() == pytest.approx(part.bse.to_numpy(), rel=0.1)
     for subset in (None, "rare == 0"):
-        effect = whole.effects(variables="x", subset=subset)
-        assert effect["se"].item() == pytest.approx(part.effects()["se"].item(), rel=0.1)
+        for change in ("x", {"x": (-4, 0)}):
+            effect = whole.effects(variables=change, subset=subset)
+            assert effect["se"].item() == pytest.approx(part.effects(variables=change)["se"].item(), rel=0.1)
 
 
 def panel_with_four_wild_rows(seed):

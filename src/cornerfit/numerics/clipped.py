@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy import special
 
 from cornerfit.numerics import Value, jet, normal
 from cornerfit.numerics.jet import Jet
@@ -24,18 +25,21 @@ def finite_limit(limit: Value) -> Value:
 def clipped_quantile(latent: Jet, left: Value | None, right: Value | None, index_se: float, own_se: Value = 0.0) -> Jet:
     """A quantile between its limits. Its average slope is β times the share of rows between them, and that share is
     estimated too. The second derivative carries its error: a spike at each limit, spread over `index_se`, the
-    quantile's typical standard error. A row whose `own_se` is far larger gets a wider one, since it can only be in
-    or out."""
+    quantile's typical standard error.
+
+    A row whose `own_se` is far larger is smoothed over more, since a tangent would carry it far beyond the limits.
+    """
     left, right = -np.inf if left is None else left, np.inf if right is None else right
-    curvature = 0.0
-    if index_se and latent.first and latent.second is not None:
-        width = np.maximum(index_se, own_se / _FAR_LARGER)
-        curvature = (
-            normal.density((latent.value - left) / width) - normal.density((latent.value - right) / width)
-        ) / width
     margin = 1e-7 * index_se  # a row that the fit puts exactly on a limit must not cross it by rounding
-    inside = (latent.value > left + margin) & (latent.value < right - margin)
-    return latent.chain(np.clip(latent.value, left, right), inside * 1.0, curvature)
+    slope, curvature = 1.0 * ((latent.value > left + margin) & (latent.value < right - margin)), 0.0
+    if index_se and latent.first:
+        width = np.maximum(index_se, own_se / _FAR_LARGER)
+        low, high = (latent.value - left) / width, (latent.value - right) / width
+        if latent.second is not None:
+            curvature = (normal.density(low) - normal.density(high)) / width
+        elif np.any(wider := width > index_se):  # the slope then serves only the errors
+            slope = np.where(wider, special.ndtr(low) - special.ndtr(high), slope)
+    return latent.chain(np.clip(latent.value, left, right), slope, curvature)
 
 
 @dataclass(frozen=True)
