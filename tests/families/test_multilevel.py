@@ -637,3 +637,32 @@ def test_outer_product_errors_are_refused_where_a_variance_is_at_its_boundary():
     assert fit.params["sd.g.Intercept"] == 0
     with refuses("at its boundary"):
         fit.with_vcov("opg")
+
+
+def rated_pairs(seed, cut, spread=0.6, rows=600):
+    rng = np.random.default_rng(seed)
+    person, rater, x = np.arange(rows) // 2, rng.integers(0, 10, rows), rng.standard_normal(rows)
+    effects = spread * rng.standard_normal(rows)[person] + 0.4 * rng.standard_normal(10)[rater]
+    y = np.maximum(x + effects + rng.standard_normal(rows) - cut, 0)
+    return pd.DataFrame({"y": y, "x": x, "person": person, "rater": rater})
+
+
+@pytest.mark.parametrize(("estimator", "outcome"), [(cf.probit, "I(y > 0)"), (cf.tobit, "y")])
+def test_a_false_maximum_of_laplaces_approximation_is_refused(estimator, outcome):
+    """Nine rows in ten are 0. The approximation peaks far above the true spread, and the advised call is right."""
+    table = rated_pairs(0, 2.6, 1.5)
+    with refuses("Laplace's approximation, and it fails here: too many groups of person"):
+        estimator(f"{outcome} ~ x + (1 | person) + (1 | rater)", table)
+    low, high = estimator(f"{outcome} ~ x + C(rater) + (1 | person)", table).conf_int().loc["sd.person.Intercept"]
+    assert low < 1.5 < high
+
+
+def test_a_rough_approximation_is_named_in_any_units():
+    table = rated_pairs(0, 0, 1.5, 3000)
+    exact = cf.probit("I(y > 0) ~ x + C(rater) + (1 | person)", table)
+    for units in (1, 1e4):
+        with warns("rough for the short groups of person"):
+            fit = cf.probit(
+                "I(y > 0) ~ x + (0 + one | person) + (1 | rater)", table.assign(one=units * (1 + table.x / 1e3))
+            )
+        assert 0.75 < units * fit.params["sd.person.one"] / exact.params["sd.person.Intercept"] < 0.9

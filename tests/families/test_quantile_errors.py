@@ -5,6 +5,7 @@ import pytest
 from scipy import stats
 
 import cornerfit as cf
+from benchmarks.cases import SHAPES
 
 
 def evenly(law, rows):
@@ -95,6 +96,13 @@ def test_a_dummy_without_density_leaves_the_other_errors_of_a_panel_alone(seed):
     fit = panel_with_four_wild_rows(seed)
     assert fit().bse["rare"] > 100
     assert fit().bse["x"] == pytest.approx(fit(small_sample=False).bse["x"], rel=0.03)
+
+
+def test_a_direction_without_any_density_is_capped_and_the_fit_stands():
+    shape = SHAPES["50 levels"]
+    fit, usual = (cf.clad(f"y ~ {shape.regressors}", shape.table(1000), small_sample=small) for small in (True, False))
+    assert (fit.bse / usual.bse).filter(regex=r"^x").to_numpy() == pytest.approx(1, abs=0.05)
+    assert 1e4 < fit.bse.filter(like="kind").max() < usual.bse.filter(like="kind").max()
 
 
 def test_errors_that_rounding_would_spoil_are_refused():

@@ -166,3 +166,11 @@ def test_a_joint_likelihood_is_marked_when_it_stands_alone(rng):
     table = cf.compare([fit], folds=None)
     assert table.loc[LLF].item() == pytest.approx(fit.llf)
     assert "The likelihood of ivtobit is that of x too" in " ".join(table.notes)
+
+
+@pytest.mark.filterwarnings("error::pandas.errors.PerformanceWarning")
+def test_folds_of_a_wide_table_draw_no_warning_from_pandas(rng):
+    table = pd.DataFrame(rng.standard_normal((600, 110))).add_prefix("x")
+    table["y"] = np.maximum(table.x0 + rng.standard_normal(600), 0)
+    fits = {"ols": cf.ols("y ~ .", table), "tobit": cf.tobit("y ~ .", table)}
+    assert "tobit" in str(cf.compare(fits))

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import filterfalse
 from typing import Any
 
 import numpy as np
@@ -125,9 +126,11 @@ def _rebased(change: Change, shares: Mapping[str, Array], has_coefficient: Calla
 
     def rank(state: State) -> tuple[bool, ...]:
         _, unknown, reachable = shares[state.label]
-        return state.label in closed, unknown > 0 and reachable == 0, unknown > 0, has_coefficient(state)
+        return state.label in closed, unknown > 0 and reachable == 0, unknown > 0
 
-    base = min(states, key=rank) if change.any_base else states[0]
+    lowest = min(map(rank, states))
+    tied = [state for state in states if rank(state) == lowest]
+    base = next(filterfalse(has_coefficient, tied), tied[0]) if change.any_base else states[0]
     asked = [state for state in states if state.label in change.asked and state != base]
     others = [state for state in asked if not closed & {base.label, state.label}]
     return change._replace(states=(base, *others))

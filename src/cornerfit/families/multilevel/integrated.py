@@ -168,7 +168,8 @@ class Integrated(Likelihood):
         layout = self.layout(data)
         self._refuse_constrained_correlations(layout, data.constraints)
         coordinates = Coordinates(self.random_effects(), layout, data)
-        best, nodes, shortfall, last = self._maximum(data, coordinates, None if start is None else layout.pack(start))
+        given = None if start is None else layout.pack(start)
+        best, nodes, shortfall, last, warnings = self._maximum(data, coordinates, given)
         if shortfall > _RUINOUS:
             raise search.unresolved()
         found = self._estimate(coordinates, best, data.constraints, self.accuracy(data.rows), last)
@@ -177,7 +178,7 @@ class Integrated(Likelihood):
             f"{shortfall:.1g}. Fewer correlated effects would be integrated more exactly."
         )
         statistics = found.statistics | {"nodes": nodes, "censoring": self.kinds_counted(data)}
-        return replace(found, statistics=statistics, warnings=(coarse,) if shortfall > _NOTICEABLE else ())
+        return replace(found, statistics=statistics, warnings=(coarse,) if shortfall > _NOTICEABLE else warnings)
 
     def _estimate(
         self,

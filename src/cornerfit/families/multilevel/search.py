@@ -13,7 +13,9 @@ from cornerfit.engine import newton
 from cornerfit.engine.blocks import Block
 from cornerfit.engine.dataset import Dataset
 from cornerfit.engine.newton import Maximum, NoMaximumError
+from cornerfit.engine.parameter_map import bread
 from cornerfit.errors import CornerfitError
+from cornerfit.families.multilevel import laplace_bias
 from cornerfit.families.multilevel.effects import Coordinates
 from cornerfit.families.multilevel.integration.crossed import Crossed, Near
 from cornerfit.families.multilevel.integration.elimination import Pattern
@@ -63,6 +65,7 @@ class Found(NamedTuple):
     nodes: int = 0
     shortfall: float = 0.0
     scores: LastScores | None = None
+    warnings: tuple[str, ...] = ()
 
 
 def accuracy_for(plan: Plan, rows: int, fewest: int = 0) -> Accuracy:
@@ -244,7 +247,11 @@ def crossed_maximum(plan: Plan, coordinates: Coordinates, data: Dataset, start: 
         start = newton.maximize(
             _restrained(rough, coordinates), start, min(data.maxiter, _ROUGH_STEPS), 1e-4, True, data.constraints
         ).theta
-    return Found(_climb(exact, start, data, 1e-5, coordinates))
+    best = _climb(exact, start, data, 1e-5, coordinates)
+    assert last is not None
+    mode, last, covariance = last.mode, None, bread(best.information, data.constraints)
+    biases = laplace_bias.biases(plan, coordinates, pattern, mode, best.theta, covariance)
+    return Found(best, warnings=laplace_bias.judged(list(biases)))
 
 
 def _unit_steps(information: Array, theta: Array, places: Sequence[int]) -> Array:

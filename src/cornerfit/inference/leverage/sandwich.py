@@ -103,7 +103,7 @@ def _corrected(model: Absorbed, units: Units, score: Array | None) -> Sandwich:
         kept = kept.take(kept.values > least)
     if working.on_scores:
         onward = _onward(root, influence)
-        plain, moved = plain @ onward, moved @ onward
+        plain, moved, influence = plain @ onward, moved @ onward, (root @ onward).T
     values, vectors, sizes = spectrum(units.light)
     light = influence @ (sizes[:, None] * vectors * np.sqrt(np.maximum(values, 0.0)))
     inner = (moved.T * heavy.copies) @ moved + light @ light.T
@@ -140,14 +140,17 @@ def _corrected(model: Absorbed, units: Units, score: Array | None) -> Sandwich:
 
 
 def _onward(root: Array, influence: Array) -> Array:
-    """The matrix that takes whitened scores, in rows, to their influences."""
-    onward = np.linalg.solve(root, influence.T)
-    if np.linalg.cond(onward) > _MOST_UNEVEN:
+    """The matrix that takes whitened scores, in rows, to their influences.
+
+    A direction without density is open whatever its error. Its size is capped, since its square would drown the others.
+    """
+    left, sizes, right = np.linalg.svd(np.linalg.solve(root, influence.T))
+    if sizes[0] > _MOST_UNEVEN**2 * sizes[-1]:
         raise CornerfitError(
             "Some coefficient has no residual near zero to give it an error, and rounding would then spoil the others' "
             "errors. Leave out or merge the rarest categories, or pass small_sample=False."
         )
-    return np.asarray(onward)
+    return np.asarray(left * np.minimum(sizes, _MOST_UNEVEN * sizes[-1]) @ right)
 
 
 def _inflation(spectra: Spectra, squared: Array | None, weights: Array) -> Array:

@@ -111,7 +111,9 @@ class Folds:
     def _training(self, trained: Integers) -> Table:
         """A view, since a copy would be held beside the fit's design."""
         copies = self.copies or _TRAINED
-        table = from_pandas(self.table.assign(**{copies: trained.astype(float)}), shared=False)
+        # Joined, since pandas warns of an insertion beside a hundred separate columns.
+        parts = [self.table.drop(columns=copies, errors="ignore"), pd.DataFrame({copies: trained.astype(float)})]
+        table = from_pandas(pd.concat(parts, axis=1), shared=False)
         table.index_names = {_TRAINED}  # which a formula's dot passes over
         return View(table, lambda frame: frame.where(frame.numbers(copies) > 0), [copies])
 
