@@ -60,6 +60,12 @@ def further_levels(rng, **design):
     )
 
 
+def crossed(rng, **design):
+    """A rare outcome strains the approximation."""
+    fit = cf.tobit("y ~ x + d + (1 | group) + (1 | rater)", draw(rng, **design, further="rater")[0])
+    return parameters(fit, {"x": 1.0, "d": 0.5, "sd.group.Intercept": SD["group"], "sigma": 1.0})
+
+
 def study(name, sample, groups, balanced, censored, reps):
     title = f"Multilevel {name}, {groups} {'' if balanced else 'un'}balanced groups, {censored:.0%} censored"
     design = {"groups": groups, "balanced": balanced, "censored": censored}
@@ -71,4 +77,5 @@ STUDIES = [
     *(study("intercepts", intercepts, *design, 1000) for design in DESIGNS),
     *(study("slopes", slopes, *design, 400) for design in DESIGNS),
     study("nested, crossed and probit fits", further_levels, 500, False, 0.5, 300),
+    study("crossed fits", crossed, 100, False, 0.9, 400),
 ]
