@@ -657,12 +657,30 @@ def test_a_false_maximum_of_laplaces_approximation_is_refused(estimator, outcome
     assert low < 1.5 < high
 
 
+def test_persistent_groups_that_lie_wholly_at_the_limit_are_refused():
+    """The approximation puts the intercept many standard errors too low, although only half of the rows are 0."""
+    with refuses("it fails here"):
+        cf.tobit("y ~ x + (1 | person) + (1 | rater)", rated_pairs(0, 0, 8))
+
+
 def test_a_rough_approximation_is_named_in_any_units():
-    table = rated_pairs(0, 0, 1.5, 3000)
+    table = rated_pairs(0, 0, 1.5, 2000)
     exact = cf.probit("I(y > 0) ~ x + C(rater) + (1 | person)", table)
     for units in (1, 1e4):
-        with warns("rough for the short groups of person"):
+        with warns("rough for the groups of person"):
             fit = cf.probit(
                 "I(y > 0) ~ x + (0 + one | person) + (1 | rater)", table.assign(one=units * (1 + table.x / 1e3))
             )
         assert 0.75 < units * fit.params["sd.person.one"] / exact.params["sd.person.Intercept"] < 0.9
+
+
+def test_a_variance_test_says_that_it_is_the_smaller_model_that_fails():
+    rng, (person, year) = np.random.default_rng(1), np.divmod(np.arange(2180), 4)
+    x, town = rng.standard_normal(2180), person // 5
+    effects = sum(size * rng.standard_normal(545)[codes] for size, codes in ((3, town), (0.5, person), (0.4, year)))
+    y = 1 * (0.5 * x + effects + rng.logistic(size=2180) > 4.5)
+    table = {"y": y, "x": x, "town": town, "person": person, "year": year}
+    with warns("rough for the groups of town"):
+        fit = cf.logit("y ~ x + (1 | town) + (1 | person) + (1 | year)", table)
+    with refuses("fails for the model without that effect"):
+        fit.variance_test("town.Intercept")

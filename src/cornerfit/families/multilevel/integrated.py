@@ -293,7 +293,7 @@ class Integrated(Likelihood):
         if not self.is_nested():
             return [
                 "The effects are crossed, so the likelihood is Laplace's approximation. It is close when groups have "
-                "several uncensored rows; with short groups of binary or censored ones, variances come out too small."
+                "several uncensored rows, and it was checked by quadrature of one factor at a time."
             ]
         return [f"Adaptive quadrature, with as many nodes as each group needs (at most {statistics['nodes']})."]
 

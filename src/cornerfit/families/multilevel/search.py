@@ -13,7 +13,6 @@ from cornerfit.engine import newton
 from cornerfit.engine.blocks import Block
 from cornerfit.engine.dataset import Dataset
 from cornerfit.engine.newton import Maximum, NoMaximumError
-from cornerfit.engine.parameter_map import bread
 from cornerfit.errors import CornerfitError
 from cornerfit.families.multilevel import laplace_bias
 from cornerfit.families.multilevel.effects import Coordinates
@@ -249,8 +248,8 @@ def crossed_maximum(plan: Plan, coordinates: Coordinates, data: Dataset, start: 
         ).theta
     best = _climb(exact, start, data, 1e-5, coordinates)
     assert last is not None
-    mode, last, covariance = last.mode, None, bread(best.information, data.constraints)
-    biases = laplace_bias.biases(plan, coordinates, pattern, mode, best.theta, covariance)
+    mode, last = last.mode, None  # frees the factor
+    biases = laplace_bias.biases(plan, coordinates, pattern, mode, best.theta)
     return Found(best, warnings=laplace_bias.judged(list(biases)))
 
 

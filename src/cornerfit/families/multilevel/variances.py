@@ -20,6 +20,7 @@ from cornerfit.estimation.options import constraints
 from cornerfit.families.multilevel import starts
 from cornerfit.families.multilevel.effects import Effect, index_covariances
 from cornerfit.families.multilevel.integrated import Integrated
+from cornerfit.families.multilevel.laplace_bias import ApproximationError
 from cornerfit.families.multilevel.model import Multilevel
 from cornerfit.inference.hypotheses import TestResult, boundary_test, critical
 from cornerfit.numerics import jet
@@ -102,7 +103,13 @@ def variance_test(fit: FittedState, model: Multilevel, effect: str | None) -> Te
         components = [rest for component in components if (rest := component.without(name)).effects]
     data = fit.rows_needed().dataset(model).kept()
     smaller = replace(model, components=tuple(components))
-    found = smaller.fit(data) if components else starts.pooled_fit(model.plan(), data)
+    try:
+        found = smaller.fit(data) if components else starts.pooled_fit(model.plan(), data)
+    except ApproximationError:
+        raise InapplicableError(
+            "Laplace's approximation fails for the model without that effect, so there is no likelihood to compare "
+            "with. The fit itself stands. Use the interval of conf_int()."
+        ) from None
     gain = fit.llf - (found.llf or 0.0)
     lost = fit.rows_needed().estimate.layout.size - found.layout.size
     at_zero = not any(fit.parameters.values[fit.parameters.layout[name].start] for name in dropped)
