@@ -5,6 +5,7 @@ whose peak resident memory is reported.
 """
 
 import argparse
+import compileall
 import os
 import subprocess
 import sys
@@ -106,6 +107,7 @@ def command(folder, rows):
     folder.mkdir(parents=True, exist_ok=True)
     if not (path := folder / f"long {rows}.csv").exists():
         tobit_table(rows, 20).to_csv(path, index=False)
+    compileall.compile_dir(Path(__file__).parents[1] / "src", quiet=1)  # as pip does, but not for an editable install
 
     def whole(*arguments):
         started = time.perf_counter()
