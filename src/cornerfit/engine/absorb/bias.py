@@ -30,7 +30,6 @@ from cornerfit.engine.dataset import Dataset
 from cornerfit.engine.indices import Indices
 from cornerfit.engine.layout import Layout
 from cornerfit.engine.outcomes import MAIN
-from cornerfit.engine.passes.groups import sum_by_code
 from cornerfit.errors import CornerfitError
 from cornerfit.numerics import Array, Value
 from cornerfit.numerics.jet import Jet
@@ -120,7 +119,7 @@ def _copies(block: Block, frequency: bool) -> Value:
 def _by_level(layout: Layout, block: Block, lines: Iterable[Value]) -> Array:
     values = np.array([np.broadcast_to(line, block.size) for line in lines])
     count = layout.size - levels.dense_part(layout).size
-    return np.sum([sum_by_code(codes, values, count) for codes in levels.level_codes(layout, block)], axis=0)
+    return levels.sum_by_level(levels.level_codes(layout, block), count, [(values, 1.0)])
 
 
 def _inverse(values: Array) -> Array:

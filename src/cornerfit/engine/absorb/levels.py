@@ -233,15 +233,25 @@ def gram(parts: Sequence[Array], factors: Sequence[Any], weight: Value | None) -
     return Bordered(sizes, (dense, *_level_sums(codes, sum(sizes), [(part, weight) for part in parts], weight)))
 
 
+def sum_by_level(codes: Sequence[Integers], count: int, lines: Sequence[tuple[Array, Value]]) -> Array:
+    """The sums of some lines, each with its factor. Levels can outnumber a block's rows, so each is written once."""
+    lines = [(np.atleast_2d(line), by) for line, by in lines]
+    ends = list(itertools.accumulate(len(line) for line, _ in lines))
+    sums = np.zeros((ends[-1], count))
+    for code in filter(len, codes):
+        low, high = code.min(), code.max() + 1
+        for (line, by), end in zip(lines, ends, strict=True):
+            sum_by_code(code - low, line, high - low, by, out=sums[end - len(line) : end, low:high])
+    return sums
+
+
 def _level_sums(
     codes: Sequence[Integers], count: int, lines: Sequence[tuple[Array, Value]], weight: Value
 ) -> tuple[Array, GroupSums | None]:
     """Each level's sums of some lines, each with its factor, and then of the weight; and what pairs of levels share."""
     weight = np.broadcast_to(weight, (1, len(codes[0])))
-    lines = [*lines, (weight, 1.0)]
-    sums = (np.vstack([sum_by_code(code, np.atleast_2d(line), count, by) for line, by in lines]) for code in codes)
     pairs = (GroupSums.of(a * count + b, weight) for a, b in itertools.combinations(codes, 2))
-    return functools.reduce(add, sums), functools.reduce(add, pairs, None)
+    return sum_by_level(codes, count, [*lines, (weight, 1.0)]), functools.reduce(add, pairs, None)
 
 
 def totals(layout: Layout, block: Block, rows: Jet) -> tuple[float, Array, Any]:

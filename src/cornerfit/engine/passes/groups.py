@@ -18,22 +18,24 @@ def joint_key(a: Integers, b: Integers) -> Integers:
     return ((mixed ^ (mixed >> np.uint64(31))) + b.astype(np.uint64)).astype(np.int64)
 
 
-def sum_by_code(codes: Integers, values: Array | list[Array], count: int, weight: Value | None = None) -> Array:
-    """Each row of `values`, times `weight`, summed by codes in 0..count−1. `values` may be sparse."""
+def sum_by_code(
+    codes: Integers, values: Array | list[Array], count: int, weight: Value | None = None, out: Array | None = None
+) -> Array:
+    """Each row of `values`, times `weight`, summed by codes in 0..count−1. Without `out`, `values` may be sparse."""
     if hasattr(values, "tocoo"):
         entries = values.tocoo()
         cells, data = entries.row.astype(np.intp) * count + codes[entries.col], entries.data
         data = data if weight is None else data * np.broadcast_to(weight, len(codes))[entries.col]
         return np.bincount(cells, data, entries.shape[0] * count).reshape(-1, count).astype(float, copy=False)
-    totals = np.empty((len(values), count))
+    totals = np.empty((len(values), count)) if out is None else out
     if len(values) * len(codes) < _MANY:
-        for row, out in zip(values if weight is None else np.multiply(values, weight), totals, strict=True):
-            out[:] = np.bincount(codes, row, count)
+        for row, sums in zip(values if weight is None else np.multiply(values, weight), totals, strict=True):
+            sums[:] = np.bincount(codes, row, count)
         return totals
     weights, places = np.full(len(codes), 1.0 if weight is None else weight), np.arange(len(codes) + 1)
     adder = scipy.sparse.csc_array((weights, codes, places), shape=(count, len(codes)))
-    for row, out in zip(values, totals, strict=True):
-        out[:] = adder @ row
+    for row, sums in zip(values, totals, strict=True):
+        sums[:] = adder @ row
     return totals
 
 
