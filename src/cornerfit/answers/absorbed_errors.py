@@ -18,6 +18,7 @@ from cornerfit.inference import level_errors
 from cornerfit.inference.covariance import MODEL_BASED, NEGATIVE_VARIANCE, CovarianceOptions
 from cornerfit.inference.level_errors import FewUnits
 from cornerfit.numerics import Array, Value
+from cornerfit.numerics.sparsity import product
 
 RowErrors = Callable[[Block, Mapping[str, Value]], tuple[Array, Value]]
 _MOST_DENSE = 1_500  # levels whose whole covariance may be formed
@@ -99,7 +100,7 @@ def row_errors(fit: FittedState) -> RowErrors:
 
     def of_rows(block: Block, first: Mapping[str, Value]) -> tuple[Array, Value]:
         gradients = indices.row_gradients(dense, block, first).T
-        moved, designs = gradients @ covariance.root[: dense.size], dict[str, Any](block.designs)
+        moved, designs = product(covariance.root[: dense.size].T, gradients.T).T, dict[str, Any](block.designs)
         if not count:
             return covariance.norms(moved), 0.0
         coded = [

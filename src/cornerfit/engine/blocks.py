@@ -13,10 +13,12 @@ import numpy as np
 from cornerfit.engine.outcomes import MAIN, Outcome
 from cornerfit.numerics import Array, Integers, Value
 from cornerfit.numerics.codes import rows_by_code
+from cornerfit.numerics.sparsity import parted
 
 # What a row shows of an outcome. The sign of the first three says on which side of y the latent outcome lies.
 LEFT, INSIDE, RIGHT, BRACKETED, UNSEEN = -1, 0, 1, 2, -2
 _GRAM_ROWS, _GRAM_VALUES = 8_192, 500_000  # beyond both, weighted rows are taken in halves, to stay in the cache
+_WIDE = 100  # columns, from which half of a product costs more than picking rows
 Columns = dict[str, Value]
 PARTIAL_LIMITS = "partial limits"  # a column that is present if the limits of uncensored rows are not known
 
@@ -114,6 +116,8 @@ def join(blocks: Sequence[Block]) -> Block:
 def gram(parts: Sequence[Array], weight: Value | None = None) -> Array:
     """Σ weight·r·r' for weights ≥ 0, where r stacks a row's entries in the given matrices and vectors."""
     matrices = [part if part.ndim == 2 else part[None] for part in parts]
+    if (thin := parted(matrices)) is not None:
+        return thin.gram(1.0 if weight is None else weight)
     if weight is None:
         products = [[np.dot(a, b.T) for b in matrices[: i + 1]] for i, a in enumerate(matrices)]
         for i, row in enumerate(products):
@@ -128,3 +132,20 @@ def gram(parts: Sequence[Array], weight: Value | None = None) -> Array:
         np.multiply(matrix, root, out=stacked[start : start + len(matrix)])
         start += len(matrix)
     return np.dot(stacked, stacked.T)
+
+
+def cross(a: Array, b: Array, weighted: Array) -> Array:
+    """Σ weighted·a·b' over the rows, for weights of any sign."""
+    if a is b:  # weights of one sign allow the symmetric product, at half the cost
+        if weighted.max() <= 0:
+            return -gram([a], -weighted)
+        if weighted.min() >= 0:
+            return gram([a], weighted)
+        if len(a) >= _WIDE:  # the rows of the rarer sign are taken apart
+            sign = 1.0 if np.count_nonzero(weighted < 0) < len(weighted) / 2 else -1.0
+            signed, rare = sign * weighted, np.flatnonzero(sign * weighted < 0)
+            usual = gram([a], np.maximum(signed, 0.0))
+            return sign * (usual - gram([a.take(rare, axis=1)], -signed[rare]))
+    elif (thin := parted([a])) is not None and (other := parted([b])) is not None:
+        return thin.cross(other, weighted)
+    return np.dot(a * weighted, b.T)

@@ -16,8 +16,6 @@ from cornerfit.engine.layout import Group, Layout
 from cornerfit.numerics import Array, Value
 from cornerfit.numerics.jet import Jet, Pair, pair
 
-_WIDE = 100  # columns, from which half of a product costs more than picking rows
-
 
 class Indices(Mapping[str, Jet]):
     """The indices of a block's rows at `theta`, as jets of the given order. Each is computed when first used."""
@@ -98,23 +96,9 @@ def curvature(layout: Layout, block: Block, second: Mapping[Pair, Value]) -> Arr
             total[own, list(met)] = cross.T
         for theirs, other, wider in equations[position:]:
             if (terms := second.get(pair(one, other))) is not None:
-                total[own, theirs] = cross = _cross(design, wider, _per_row(block.weighted(terms), block))
+                total[own, theirs] = cross = blocks.cross(design, wider, _per_row(block.weighted(terms), block))
                 total[theirs, own] = cross.T
     return total
-
-
-def _cross(a: Array, b: Array, weighted: Array) -> Array:
-    if a is b:  # weights of one sign allow the symmetric product, at half the cost
-        if weighted.max() <= 0:
-            return -blocks.gram([a], -weighted)
-        if weighted.min() >= 0:
-            return blocks.gram([a], weighted)
-        if len(a) >= _WIDE:  # the rows of the rarer sign are taken apart
-            sign = 1.0 if np.count_nonzero(weighted < 0) < len(weighted) / 2 else -1.0
-            signed, rare = sign * weighted, np.flatnonzero(sign * weighted < 0)
-            usual = blocks.gram([a], np.maximum(signed, 0.0))
-            return sign * (usual - blocks.gram([a.take(rare, axis=1)], -signed[rare]))
-    return np.dot(a * weighted, b.T)
 
 
 def totals(layout: Layout, block: Block, rows: Jet) -> tuple[float, Array, Array]:

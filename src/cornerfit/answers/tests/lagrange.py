@@ -27,6 +27,7 @@ from cornerfit.inference.hypotheses import quadratic_form
 from cornerfit.inference.meat import ScoresOf, meat, outer_product
 from cornerfit.numerics import Array
 from cornerfit.numerics.scaling import equilibrated, pseudo_invert
+from cornerfit.numerics.sparsity import product
 
 Statistic = tuple[float, int]
 Keys = frozenset[str] | None
@@ -64,7 +65,7 @@ def with_new_columns(
     rotation[:, factor.kept] = linalg.solve_triangular(factor.triangle, np.eye(len(new)))[:, new].T * np.sqrt(
         data.weight()
     )
-    return data.map(lambda block: block.with_designs(added=rotation @ stack(block)), added=len(rotation))
+    return data.map(lambda block: block.with_designs(added=product(rotation, stack(block))), added=len(rotation))
 
 
 def with_index_powers(data: Dataset, estimate: Estimate, kinds: Kinds = None) -> Dataset:

@@ -19,11 +19,12 @@ from cornerfit.engine.stacked import Loglik
 from cornerfit.errors import CornerfitError, InapplicableError, choose
 from cornerfit.estimation.models.likelihood import Likelihood
 from cornerfit.estimation.models.model import PROBABILITIES, Index, Model, Start, Target
-from cornerfit.numerics import Array, Integers, Value, jet
+from cornerfit.numerics import Array, Integers, Mask, Value, jet
 from cornerfit.numerics.clipped import Clipped
 from cornerfit.numerics.jet import Jet
 from cornerfit.numerics.laws import LOGISTIC, NORMAL, Law, Logistic, StudentT
 from cornerfit.numerics.scaling import pseudo_invert, pseudo_solve
+from cornerfit.numerics.sparsity import quadratic
 
 CENSORED_TARGETS = ("mean", "conditional", "probability", "left", "right", "latent", "quantile")
 CENSORED_KINDS = {LEFT: "left", INSIDE: "uncensored", RIGHT: "right"}
@@ -124,9 +125,9 @@ def _without_leverage(data: Dataset) -> list[Dataset]:
     """A view in which rows of high leverage weigh next to nothing, if there are any."""
     inverse = pseudo_invert(data.gram(MAIN.location)) * data.weight() / max(data.widths[MAIN.location], 1)
 
-    def far(block: Block) -> Array:
+    def far(block: Block) -> Mask:
         design = block.designs[MAIN.location]
-        return np.einsum("ij,ij->j", inverse @ design, design) > _HIGH_LEVERAGE
+        return quadratic(inverse, design) > _HIGH_LEVERAGE
 
     if not data.sum(lambda block: np.count_nonzero(far(block))):
         return []

@@ -24,6 +24,7 @@ from cornerfit.inference.meat import meat
 from cornerfit.numerics import Array, Value
 from cornerfit.numerics.laws import Law
 from cornerfit.numerics.scaling import invert
+from cornerfit.numerics.sparsity import product
 
 
 class FreeOfLaw(Protocol):
@@ -65,8 +66,8 @@ def powell_step(
     bread, of_tobit = invert(information), estimate.bread[estimate.layout["location"]]
 
     def influence(block: Block) -> Scores:
-        own = np.dot(bread, block.designs["location"]) * moment(block)[0]
-        return Scores(own - np.dot(of_tobit, estimate.scores(block).matrix))
+        own = product(bread, block.designs["location"]) * moment(block)[0]
+        return Scores(own - product(of_tobit, estimate.scores(block).matrix))
 
     jacobian = data.bases["location"].jacobian()
     return jacobian @ (bread @ gradient), Covariance.through(jacobian, *meat(data, influence, keys))

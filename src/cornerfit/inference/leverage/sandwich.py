@@ -20,6 +20,7 @@ from cornerfit.inference.leverage.units import FLAT_AT_LEAST, Units, clusters_as
 from cornerfit.inference.leverage.working import KindsIn, working_model
 from cornerfit.numerics import Array, Integers
 from cornerfit.numerics.scaling import spectrum
+from cornerfit.numerics.sparsity import product
 
 _LONE = 1 - 1e-6  # the eigenvalue from which a unit alone identifies a direction
 _LONE_AMONG_FACTORS = 0.97  # the same where the leverage of several absorbed factors is approximate
@@ -84,7 +85,7 @@ def _corrected(model: Absorbed, units: Units, score: Array | None) -> Sandwich:
     )
     squared = None if units.totals.squared is None else root.T @ units.totals.squared @ root
     shrunk = root.T if working.on_scores else influence  # takes scores to what the fit is taken to have shrunk
-    plain = (shrunk @ heavy.scores).T
+    plain = product(shrunk, heavy.scores).T
     moved, traces, kept = plain.copy(), np.zeros(len(plain)), Spectra.joined([], rank)
     centre = np.zeros(len(influence)) if score is None else shrunk @ score
     shares = np.minimum(heavy.shares, _LONE)[:, None]

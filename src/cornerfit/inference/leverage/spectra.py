@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cornerfit.numerics import Array, Integers, Mask
+from cornerfit.numerics.sparsity import product
 
 _NOTHING = 1e-12  # an eigenvalue that is only rounding
 
@@ -86,7 +87,7 @@ class Pile:
         values, vectors = np.linalg.eigh(root[where].T @ self.matrices[:, where, where] @ root[where])
         yield positive(self.long, values, vectors.swapaxes(1, 2))
         pieces = [
-            (owners, vectors @ root[own])
+            (owners, product(root[own].T, vectors.T).T)
             for owners, own, vectors in self.pieces
             if where.start <= own.start < where.stop
         ]

@@ -17,13 +17,13 @@ from cornerfit.inference.leverage.spectra import Pile, Spectra
 from cornerfit.inference.leverage.working import Term, Working
 from cornerfit.inference.meat import unit_scores
 from cornerfit.numerics import Array, Integers, Mask, Value
+from cornerfit.numerics.sparsity import quadratic
 
 EXACT_UNITS = 600  # up to this many, all are treated as heavy
 # The leverage from which a unit is heavy: the first that leaves few enough. No balanced design has just these values,
 # so that rounding cannot decide. An answer that rests on light units alone has 1/leverage degrees of freedom or more.
 _HEAVY = (0.0, 0.010327, 0.020653, 0.041307)
 _NUMBERS_AT_ONCE = 2**23  # of heavy clusters' information; more take another pass
-_ROWS_AT_ONCE = 4_096  # of a product with the design, to stay in the cache
 _SEVERAL = 5  # rows in an equation, from which a cluster's information is a sum that may be saved
 FLAT_AT_LEAST = 1e-6  # so that a unit has a share of what is summarised even if that is nothing
 
@@ -91,10 +91,7 @@ def _leverages(working: Working, total: Array) -> Callable[[list[Term], int], Ar
     def of_rows(terms: list[Term], size: int) -> Array:
         found = np.zeros((max(len(terms), 1), size))
         for out, (where, design, weight, _) in zip(found, terms, strict=False):
-            for start in range(0, size, _ROWS_AT_ONCE):
-                some = design[:, start : start + _ROWS_AT_ONCE]
-                out[start : start + _ROWS_AT_ONCE] = np.einsum("ij,ij->j", metric[where, where] @ some, some)
-            out *= weight
+            np.multiply(quadratic(metric[where, where], design), weight, out=out)
         return found
 
     return of_rows

@@ -11,10 +11,13 @@ from collections.abc import Iterator
 import numpy as np
 import scipy
 
+from cornerfit.engine.blocks import gram
 from cornerfit.engine.layout import Layout
 from cornerfit.families.multilevel.integration.integrand import at_rows, members
 from cornerfit.families.multilevel.integration.quadrature import Evaluated, Quadrature, Sheet
 from cornerfit.numerics import Array, Integers
+
+_WIDE = 48  # columns, beyond which most are dummies as a rule
 
 
 def _by_group(columns: Array, owner: Integers, values: Array, count: int, room: int) -> Array:
@@ -26,6 +29,8 @@ def _by_group(columns: Array, owner: Integers, values: Array, count: int, room: 
     places = owner.astype(np.int32)[:, None] + np.arange(0, width * count, count, dtype=np.int32)
     starts = np.arange(0, (rows + 1) * width, width, dtype=np.int32)
     adder = scipy.sparse.csc_array((columns.ravel(), places.ravel(), starts), shape=(room * count, rows))
+    if width > _WIDE:
+        adder.eliminate_zeros()
     return np.reshape(adder @ values, (room, count, -1))
 
 
@@ -138,4 +143,4 @@ class ScoreVariance:
 
 def _gram(scores: Array, weight: Array | float) -> Array:
     flat = (scores * np.sqrt(np.reshape(weight, (-1, 1))) if np.ndim(weight) else scores).reshape(len(scores), -1)
-    return np.dot(flat, flat.T)
+    return gram([flat])

@@ -98,7 +98,7 @@ class Paired:
             degree += self.by_row(pairs, curvature, 1.0)
             linked = sparse.csr_array((curvature, partners, pointers), shape=(len(pointers) - 1, self.block.size))
             cross += np.dot(self._rows[rows].T, linked @ self._rows)
-        own = blocks.gram([self.design], degree) if degree.min() >= 0 else np.dot(self.design * degree, self._rows)
+        own = blocks.cross(self.design, self.design, degree)
         return -value, np.dot(self.design, row_score), own - cross - cross.T
 
     def scores(self, loss: Loss) -> Scores:

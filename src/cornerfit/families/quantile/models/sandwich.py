@@ -20,6 +20,7 @@ from cornerfit.families.quantile.models.powell import index_error
 from cornerfit.families.quantile.models.smoothing import tilt, unsmoothed
 from cornerfit.numerics import Array, Mask, normal
 from cornerfit.numerics.scaling import invert
+from cornerfit.numerics.sparsity import quadratic
 
 _HEAP_SHARE, _TILTED_SHARE = 0.2, 0.5  # of the rows in the kernel's window, that share a residual or an outcome
 _HEAP_REACH = 2.0  # bandwidths
@@ -53,7 +54,7 @@ def _bread(data: Dataset, plane: Plane, bandwidth: float, moments: Array, row_we
     def curvature(block: Block) -> tuple[Array, float]:
         placed = plane.place(block)
         rows, design = np.flatnonzero(placed.inside), plane.design(block, placed.inside)
-        stretch = np.cbrt(np.maximum(np.einsum("ij,ij->j", design, np.dot(leverage, design)) / _HIGH_LEVERAGE, 1.0))
+        stretch = np.cbrt(np.maximum(quadratic(leverage, design) / _HIGH_LEVERAGE, 1.0))
         own = bandwidth * stretch
         mass = special.ndtr(placed.below[rows] / own) - special.ndtr(-placed.above[rows] / own)
         kernel = np.exp(-0.5 * (placed.residual[rows] / own) ** 2) / (mass * stretch)

@@ -61,7 +61,7 @@ def _totals(block: Block, theta: Array) -> tuple[float, Array, Array]:
     whole = np.abs(residual) < room
     height = block.columns["y"] - block.columns.get(side, -np.inf)
     loss = np.where(whole, residual**2, 0.5 * height**2 - room**2)
-    curvature = np.dot(design * block.weighted(2.0 * whole - active), design.T)
+    curvature = blocks.cross(design, design, np.asarray(block.weighted(2.0 * whole - active)))
     return -0.5 * block.total(loss), np.dot(design, block.weighted(clipped)), curvature
 
 

@@ -57,7 +57,7 @@ class _Steps:
         by_index = loading**2 * block.weighted(mills * (1 - shrinkage) - shrinkage**2 / np.maximum(mills, 1e-300))
         return (
             blocks.gram([design], weighted),
-            np.dot(design * weighted, block.designs["select"].T),
+            blocks.cross(design, block.designs["select"], weighted),
             np.array([block.total(residual**2 + loading**2 * shrinkage), 2 * loading * weighted.sum()]),
             np.dot(block.designs["select"], by_index),
         )
