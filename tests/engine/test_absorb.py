@@ -177,3 +177,16 @@ def test_a_rows_robust_error_follows_its_own_level_however_many_there_are(rng, e
     assert found["se"][1::2].mean() > 2 * found["se"][::2].mean()
     for row in (0, 8):
         assert_allclose(found.loc[[row], columns], fit.means(target, data=table[row : row + 1])[columns], rtol=1e-6)
+
+
+def test_a_censored_row_that_alone_links_two_schools_is_named_with_a_call_that_works():
+    rng, pupil = np.random.default_rng(0), np.arange(2_000) // 10
+    x, school = rng.standard_normal(2_000), pupil // 100
+    y = np.maximum(1 + x + rng.standard_normal(200)[pupil] + rng.standard_normal(2_000), 0)
+    school[0], y[:2] = 1, (0, 1)
+    table = {"y": y, "x": x, "pupil": pupil, "school": school}
+    with refuses("the levels of pupil and school together.*absorb='pupil:school'"):
+        cf.tobit("y ~ x", table, absorb=["pupil", "school"])
+    with warns("wholly on one side"):
+        fit = cf.tobit("y ~ x", table, absorb="pupil:school")
+    assert fit.params["x"] == pytest.approx(1, abs=2 * fit.bse["x"])

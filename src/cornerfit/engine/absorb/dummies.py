@@ -28,9 +28,14 @@ def index_of(design: str) -> str:
     return design if found is None else found[1] or MAIN.location
 
 
+def column_of(design: str) -> str:
+    """The column whose levels a design holds."""
+    return design.partition("absorb.")[2]
+
+
 def moved(design: str, index: str) -> str:
     """The role of the same levels in another index."""
-    return role(design.partition("absorb.")[2], index)
+    return role(column_of(design), index)
 
 
 class Dummies:

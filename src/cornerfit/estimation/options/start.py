@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from cornerfit.data.sample.recipe import Recipe
+from cornerfit.engine.absorb.dummies import column_of
 from cornerfit.engine.dataset import MAX_ITERATIONS, Dataset
 from cornerfit.engine.layout import Layout
 from cornerfit.engine.newton import NoMaximumError
@@ -56,18 +57,29 @@ def start(model: Model, recipe: Recipe, data: Dataset, given: Any) -> Start | No
     }
 
 
+def _beside_levels(columns: list[str]) -> str:
+    if len(columns) == 1:
+        return (
+            "The likelihood has no maximum: a regressor and the absorbed levels together predict some rows perfectly, "
+            "or leave no error. If the formula has a category with rare levels, merge those, or absorb it jointly with "
+            f"the other, as in absorb='{columns[0]}:name'."
+        )
+    return (
+        f"The likelihood has no maximum: the levels of {listing(columns)} together, or a regressor beside them, "
+        "predict some rows perfectly or leave no error. That happens if all the rows that link two sets of levels are "
+        f"at one limit. If pairs of levels have several rows, absorb='{columns[0]}:{columns[1]}' gives each its own "
+        "effect, and leaves out those that lie wholly at a limit."
+    )
+
+
 def named(error: NoMaximumError, model: Model, recipe: Recipe, data: Dataset) -> CornerfitError:
     """The error, with the parameters that were running away."""
     likelihood = likelihood_of(model)
     if not error.drifting or likelihood is None or len(error.step) != likelihood.layout(data).size:
         return CornerfitError(str(error))
     layout = likelihood.layout(data)
-    if any(group.absorbed for group in layout):
-        return CornerfitError(
-            "The likelihood has no maximum: a regressor and the absorbed levels together predict some rows perfectly, "
-            "or "
-            "leave no error. Absorb fewer columns, or leave out levels with very few rows."
-        )
+    if absorbed := list(dict.fromkeys(column_of(group.name) for group in layout if group.absorbed)):
+        return CornerfitError(_beside_levels(absorbed))
     point, step = (
         _parameters(layout, recipe, data, x, moves) for x, moves in ((error.theta, False), (error.step, True))
     )
