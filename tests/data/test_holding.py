@@ -7,7 +7,7 @@ import cornerfit as cf
 from benchmarks.cases import ESTIMATORS, Call, Shape
 from benchmarks.memory import BOUND, peak_bytes
 from cornerfit.data.sample import holding, recipe
-from cornerfit.families.multilevel import search, starts
+from cornerfit.families.multilevel import laplace_bias, search, starts
 from cornerfit.families.multilevel.integration import elimination
 from tests.helpers import assert_same_fit
 
@@ -52,10 +52,11 @@ MEASURED = {name: ESTIMATORS[name] for name in ("tobit means", "panel random", "
 
 @pytest.mark.parametrize("name", MEASURED)
 def test_a_fit_takes_at_most_twice_its_columns(name, monkeypatch):
-    """Frames and slabs are shortened with the table."""
+    """Frames, slabs and the rows that check a crossed fit are shortened with the table."""
     as_if_long(monkeypatch)
     monkeypatch.setattr(recipe, "FRAME_ROWS", 1_000)
     monkeypatch.setattr(elimination, "_SLAB_ROWS", 1_500)
+    monkeypatch.setattr(laplace_bias, "_CHECKED_ROWS", 500)
     shape = Shape(columns=20)
     call, table = MEASURED[name].on(shape), shape.table(30_000)
     call = call._replace(options=call.options | {"threads": 1, "progress": False})

@@ -9,7 +9,7 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
-from scipy import special, stats
+from scipy import optimize, special, stats
 
 import cornerfit as cf
 from benchmarks.studies import multilevel as study
@@ -138,24 +138,28 @@ def test_a_hurdle_has_correlated_effects_in_its_parts():
     assert_delta_method(fit, pd.concat([fit.means(check=False), fit.means("conditional", check=False)]), means)
 
 
-def test_crossed_effects_take_laplaces_approximation():
-    fit, design = cf.tobit(CROSSED, DATA, small_sample=False), np.hstack([np.eye(36)[DATA.g], np.eye(6)[DATA.rater]])
-    y, x = DATA.y.to_numpy(), DATA.x.to_numpy()
+@pytest.mark.parametrize("spread", [0, 0.4])
+def test_crossed_effects_take_laplaces_approximation(spread):
+    """It is taken at the best common shift of the six raters' effects."""
+    data = DATA.assign(y=np.where(DATA.y > 0, DATA.y + spread * DATA.rater, 0))
+    fit, design = cf.tobit(CROSSED, data, small_sample=False), np.hstack([np.eye(36)[DATA.g], np.eye(6)[DATA.rater]])
+    y, x, raters = data.y.to_numpy(), data.x.to_numpy(), np.arange(42) >= 36
 
-    def laplace(params):
+    def tilted(params, tilt):
         loads, sigma, v = design * np.repeat(params.iloc[2:4].to_numpy(), [36, 6]), params["sigma"], np.zeros(42)
         for _ in range(8):
             index = params["Intercept"] + params["x"] * x + loads @ v
             z = (y - index) / sigma
             mills = np.exp(stats.norm.logpdf(z) - special.log_ndtr(z))
             curvature = np.eye(42) + (loads.T * np.where(y > 0, 1, mills * (z + mills))) @ loads / sigma**2
-            v = v + np.linalg.solve(curvature, np.where(y > 0, z, -mills) @ loads / sigma - v)
+            v = v + np.linalg.solve(curvature, np.where(y > 0, z, -mills) @ loads / sigma - v + tilt * raters)
         return tobit_rows(index, sigma, y).sum() - v @ v / 2 - np.linalg.slogdet(curvature)[1] / 2
 
-    assert_maximum(fit, laplace)
+    assert (fit.params["sd.rater.Intercept"] > 0) == (spread > 0)
+    assert_maximum(fit, lambda params: -optimize.minimize_scalar(lambda tilt: -tilted(params, tilt)).fun)
     assert "Laplace" in str(fit.summary())
     with refuses("variance_test on the larger fit"):
-        cf.lr_test(cf.tobit("y ~ x + (1 | g)", DATA), fit)
+        cf.lr_test(cf.tobit("y ~ x + (1 | g)", data), fit)
 
 
 def test_a_crossed_slope_without_censoring_is_the_normal_likelihood():
@@ -684,3 +688,29 @@ def test_a_variance_test_says_that_it_is_the_smaller_model_that_fails():
         fit = cf.logit("y ~ x + (1 | town) + (1 | person) + (1 | year)", table)
     with refuses("fails for the model without that effect"):
         fit.variance_test("town.Intercept")
+
+
+def yearly_reports(seed, years=4, children=537):
+    rng, (child, year) = np.random.default_rng(seed), np.divmod(np.arange(children * years), years)
+    x = rng.standard_normal(len(child))
+    effects = 2.2 * rng.standard_normal(children)[child] + 0.4 * rng.standard_normal(years)[year]
+    y = 1 * (-2.8 + 0.3 * x + effects + rng.logistic(size=len(x)) > 0)
+    return pd.DataFrame({"y": y, "x": x, "child": child, "year": year})
+
+
+def test_a_factor_with_few_levels_keeps_its_spread_beside_short_skewed_groups():
+    """With so many rows in a year, its effects are those of the exact fit with dummies, shrunk by their errors. At
+    the joint mode they would shift together, and their spread would come out at under a third of its size."""
+    table = yearly_reports(1)
+    fit, exact = (cf.logit(f"y ~ x + (1 | child) + {year}", table) for year in ("(1 | year)", "0 + C(year)"))
+    names = [name for name in exact.params.index if "year" in name]
+    centring = np.eye(4) - 1 / 4
+    effects = centring @ exact.params[names]
+    noise = np.trace(centring @ exact.cov_params().loc[names, names].to_numpy()) / 3
+    low, high = (np.sqrt(effects @ effects / count - noise) for count in (4, 3))
+    assert 0.95 * low < fit.params["sd.year.Intercept"] < high
+    assert fit.variance_test("year.Intercept").pvalue < 0.02
+    found = fit.group_effects()["estimate"]
+    assert_allclose(found["year.Intercept"], effects * low**2 / (low**2 + noise), atol=0.03)
+    assert np.abs(found["child.Intercept"] - exact.group_effects()["estimate"]).mean() < 0.06
+    assert np.mean(fit.predict(groups=True)) == pytest.approx(table.y.mean(), rel=0.05)

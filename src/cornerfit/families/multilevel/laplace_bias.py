@@ -69,7 +69,7 @@ def _missed(plan: Plan, level: int, whole: Layout, theta: Array, block: Block, e
     layout = Layout(group for group in whole if group.name not in others)
     exact = Nested(Integrand(Groups(alone._replace(nested=True), block), fixed, loads), _ACCURACY, layout, order=2)
     _, gradient, information = exact.totals()
-    missed = gradient - Crossed.of(Integrand(Groups(alone, block), fixed, loads)).gradient(layout)
+    missed = gradient - Crossed.of(Integrand(Groups(alone, block), fixed, loads), layout).gradient()
     return float(missed @ ascent(information, missed)[0]), len(exact.logliks)
 
 

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import weakref
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import linalg
 
 from cornerfit.engine import newton
 from cornerfit.engine.blocks import Block
@@ -16,7 +18,7 @@ from cornerfit.engine.newton import Maximum, NoMaximumError
 from cornerfit.errors import CornerfitError
 from cornerfit.families.multilevel import laplace_bias
 from cornerfit.families.multilevel.effects import Coordinates
-from cornerfit.families.multilevel.integration.crossed import Crossed, Near
+from cornerfit.families.multilevel.integration.crossed import Crossed, Near, centred
 from cornerfit.families.multilevel.integration.elimination import Pattern
 from cornerfit.families.multilevel.integration.integrand import Groups, Integrand, Plan
 from cornerfit.families.multilevel.integration.nested import Nested, Slopes
@@ -221,14 +223,15 @@ def crossed_maximum(plan: Plan, coordinates: Coordinates, data: Dataset, start: 
     pattern = Pattern(plan, data.blocks.gather(coordinates.whitened))
     layout, places = coordinates.layout, coordinates.places
     last: Near | None = None
+    by_tilt = np.zeros(0), np.zeros((0, 0))
 
     def rough(theta: Array) -> Point:
-        nonlocal last
-        at = Crossed.at(pattern, layout, theta, last)
+        nonlocal last, by_tilt
+        at = centred(functools.partial(Crossed.at, pattern, layout, theta), last)
         if not np.isfinite(at.value):
             return -np.inf, theta, np.eye(len(theta))
-        last = Near(at.mode, at.factor)
-        gradient, information = at.gradient(layout), at.average_information(layout)
+        last, by_tilt = at.near, at.by_tilt()
+        gradient, information = at.gradient(), at.average_information(layout)
         # By a variance's root, the slope by the variance is curvature too. Near 0 there is no other.
         information[places, places] += np.abs(np.nan_to_num(gradient[places] / theta[places], posinf=0, neginf=0))
         return at.value, gradient, information
@@ -237,10 +240,21 @@ def crossed_maximum(plan: Plan, coordinates: Coordinates, data: Dataset, start: 
         value, gradient, information = rough(theta)
         if not np.isfinite(value):
             return value, gradient, information
-        steps = _DIFFERENCE * _unit_steps(information, theta, places)
-        moved = [Crossed.at(pattern, layout, theta + step, last).gradient(layout) for step in steps]
-        curvature = np.linalg.solve(steps, gradient - np.array(moved))
-        return value, gradient, (curvature + curvature.T) / 2
+        assert last is not None
+        size, near, slopes = len(theta), last, np.append(gradient, by_tilt[0])
+
+        def slopes_after(step: Array) -> Array:
+            at = Crossed.at(pattern, layout, theta + step[:size], near._replace(tilt=near.tilt + step[size:]))
+            return np.append(at.gradient(), pattern.shifts @ at.drift)
+
+        # The tilt is differenced as a parameter and then profiled out, which spares finding it at each step.
+        steps = _DIFFERENCE * linalg.block_diag(
+            _unit_steps(information, theta, places), np.linalg.inv(np.linalg.cholesky(by_tilt[1]))
+        )
+        curvature = np.linalg.solve(steps, slopes - np.array(list(map(slopes_after, steps))))
+        curvature = (curvature + curvature.T) / 2
+        yielding = np.linalg.solve(curvature[size:, size:], curvature[size:, :size])
+        return value, gradient - slopes[size:] @ yielding, curvature[:size, :size] - curvature[:size, size:] @ yielding
 
     with contextlib.suppress(NoMaximumError):
         start = newton.maximize(

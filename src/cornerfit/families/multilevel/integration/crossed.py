@@ -20,6 +20,7 @@ from cornerfit.numerics.jet import Jet, Pair, pair
 
 _MOST_STEPS = 100
 _AT_MODE = 1e-15  # the squared distance from it, in posterior standard deviations
+_CENTRED = 1e-7  # twice what a better tilt could add to the value
 _STEP = 1e-5  # of a third derivative's difference, in posterior standard deviations of the index
 Terms = Mapping[str, Value]
 
@@ -77,7 +78,7 @@ class _AtEffects:
                 above, below = self._second(up, other), self._second(self.rows, other)
                 bent = {j: bent[j] + covariance * (above[j] - below[j]) / (2 * step) for j in bent}
         first, v = {name: self.rows.first.get(name, 0.0) + values for name, values in bent.items()}, self.v
-        for loading in self.integrand.plan.loadings:
+        for loading in self.integrand.plan.loadings if layout.size else ():
             d, second = loading.dimension, self._second(self.rows, loading.index)
             own = first[loading.index] * v[d] + sum(second[k] * shared[k][d] for k in self.loads)
             first[loading.name] = own * column_of(loading, self.block)
@@ -127,52 +128,87 @@ class _AtEffects:
 
 
 class Near(NamedTuple):
-    """From other parameters: the start, and the factor for the first step."""
+    """From other parameters: the start, the factor for the first step, and the tilt."""
 
     mode: Array
     factor: Factor
+    tilt: Array
 
 
 class Crossed:
-    """The approximation at some parameters. `mode` is the vector of all effects."""
+    """The approximation at some parameters. `mode` is the vector of all effects, at the top of the density times
+    exp(`tilt`·shifts), where the shifts are the pattern's."""
 
     mode: Array
     factor: Factor
     slabs: list[_AtEffects]
+    _bent: tuple[Array, Array] | None = None
 
-    def __init__(self, pattern: Pattern, integrand_of: Callable[[Slab], Integrand], near: Near | None = None):
+    def __init__(self, pattern: Pattern, layout: Layout, integrand_of: Callable[[Slab], Integrand], near: Near | None):
+        self.layout = layout
         self.pattern, self.value, integrands = pattern, -np.inf, in_threads(integrand_of, pattern.slabs)
         mode, step, highest = np.zeros(pattern.size) if near is None else near.mode, np.zeros(pattern.size), -np.inf
+        self.tilt = np.zeros(len(pattern.shifts)) if near is None else near.tilt
+        push = self.tilt @ pattern.shifts
         for _ in range(_MOST_STEPS):
             self.mode, self.slabs, curved = mode, [], [near is None] * len(integrands)  # frees the last step's rows
             self.slabs = in_threads(_AtEffects, pattern.slabs, integrands, pattern.divided(mode), curved)
-            joint = float(sum(slab.value for slab in self.slabs) - mode @ mode / 2)
+            joint = float(sum(slab.value for slab in self.slabs) - mode @ mode / 2 + push @ mode)
             if not joint >= highest - 1e-10 * abs(highest):
                 if not step.any():
                     return
                 mode = mode - (step := step / 2)
                 continue
-            gradient = pattern.total([slab.slope for slab in self.slabs]) - mode
+            gradient = pattern.total([slab.slope for slab in self.slabs]) - mode + push
             if near is None and not self._factored():
                 return
             highest, step = joint, (near or self).factor.solve(gradient)
             if near is None and gradient @ step < _AT_MODE * pattern.size:
-                self.rest_of_way = step
-                self.value = joint - self.factor.log_determinant / 2
+                self._slope = gradient - push
+                self.value = joint - float(push @ mode) - self.factor.log_determinant / 2
                 return
             mode, near = mode + step, None
 
-    @staticmethod
-    def at(pattern: Pattern, layout: Layout, theta: Array, near: Near | None = None) -> Crossed:
-        return Crossed(pattern, lambda slab: Integrand.at(slab.groups, layout, theta), near)
+    @property
+    def near(self) -> Near:
+        return Near(self.mode, self.factor, self.tilt)
+
+    def _bending(self) -> tuple[Array, Array]:
+        """The determinant moves with the rows' curvatures, with the loadings, and through the mode."""
+        if self._bent is None:
+            corner = self.factor.corner()
+
+            def bending(slab: _AtEffects, own: Eliminated) -> tuple[Array, Array]:
+                return slab.bending(self.layout, own.covariances(corner, slab.curvature()))
+
+            held, pulls = zip(*in_threads(bending, self.slabs, self.factor.slabs), strict=True)
+            self._bent = np.sum(held, axis=0), self.factor.solve(self.pattern.total(pulls) + self._slope)
+        return self._bent
+
+    @property
+    def drift(self) -> Array:
+        """Newton's step on the value by the effects. To first order it leads from the mode to the posterior mean."""
+        return self._bending()[1]
+
+    def by_tilt(self) -> tuple[Array, Array]:
+        """The value's gradient by the tilt, and roughly its information."""
+        shifts = self.pattern.shifts
+        return shifts @ self.drift, np.reshape([shifts @ self.factor.solve(one) for one in shifts], (len(shifts),) * 2)
 
     @staticmethod
-    def of(whole: Integrand) -> Crossed:
+    def at(pattern: Pattern, layout: Layout, theta: Array, near: Near | None = None) -> Crossed:
+        return Crossed(pattern, layout, lambda slab: Integrand.at(slab.groups, layout, theta), near)
+
+    @staticmethod
+    def of(whole: Integrand, layout: Layout | None = None) -> Crossed:
+        """`layout` has the parameters by which a gradient is wanted."""
+
         def integrand_of(slab: Slab) -> Integrand:
             fixed, loads = ({k: at_rows(x, slab.rows) for k, x in own.items()} for own in (whole.fixed, whole.loads))
             return Integrand(slab.groups, fixed, loads)
 
-        return Crossed(Pattern(whole.plan, [whole.groups.block]), integrand_of)
+        pattern = Pattern(whole.plan, [whole.groups.block])
+        return centred(functools.partial(Crossed, pattern, layout or Layout([]), integrand_of), None)
 
     def _factored(self) -> bool:
         vars(self).pop("factor", None)  # frees the last step's
@@ -188,19 +224,12 @@ class Crossed:
         covariances = [
             own.covariances(corner, slab.curvature()) for slab, own in zip(self.slabs, self.factor.slabs, strict=True)
         ]
-        return self.pattern.in_rows([slab.v for slab in self.slabs]), self.pattern.in_rows(covariances)
+        return (self.mode + self.drift)[self.pattern.places()], self.pattern.in_rows(covariances)
 
-    def gradient(self, layout: Layout) -> Array:
-        """The determinant moves with the rows' curvatures, with the loadings, and through the mode."""
-        corner = self.factor.corner()
-
-        def bending(slab: _AtEffects, own: Eliminated) -> tuple[Array, Array]:
-            return slab.bending(layout, own.covariances(corner, slab.curvature()))
-
-        held, pulls = zip(*in_threads(bending, self.slabs, self.factor.slabs), strict=True)
-        drifts = self.pattern.divided(self.factor.solve(self.pattern.total(pulls)) + self.rest_of_way)
-        moved = in_threads(lambda slab, drift: slab.drifted(layout, drift), self.slabs, drifts)
-        return np.sum([*held, *moved], axis=0)
+    def gradient(self) -> Array:
+        held, drift = self._bending()
+        moved = in_threads(lambda slab, own: slab.drifted(self.layout, own), self.slabs, self.pattern.divided(drift))
+        return np.sum([held, *moved], axis=0)
 
     def mixed(self, layout: Layout) -> Array:
         return self.pattern.total(in_threads(lambda slab: slab.mixed(layout, exact=True), self.slabs))
@@ -217,3 +246,27 @@ class Crossed:
         roots = np.repeat([group.name in own for group in layout], sizes)
         scales = np.repeat([group.index not in integrand.loads for group in layout], sizes) & ~roots
         return np.asarray((total - absorbed / (1 + np.outer(scales, scales))) * (1 + np.outer(roots, roots)))
+
+
+def centred(at: Callable[[Near | None], Crossed], near: Near | None) -> Crossed:
+    """The approximation at the tilt where it is highest.
+
+    The largest factor's posteriors are skewed alike, so their modes all miss to one side. At the joint mode, the other
+    factors' effects shift together to make up for that, and the price of the shift would shrink their variances.
+    """
+    found, length, last = at(near), 1.0, None
+    for _ in range(_MOST_STEPS):
+        if np.isfinite(found.value) and (last is None or found.value >= last[0]):
+            slope, information = found.by_tilt()
+            step = np.linalg.solve(information, slope)
+            if slope @ step < _CENTRED:
+                found.value += float(slope @ step) / 2
+                return found
+            last, length = (found.value, found.near, step), 1.0
+        elif last is None:
+            return found
+        else:
+            length /= 2
+        del found  # its rows
+        found = at(last[1]._replace(tilt=last[1].tilt + length * last[2]))
+    return found

@@ -15,14 +15,15 @@ import scipy
 from scipy import linalg
 from scipy.linalg import lapack
 
-from cornerfit.engine.blocks import Block, join
+from cornerfit.engine.blocks import UNSEEN, Block, join
 from cornerfit.engine.passes import workers
-from cornerfit.families.multilevel.integration.integrand import Groups, Plan, bounds_of, coded
+from cornerfit.families.multilevel.integration.integrand import KIND, Groups, Plan, bounds_of, coded
 from cornerfit.numerics import Array, Integers
 from cornerfit.numerics.codes import rows_by_piece
 
 T = TypeVar("T")
 MOST_DENSE = 5_000  # effects outside the largest level
+_FEW_GROUPS = 50  # with more, a common shift costs little, and freeing it inflates the variances of rare outcomes
 _SLAB_ROWS = 32_000
 _DENSE_CELLS = 250_000
 
@@ -113,6 +114,16 @@ class Pattern:
         self.slabs = in_threads(lambda own: Slab(plan, blocks, own, others, dense), rows)
         self.starts = np.cumsum([0, *(slab.split for slab in self.slabs)])
         self.size = int(self.starts[-1]) + dense
+        self.shifts = self._shifts(len(plan.levels))
+
+    def _shifts(self, dimensions: int) -> Array:
+        """For each effect of a factor with few groups, the direction in which it is the same in all that were seen."""
+        used = np.zeros((dimensions, self.size), bool)
+        for slab, places in zip(self.slabs, self.divided(np.arange(self.size, dtype=float)), strict=True):
+            seen = np.broadcast_to(slab.groups.block.columns[KIND] != UNSEEN, len(slab.rows))
+            np.put_along_axis(used, places[slab.places[:, seen]].astype(np.intp), True, axis=1)
+        groups = used.sum(axis=1)
+        return used[(groups > 0) & (groups <= min(_FEW_GROUPS, groups.max() / 2))].astype(float)
 
     def divided(self, vector: Array) -> list[Array]:
         """Each slab's vector. Here and below, the effects are along the first axis."""
