@@ -66,6 +66,16 @@ def crossed(rng, **design):
     return parameters(fit, {"x": 1.0, "d": 0.5, "sd.group.Intercept": SD["group"], "sigma": 1.0})
 
 
+def few_years(rng):
+    """Short groups with skewed posteriors, beside a factor with few levels."""
+    person, year = np.divmod(np.arange(2_400), 8)
+    x = rng.standard_normal(len(person))
+    latent = -1.2 + x + rng.standard_normal(300)[person] + 0.3 * rng.standard_normal(8)[year]
+    table = {"y": np.maximum(latent + rng.standard_normal(len(x)), 0), "x": x, "person": person, "year": year}
+    fit = cf.tobit("y ~ x + (1 | person) + (1 | year)", table)
+    return parameters(fit, {"x": 1.0, "sd.person.Intercept": 1.0, "sd.year.Intercept": 0.3, "sigma": 1.0})
+
+
 def study(name, sample, groups, balanced, censored, reps):
     title = f"Multilevel {name}, {groups} {'' if balanced else 'un'}balanced groups, {censored:.0%} censored"
     design = {"groups": groups, "balanced": balanced, "censored": censored}
@@ -78,4 +88,5 @@ STUDIES = [
     *(study("slopes", slopes, *design, 400) for design in DESIGNS),
     study("nested, crossed and probit fits", further_levels, 500, False, 0.5, 300),
     study("crossed fits", crossed, 100, False, 0.9, 400),
+    Study("Multilevel crossed fits, 300 people in 8 years", few_years, 400, coverage=(0.92, 0.98)),
 ]
