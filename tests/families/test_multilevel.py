@@ -16,7 +16,7 @@ from benchmarks.studies import multilevel as study
 from cornerfit.cli import main
 from cornerfit.data.formula.parsing import parse_formula
 from cornerfit.data.tables import large
-from cornerfit.families.multilevel import integrated
+from cornerfit.families.multilevel import integrated, search
 from cornerfit.families.multilevel.integration import elimination
 from tests.helpers import assert_delta_method, assert_same_fit, jacobian, refuses, warns
 
@@ -714,3 +714,9 @@ def test_a_factor_with_few_levels_keeps_its_spread_beside_short_skewed_groups():
     assert_allclose(found["year.Intercept"], effects * low**2 / (low**2 + noise), atol=0.03)
     assert np.abs(found["child.Intercept"] - exact.group_effects()["estimate"]).mean() < 0.06
     assert np.mean(fit.predict(groups=True)) == pytest.approx(table.y.mean(), rel=0.05)
+
+
+def test_differences_keep_their_size_at_a_spread_that_is_zero_up_to_rounding():
+    """A gradient of 1e-10 over a spread of 1e-30 is no curvature. Steps by it would leave only rounding."""
+    steps = search._unit_steps(np.diag([100.0, 400.0, 1e20]), np.array([1.0, 0.5, 1e-30]), [1, 2])
+    assert_allclose(np.abs(steps).max(axis=0), [0.1, 0.05, 1.0])

@@ -35,6 +35,7 @@ _SHORT_STEP = 0.1  # the square of one, in standard errors
 _MOST_GROWTH = 3.0  # of a standard deviation in one step
 _SAME_SCORES = 1e-7  # the square of a step, for each group, that changes the robust errors in about their fifth digit
 _DIFFERENCE = 1e-4  # standard errors
+_VANISHED = 1e-20  # the square of a spread, in its standard errors
 Point = tuple[float, Array, Array]
 
 
@@ -252,9 +253,10 @@ def crossed_maximum(plan: Plan, coordinates: Coordinates, data: Dataset, start: 
             _unit_steps(information, theta, places), np.linalg.inv(np.linalg.cholesky(by_tilt[1]))
         )
         curvature = np.linalg.solve(steps, slopes - np.array(list(map(slopes_after, steps))))
-        curvature = (curvature + curvature.T) / 2
-        yielding = np.linalg.solve(curvature[size:, size:], curvature[size:, :size])
-        return value, gradient - slopes[size:] @ yielding, curvature[:size, :size] - curvature[:size, size:] @ yielding
+        crossing = curvature[size:, :size]  # from the tilt's steps: those of a variance near 0 are mostly rounding
+        yielding = np.linalg.solve(curvature[size:, size:], crossing)
+        profiled = curvature[:size, :size] - crossing.T @ yielding
+        return value, gradient - slopes[size:] @ yielding, (profiled + profiled.T) / 2
 
     with contextlib.suppress(NoMaximumError):
         start = newton.maximize(
@@ -269,6 +271,10 @@ def crossed_maximum(plan: Plan, coordinates: Coordinates, data: Dataset, start: 
 
 def _unit_steps(information: Array, theta: Array, places: Sequence[int]) -> Array:
     """Rows that each move about one standard error, in directions that are nearly uncorrelated."""
+    # At a variance of 0 up to rounding, the rough information is a ratio of rounding errors.
+    known = np.ones(len(theta), bool)
+    known[list(places)] = (theta**2 * np.abs(information.diagonal()))[list(places)] > _VANISHED
+    information = information * np.outer(known, known)
     units = np.sqrt(np.abs(information.diagonal()))
     units[list(places)] = np.where(units[list(places)] > 0, units[list(places)], 1 / np.abs(theta).max())
     values, vectors = np.linalg.eigh(information / np.outer(units, units) + np.diag(information.diagonal() == 0))
