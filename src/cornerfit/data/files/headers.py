@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 import unicodedata
 from collections.abc import Callable, Sequence
@@ -70,10 +71,10 @@ def header_row(
     scores = [matches(row, expected) for row in rows]
     best = [i for i, score in enumerate(scores) if score and score == max(scores)]
     # A title may mention the same names, but it is not as wide as the table.
-    order = [
-        *(i for i in best if is_as_wide_as_table(i)),
-        *best,
-        *filter(is_as_wide_as_table, range(len(rows))),
-        *(i for i, row in enumerate(rows) if _filled(row)),
-    ]
-    return next(iter(order), None)
+    order = itertools.chain(
+        filter(is_as_wide_as_table, best),
+        best,
+        filter(is_as_wide_as_table, range(len(rows))),
+        (i for i, row in enumerate(rows) if _filled(row)),
+    )
+    return next(order, None)

@@ -105,8 +105,9 @@ def _without_totals(reader: Reader, table: Any) -> Any:
     """Columns of a file that has types, without its totals."""
     if reader.keep is None and not reader.keep_totals and table.num_rows * len(reader.names) <= _SEARCHED_CELLS:
         whole, keep, columns = table, np.ones(table.num_rows, bool), []
-        with suppress(CornerfitError), reading(reader.path):  # a fault in an unused column stops no fit
-            whole = reader.read(range(len(reader.names)))
+        if table.column_names != reader.names:
+            with suppress(CornerfitError), reading(reader.path):  # a fault in an unused column stops no fit
+                whole = reader.read(range(len(reader.names)))
         for column in whole.columns:
             numeric = cells.is_number(column)
             with suppress(pa.ArrowException):  # lists are neither figures nor labels

@@ -99,10 +99,11 @@ def rebased(data: Dataset, found: Mapping[str, Basis]) -> Dataset:
 
 def bases(data: Dataset, plain: Callable[[Dataset], Dataset], outcome: str | None = None) -> dict[str, Basis]:
     """The coordinates of each design, without the levels and the columns that identify nothing."""
-    rest = certain_levels(data)[0]
+    rest, sides = certain_levels(data)
     found = dict(plain(pooled(rest)).bases)
     first = found.pop(MAIN.location)
-    rest, sides = certain_levels(data.seen_in(MAIN.location, first)) if first.separation else certain_levels(data)
+    if first.separation:
+        rest, sides = certain_levels(data.seen_in(MAIN.location, first))
     raw = _without(data.seen_in(MAIN.location, replace(first, matrix=None, origin=None)), sides)
     location, unit = _location_basis(raw, first, outcome)
     for role, side in sides.items():

@@ -16,7 +16,7 @@ from cornerfit.errors import CornerfitError
 from cornerfit.inference.leverage.absorbed import Absorbed, absorbed
 from cornerfit.inference.leverage.degrees import LONE_SHARE, Leverage
 from cornerfit.inference.leverage.spectra import Spectra
-from cornerfit.inference.leverage.units import FLAT_AT_LEAST, Units, clusters_as_units, rows_as_units
+from cornerfit.inference.leverage.units import FLAT_AT_LEAST, Units, clusters_as_units, exact_totals, rows_as_units
 from cornerfit.inference.leverage.working import KindsIn, working_model
 from cornerfit.numerics import Array, Integers
 from cornerfit.numerics.scaling import spectrum
@@ -64,13 +64,14 @@ def sandwiches(
     If the scores add up to `score` and not to zero, they are taken as they would be after one Newton step.
     """
     model, found = absorbed(working_model(data, estimate, kinds_in), data, estimate), []
+    exact = exact_totals(model.working, data) if any(groupings) and model.working.total is None else None
     for roles in groupings:
 
         def grouping(columns: Columns, roles: tuple[str, ...] = roles) -> Integers:
             return joint_key(*(columns[role] for role in roles)) if len(roles) == 2 else np.asarray(columns[roles[0]])
 
         own = model.by_clusters(data, grouping) if roles else model.by_rows(data.frequency)
-        units = clusters_as_units(own, data, grouping) if roles else rows_as_units(own, data)
+        units = clusters_as_units(own, data, grouping, exact) if roles else rows_as_units(own, data)
         found.append(_corrected(own, units, score))
     return found
 

@@ -78,7 +78,7 @@ def _totals_of(working: Working, block: Block, terms: list[Term], frequency: boo
     return working.information(terms, weight), working.information(terms, weight**2) if sampled else None
 
 
-def _totals(working: Working, data: Dataset) -> Totals:
+def exact_totals(working: Working, data: Dataset) -> Totals:
     frequency = data.frequency
     return Totals(*data.sum(lambda block: _totals_of(working, block, working.terms(block), frequency)))
 
@@ -112,7 +112,7 @@ def _vectors(terms: list[Term], weight: Value, rows: Integers, owners: Integers)
 def rows_as_units(absorbed: Absorbed, data: Dataset) -> Units:
     """A light row's score is divided by √(1 − its leverage), which is exact for a single index."""
     working, frequency, count, whole = absorbed.working, data.frequency, data.count(), data.weight()
-    exact = _totals(working, data) if working.total is None or count <= EXACT_UNITS else None
+    exact = exact_totals(working, data) if working.total is None or count <= EXACT_UNITS else None
     leverages = _leverages(working, np.asarray(working.total if exact is None else exact.information))
     least, flat = _HEAVY[count > EXACT_UNITS], max(working.flat, FLAT_AT_LEAST)
 
@@ -143,15 +143,17 @@ def rows_as_units(absorbed: Absorbed, data: Dataset) -> Units:
         if len(owners)
     ]
     if exact is None:
-        exact = _totals(working, data) if len(heavy.copies) else Totals(np.asarray(working.total))
+        exact = exact_totals(working, data) if len(heavy.copies) else Totals(np.asarray(working.total))
     pile = Pile.of(np.empty(0, np.intp), working.width, parts)
     return Units(count, exact, heavy, lambda root: [pile.spectra(root)], light, moments, bool(len(heavy.copies)))
 
 
-def clusters_as_units(absorbed: Absorbed, data: Dataset, grouping: Grouping) -> Units:
-    """A light cluster's score is divided by √(1 − its mean eigenvalue), which for equal clusters gives G/(G − 1)."""
+def clusters_as_units(absorbed: Absorbed, data: Dataset, grouping: Grouping, exact: Totals | None) -> Units:
+    """A light cluster's score is divided by √(1 − its mean eigenvalue), which for equal clusters gives G/(G − 1).
+
+    `exact` are the `exact_totals`, which are the same in every grouping. They are needed if the model has no total.
+    """
     working, frequency = absorbed.working, data.frequency
-    exact = _totals(working, data) if working.total is None else None
     leverages = _leverages(working, np.asarray(working.total if exact is None else exact.information))
 
     def of_block(block: Block) -> tuple[GroupSums, GroupSums]:

@@ -13,7 +13,6 @@ import pandas as pd
 from cornerfit.answers import estimable, predictions
 from cornerfit.answers.answer import Answer, ErrorsNote, Origin, Reference
 from cornerfit.answers.estimates import Chosen, Joint
-from cornerfit.answers.rows.rows import Rows
 from cornerfit.errors import CornerfitError, InapplicableError
 from cornerfit.estimation.models.model import Target
 from cornerfit.inference.hypotheses import TestResult
@@ -114,7 +113,7 @@ def range_by_row(fit: Fit, data: Any, target: Target) -> pd.DataFrame:
     predictor = estimable.predictor(fit, target)
 
     def bounds(frame: Any) -> list[Value]:
-        return predictions.bounds_of(predictor, Rows(predictor, frame).block.columns)
+        return predictions.bounds_of(predictor, predictor.recipe.columns(frame))
 
     return predictions.aligned(*predictions.by_row(fit, data, predictor.variables, bounds, 2), ["low", "high"])
 
