@@ -21,6 +21,7 @@ from cornerfit.inference.hypotheses import TestResult
 from cornerfit.inference.restrictions import Reader
 from cornerfit.numerics import Array, Integers, Mask
 from cornerfit.numerics.rounding import CANCELLED
+from cornerfit.numerics.scaling import spectrum
 
 _ROW = "row of this answer"
 
@@ -193,8 +194,6 @@ def _stuck_note(names: Sequence[str]) -> str:
 
 def _as_root(matrix: Array) -> Covariance:
     """It may have negative directions, since the levels' errors are correlated with those of the other parameters."""
-    units = np.sqrt(np.abs(np.diag(matrix)))
-    units[units == 0] = 1.0
-    values, vectors = np.linalg.eigh(matrix / np.outer(units, units))
+    values, vectors, units = spectrum(matrix)
     real = np.abs(values) > CANCELLED * len(values)
     return Covariance(units[:, None] * vectors[:, real] * np.sqrt(np.abs(values[real])), np.sign(values[real]))

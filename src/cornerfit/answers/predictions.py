@@ -130,11 +130,15 @@ def _degrees(fit: FittedState, block: Block, first: Mapping[str, Value]) -> Valu
     return fit.covariance.degrees(of_rows)
 
 
+def require_level(interval: float | None) -> None:
+    if interval is not None and not (isinstance(interval, float) and 0 < interval < 1):
+        raise CornerfitError(f"interval={interval!r} must be a level between 0 and 1, as in interval=0.95.")
+
+
 def predictions(
     fit: FittedState, data: Any, target: Target, interval: float | None
 ) -> tuple[Table, Iterator[Array], list[str]]:
-    if interval is not None and not (isinstance(interval, float) and 0 < interval < 1):
-        raise CornerfitError(f"interval={interval!r} must be a level between 0 and 1, as in interval=0.95.")
+    require_level(interval)
     predictor, row_errors = (
         estimable.predictor(fit, target),
         None if interval is None else absorbed_errors.row_errors(fit),

@@ -38,12 +38,17 @@ def _add_outputs(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--save", metavar="FIT.json", help="save the fit, for `cornerfit predict` and `cornerfit table`")
 
 
+def _prints_table(parsed: Mapping[str, Any]) -> bool:
+    """Whether the flags lay out a table that has no file to go to."""
+    laid_out = layout.layout(parsed).keys() - {"stars", *figures.taken(parsed)}
+    return bool(laid_out or parsed.get("targets")) and not parsed["table"]
+
+
 def _shown(result: Any, parsed: Mapping[str, Any], spelt: Spelling) -> tuple[formats.Shown, Table | Answer | None]:
     """What is printed, and the table for --table. Without that flag, a table that is laid out is what is printed."""
     asked, laid_out = layout.effect_options(parsed), layout.layout(parsed)
     effects = None if asked is None or parsed["targets"] else result.effects(**asked)
-    elsewhere = {"stars", *figures.taken(parsed)}
-    printed = bool(laid_out.keys() - elsewhere or parsed.get("targets")) and not parsed["table"]
+    printed = _prints_table(parsed)
     made: Any = None
     if parsed.get("targets"):
         made = table(result, layout.column_effects(parsed), **laid_out)
@@ -65,9 +70,7 @@ def _require_outputs(parsed: Mapping[str, Any]) -> None:
     figures.require_figure(parsed)
     if parsed["table"]:
         table_suffix(parsed["table"])
-    elif parsed["format"] == "json" and (
-        layout.layout(parsed).keys() - {"stars", *figures.taken(parsed)} or parsed.get("targets")
-    ):
+    elif parsed["format"] == "json" and _prints_table(parsed):
         raise CornerfitError("JSON has no table to lay out. Add --table FILE, or choose another --format.")
     if Path(parsed.get("save") or "").suffix.lower() in set(SUFFIXES) - {".txt"}:
         raise CornerfitError("--save writes the fit as JSON. For a table in that format, use --table.")

@@ -10,7 +10,7 @@ import pandas as pd
 
 from cornerfit.data.files.headers import find
 from cornerfit.data.files.opening import FileOptions, read
-from cornerfit.errors import CornerfitError, count, suggestion, warn
+from cornerfit.errors import CornerfitError, count, suggestion, warn, within
 from cornerfit.results.pooling.pool import PooledFit, pool
 
 
@@ -51,8 +51,6 @@ def _copies(source: FileOptions, column: str) -> dict[Any, pd.DataFrame]:
 def pooled(fit: Callable[[pd.DataFrame], Any], source: FileOptions, column: str) -> PooledFit:
     fits: dict[Any, Any] = {}
     for key, copy in _copies(source, column).items():
-        try:
+        with within(f"In imputation {key}"):
             fits[key] = fit(copy)
-        except CornerfitError as error:
-            raise CornerfitError(f"In imputation {key}: {error}") from None
     return pool(fits)

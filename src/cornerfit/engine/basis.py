@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -74,6 +74,10 @@ class Basis:
     def size(self) -> int:
         """The number of coordinates."""
         return len(self.kept) if self.matrix is None else self.matrix.shape[1]
+
+    def with_all_rows(self) -> Basis:
+        """Rows that are predicted with certainty stay, for the other equations."""
+        return replace(self, separation=self.separation and replace(self.separation, drops_rows=False))
 
     def lift(self, moves: Array) -> Array:
         """Changes in θ (a vector, or one in each column) as changes in β, with zeros for the columns left out."""

@@ -8,6 +8,7 @@ from typing import Literal
 
 import numpy as np
 
+from cornerfit.engine.basis import Basis
 from cornerfit.engine.outcomes import outcome_of, part_of
 from cornerfit.numerics import Array, Value
 
@@ -88,5 +89,7 @@ class Layout:
     def unpack(self, theta: Array) -> dict[str, Array]:
         return {name: theta[where] for name, where in self.slices.items()}
 
-    def resized(self, widths: Mapping[str, int]) -> Layout:
+    def as_typed(self, bases: Mapping[str, Basis]) -> Layout:
+        """With every column of each design, also those that the bases leave out."""
+        widths = {role: basis.width for role, basis in bases.items()}
         return Layout(replace(group, size=widths.get(group.design or "", group.size)) for group in self)

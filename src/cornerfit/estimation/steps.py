@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from cornerfit.data.sample.builder import RowClassifier
 from cornerfit.data.sample.holding import held
@@ -47,6 +47,9 @@ class Estimated(Prepared):
 
     def warning(self, *messages: str) -> Estimated:
         return replace(self, warnings=(*self.warnings, *messages))
+
+    def with_statistics(self, **statistics: Any) -> Estimated:
+        return replace(self, estimate=replace(self.estimate, statistics=self.estimate.statistics | statistics))
 
 
 def prepare(
@@ -93,7 +96,7 @@ def infer(estimated: Estimated, result: type[State], constructed: tuple[str, ...
     warnings = (*estimated.warnings, *found.warnings)
     for message in warnings:
         warn(message)
-    layout = found.layout.resized({role: basis.width for role, basis in data.bases.items()})
+    layout = found.layout.as_typed(data.bases)
     parameters = Parameters.named(layout, found.coefficients(data.bases), sample.recipe.designs, data.bases)
     record = Record(
         nobs=data.count(),

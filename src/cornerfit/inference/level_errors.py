@@ -19,7 +19,6 @@ from cornerfit.engine.absorb import levels
 from cornerfit.engine.blocks import Block
 from cornerfit.engine.dataset import Dataset
 from cornerfit.engine.estimate import Estimate, Scores
-from cornerfit.engine.layout import Layout
 from cornerfit.engine.passes.groups import GroupSums, joint_key, sum_by_code
 from cornerfit.inference.covariance import Covariance, CovarianceOptions
 from cornerfit.inference.meat import CLUSTERS, meat
@@ -81,7 +80,7 @@ def of_independent_rows(covariance: Covariance, data: Dataset, estimate: Estimat
     inverse = np.divide(1.0, diagonal, out=np.zeros_like(diagonal), where=diagonal != 0)
     totals = data.sum(sums) * inverse * data.count() / (data.count() - 1)
     through, positions = estimate.coefficient_jacobian(data.bases) @ estimate.bread, covariance.level_positions
-    dense = levels.dense_part(_whole_layout(data, estimate)).size
+    dense = levels.dense_part(estimate.layout.as_typed(data.bases)).size
     own, shared = np.zeros(len(through)), np.zeros((len(through), dense))
     own[positions] = totals[0] * inverse + 2 * np.sum(through[positions] * totals[1:].T, axis=1)
     shared[positions] = (through[:dense] @ totals[1:]).T
@@ -163,18 +162,14 @@ def few_units(errors: CovarianceOptions, data: Dataset, estimate: Estimate) -> F
     row = np.divide(fourths, spread**2, out=np.zeros_like(total), where=total > 1e-50)
     share = np.maximum(hidden, row)
     noise = share * (1 - share) * (1 + 2 * row) + share**2 * row * (1 - row)
-    found = np.zeros((3, _whole_layout(data, estimate).size))
+    found = np.zeros((3, estimate.layout.as_typed(data.bases).size))
     found[:, _positions(data, estimate)] = unseen, typical, np.maximum(noise, 0.0)
     return FewUnits(*found)
 
 
-def _whole_layout(data: Dataset, estimate: Estimate) -> Layout:
-    return estimate.layout.resized({role: basis.width for role, basis in data.bases.items()})
-
-
 def _positions(data: Dataset, estimate: Estimate) -> Integers:
     """Those of the estimated levels, among all parameters."""
-    layout = _whole_layout(data, estimate)
+    layout = estimate.layout.as_typed(data.bases)
     return np.concatenate(
         [layout[group.name].start + data.bases[group.name].kept for group in layout if group.absorbed]
     )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
@@ -11,7 +12,7 @@ import pandas as pd
 
 from cornerfit.answers.answer import Answer
 from cornerfit.arguments import checked
-from cornerfit.errors import CornerfitError, InapplicableError, listing
+from cornerfit.errors import InapplicableError, listing, within
 from cornerfit.results.fit import Fit
 from cornerfit.storage import saving
 from cornerfit.writing.console import printable
@@ -44,12 +45,8 @@ class FitCollection(Generic[F]):
         """An error names its fit, unless that is the first, whose error is most often one that all would raise."""
         found: dict[Any, T] = {}
         for key, fit in self.fits.items():
-            try:
+            with within(f"In {self.key} {key}") if found else nullcontext():
                 found[key] = ask(fit)
-            except CornerfitError as error:
-                if found:
-                    error.args = (f"In {self.key} {key}: {error}",)
-                raise
         return found
 
     def _stacked(self, tables: Mapping[Any, pd.DataFrame]) -> pd.DataFrame:

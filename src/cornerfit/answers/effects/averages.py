@@ -29,6 +29,7 @@ from cornerfit.engine.passes.parts import Parts
 from cornerfit.errors import CornerfitError
 from cornerfit.inference.meat import meat
 from cornerfit.numerics import Array, Integers, Mask, jet
+from cornerfit.numerics.codes import rows_by_code
 from cornerfit.numerics.jet import Jet
 
 _MANY_QUANTITIES = 40  # each has an overhead in every frame
@@ -90,11 +91,10 @@ class Averaging:
             return
         texts = [Text.of(frame.columns[name]) for name in self.by]
         codes = np.ravel_multi_index([text.codes for text in texts], [len(text.labels.index) for text in texts])
-        order = np.argsort(codes, kind="stable")
-        starts = np.flatnonzero(np.diff(codes[order])) + 1
-        if len(starts) >= MAX_GROUPS:
+        groups = [rows for _, rows in rows_by_code(codes)]
+        if len(groups) > MAX_GROUPS:
             raise CornerfitError(f"by={list(self.by)} makes more than {MAX_GROUPS} groups. Use a coarser column.")
-        for rows in np.split(order, starts):
+        for rows in groups:
             key = tuple(text.labels.values[text.codes[rows[0]]] for text in texts)
             yield key, rows if inside is None else inside[rows], frame.take(rows)
 

@@ -97,7 +97,7 @@ def imposed(specification: Specification, model: Model, recipe: Recipe, data: Da
         return data
     assert isinstance(model, Constrainable)
     layout = model.constrainable(data)
-    full = layout.resized({role: basis.width for role, basis in data.bases.items()})
+    full = layout.as_typed(data.bases)
     _refuse_unidentified(specification, Parameters.named(full, np.zeros(full.size), recipe.designs, {}), data)
     parameters = Parameters.named(full, np.zeros(full.size), recipe.designs, data.bases)
     equations = _on_link_scales(stated(specification, parameters.names).equations, parameters)

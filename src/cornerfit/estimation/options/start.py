@@ -25,7 +25,7 @@ def _parameters(layout: Layout, recipe: Recipe, data: Dataset, theta: Array, mov
     for group in layout:
         basis, values = data.bases.get(group.design or ""), theta[layout[group.name]]
         parts.append(values if basis is None else basis.lift(values) if moves else basis.coefficients(values))
-    full = layout.resized({role: basis.width for role, basis in data.bases.items()})
+    full = layout.as_typed(data.bases)
     return Parameters.named(full, np.concatenate(parts), recipe.designs, data.bases)
 
 

@@ -93,7 +93,7 @@ class MultilevelFit(IntegratedFit):
         if not groups:
             options: dict[str, Any] = {"quantile": quantile, "levels": levels, "check": check}
             return Fit.predict(self, data, target, interval, prediction_interval=prediction_interval, **options)
-        given = partial(posterior.given_groups, self, self.model, partial(_keys, self.model), self._grouping, data)
+        given = partial(self.given_groups().predicted, data)
         return self._predict(given, self.resolve(target, quantile, levels), interval, prediction_interval, check)
 
     def given_groups(self) -> GivenGroups:

@@ -10,7 +10,7 @@ import functools
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -54,6 +54,9 @@ class GivenGroups:
 
     def with_constructed(self, table: Table) -> Table:
         return with_own_means(self.fit, self.variables, table)
+
+    def predicted(self, data: Any, target: Target, level: float | None) -> Any:
+        return posterior.given_groups(self.fit, self.model, self.keys_of, self.variables, data, target, level)
 
     def averages(self, averaging: Averaging, sample: Sample, plain: Averages) -> Averages:
         """`plain` are those over all groups' effects, which have the same rows and weights."""

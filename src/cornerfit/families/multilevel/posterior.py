@@ -17,7 +17,6 @@ from cornerfit.answers.rows.rows import Rows
 from cornerfit.data.tables.frame import Frame, Text
 from cornerfit.engine.blocks import INSIDE, Block, Columns, join, take_columns
 from cornerfit.engine.passes.parts import Parts
-from cornerfit.errors import CornerfitError
 from cornerfit.estimation.fitted import targets
 from cornerfit.estimation.fitted.state import FittedState
 from cornerfit.estimation.models.capabilities import distributed
@@ -238,8 +237,7 @@ def given_groups(
     level: float | None,
 ) -> Any:
     """Predictions given the rows that each group has in the fit. `grouping` are the columns that name the groups."""
-    if level is not None and not (isinstance(level, float) and 0 < level < 1):
-        raise CornerfitError(f"interval={level!r} must be a level between 0 and 1, as in interval=0.95.")
+    predictions.require_level(level)
     predictor, sample, top = estimable.predictor(fit, target), fit.rows_needed().sample, model.plan().keys[0]
     slopes = [v for each in model.plan().loadings if each.design for v in fit.recipe.designs[each.design].variables]
     needed = list(dict.fromkeys([*predictor.variables, *slopes, *grouping]))

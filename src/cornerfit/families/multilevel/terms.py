@@ -61,11 +61,9 @@ def fitted(inputs: Inputs, model: Model, sample: Sample, result: type[Result]) -
     sample, weights = _grouped(inputs, multilevel, sample)
     prepared = prepare(specification, multilevel, sample, partial(_held, multilevel))
     shape = grouping.examined(multilevel, prepared.data, weights)
-    estimated = estimate(prepared)
-    statistics = estimated.estimate.statistics | {"groups": shape}
+    estimated = estimate(prepared).with_statistics(groups=shape)
     if "select" in sample.recipe.designs and "right" not in sample.recipe.limits:
-        statistics["censoring"].pop("right", None)
-    estimated = replace(estimated, estimate=replace(estimated.estimate, statistics=statistics))
+        estimated.estimate.statistics["censoring"].pop("right", None)
     return cast("Result", infer(estimated, MultilevelFit))
 
 

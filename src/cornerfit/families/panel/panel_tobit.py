@@ -280,12 +280,7 @@ def _require_repeats(shape: dict[str, Any], model: str, entity: str) -> None:
 
 def _estimated(specification: Specification, model: Model, sample: Sample, facts: dict[str, Any]) -> Estimated:
     estimated = estimate(prepare(specification, model, sample))
-    return _with_statistics(estimated, panel=facts)
-
-
-def _with_statistics(estimated: Estimated, **statistics: Any) -> Estimated:
-    found = estimated.estimate
-    return replace(estimated, estimate=replace(found, statistics=found.statistics | statistics))
+    return estimated.with_statistics(panel=facts)
 
 
 def _separation_notes(sample: Sample, data: Dataset) -> list[str]:
@@ -316,9 +311,7 @@ def _fixed(inputs: Inputs, model: Honore, sample: Sample, facts: dict[str, Any])
             "the slopes have no finite estimate. Leave out that term, or the rows that it predicts."
         ) from None
     kinds = entities.by_kind(estimated.data.map(lambda block: block._replace(designs={})))
-    counted = _with_statistics(
-        estimated, censoring={name: kinds.count([kind]) for kind, name in CENSORED_KINDS.items()}
-    )
+    counted = estimated.with_statistics(censoring={name: kinds.count([kind]) for kind, name in CENSORED_KINDS.items()})
     fit = infer(counted.warning(*_separation_notes(sample, estimated.data)), FixedEffectsFit)
     # An interaction with a constant is identified, but the constant's own effect still is not.
     lost, unidentified = fit.left_out_columns.get("location", set()), []

@@ -13,7 +13,6 @@ from cornerfit.errors import choose
 from cornerfit.estimation.fitted.numbers import public
 from cornerfit.estimation.fitted.targets import TARGETS
 from cornerfit.estimation.models.model import Target
-from cornerfit.families.multilevel import posterior
 from cornerfit.families.multilevel.given_groups import GivenGroups
 from cornerfit.families.multilevel.spreads import IntegratedFit
 from cornerfit.families.panel import draws
@@ -52,8 +51,7 @@ class RandomEffectsFit(PanelFit, IntegratedFit):
         `groups=False` averages over the effect in those rows too.
         """
         if groups:
-            keys = partial(draws.entity_keys, self.entity)
-            given = partial(posterior.given_groups, self, self.model, keys, [self.entity], data)
+            given = partial(self.given_groups().predicted, data)
         elif groups is None and self._has_history(data):
             given = partial(self._with_forecasts, data)
         else:

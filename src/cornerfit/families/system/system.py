@@ -6,7 +6,7 @@ cornerfit system mroz "hours ~ educ + age + kidslt6; lwage ~ educ + exper, linea
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import fields, replace
+from dataclasses import fields
 from typing import Any, Unpack
 
 from cornerfit.arguments import checked
@@ -73,9 +73,7 @@ def system(
         stored.refuse_stored_outcomes(sample, model)
         prepared = prepare(specification, model, sample, holding.shared)
         unaided = structure.by_normality_alone(prepared, model)
-        estimated = estimate(prepared)
-        statistics = estimated.estimate.statistics | model.statistics(prepared.data)
-        estimated = replace(estimated, estimate=replace(estimated.estimate, statistics=statistics))
+        estimated = estimate(prepared).with_statistics(**model.statistics(prepared.data))
         cautions = *_cautions(estimated, model, unaided), *model.doubts(estimated.data, estimated.estimate)
         return infer(estimated.warning(*cautions), SystemFit)
 
@@ -83,7 +81,7 @@ def system(
 def _cautions(estimated: Estimated, model: System, unaided: dict[int, list[Part]]) -> list[str]:
     """A correlation that constraints fix needs nothing to identify it."""
     found, cautions = estimated.estimate, []
-    layout = found.layout.resized({role: basis.width for role, basis in estimated.data.bases.items()})
+    layout = found.layout.as_typed(estimated.data.bases)
     for position, sources in unaided.items():
         rhos = {source.name: model.rho(position, model.names.index(source.name)) for source in sources}
         if names := listing(name for name, rho in rhos.items() if layout[rho].start not in found.fixed):

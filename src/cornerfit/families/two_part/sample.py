@@ -64,7 +64,7 @@ def above(inputs: Inputs, limit: Limit) -> Callable[[Frame], Mask]:
 def with_exclusion_checked(estimated: Estimated) -> Estimated:
     """Warn if nothing but the normal's functional form identifies the selection."""
     designs, bases, found = estimated.sample.recipe.designs, estimated.data.bases, estimated.estimate
-    layout = found.layout.resized({role: basis.width for role, basis in bases.items()})
+    layout = found.layout.as_typed(bases)
 
     def fixed(name: str) -> bool:
         """Whether constraints leave a variable of the outcome's equation nothing to estimate there."""

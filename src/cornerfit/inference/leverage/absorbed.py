@@ -198,7 +198,7 @@ def absorbed(working: Working, data: Dataset, estimate: Estimate) -> Absorbed:
         }
 
     equations, indices = [], list(working.equations)
-    typed = estimate.layout.resized({role: basis.width for role, basis in data.bases.items()})
+    typed = estimate.layout.as_typed(data.bases)
     for term, information in data.sum(of_block).items():
         system, sizes = information.system, np.array(information.sizes)
         largest = np.arange(len(sizes)) == np.argmax(sizes)

@@ -26,7 +26,7 @@ from cornerfit.families.instrumented.models import empirical, stages
 from cornerfit.families.instrumented.models.empirical import Moments
 from cornerfit.families.instrumented.models.mixture import Grid
 from cornerfit.families.instrumented.models.stages import FirstStages, Stacked, Wider
-from cornerfit.families.instrumented.models.stepwise import Stepwise, with_all_rows
+from cornerfit.families.instrumented.models.stepwise import Stepwise
 from cornerfit.numerics import Array, Value, jet
 from cornerfit.numerics.jet import Jet
 
@@ -103,7 +103,7 @@ class ExponentialControl(MeanControl):
 
     def second_basis(self, data: Dataset) -> Dataset:
         basis = self.second.drop_and_whiten(replace(data, borrowed=True)).bases["location"]
-        return data.rebased("location", with_all_rows(basis))
+        return data.rebased("location", basis.with_all_rows())
 
     def averaging(self, data: Dataset, first: FirstStages, theta: Array) -> Averaging:
         def log_total(block: Block) -> list[float]:

@@ -10,16 +10,10 @@ from typing import Self
 import numpy as np
 
 from cornerfit.engine.absorb import absorption
-from cornerfit.engine.basis import Basis
 from cornerfit.engine.dataset import Dataset
 from cornerfit.engine.estimate import Estimate
 from cornerfit.families.instrumented.models.base import Instrumented
 from cornerfit.families.instrumented.models.stages import FirstStages, Stacked, Wider
-
-
-def with_all_rows(basis: Basis) -> Basis:
-    """Rows with a certain outcome stay for the first stages, which would else be fitted to rows that y has picked."""
-    return replace(basis, separation=basis.separation and replace(basis.separation, drops_rows=False))
 
 
 @dataclass(frozen=True)
@@ -52,4 +46,5 @@ class Stepwise(Instrumented):
         self._refuse_selection(bases["location"].separation)
         for role in absorption.roles(data.widths):
             bases[role] = replace(bases[role], kept=np.arange(bases[role].width))
-        return self._within(data, {role: with_all_rows(basis) for role, basis in bases.items()})
+        # Without the rows whose outcome is certain, the first stages would be fitted to rows that y has picked.
+        return self._within(data, {role: basis.with_all_rows() for role, basis in bases.items()})

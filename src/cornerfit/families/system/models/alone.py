@@ -22,7 +22,7 @@ ALONE: Mapping[str, Likelihood] = {"tobit": Tobit(), "linear": Tobit(), "probit"
 def drop_and_whiten_alone(model: Likelihood, rows: Dataset) -> Basis:
     """The equation's coordinates as its own model has them, but a row that it predicts perfectly stays for others."""
     basis = model.drop_and_whiten(replace(rows, bases={}, borrowed=True, constraints=None)).bases["location"]
-    return basis if basis.separation is None else replace(basis, separation=replace(basis.separation, drops_rows=False))
+    return basis.with_all_rows()
 
 
 def fit_alone(model: Likelihood, rows: Dataset, basis: Basis | None) -> tuple[Dataset, Estimate]:

@@ -42,9 +42,9 @@ def drop_and_whiten_participation(data: Dataset) -> Dataset:
     return drop_and_whiten_sides(data, "select", side, drops_rows=False)
 
 
-def fit_participation(data: Dataset, link: str = "probit") -> Maximum:
-    """The `select` equation by itself."""
-    model, binary = Binary(link), as_binary(data, "select", side)
+def fit_participation(data: Dataset) -> Maximum:
+    """The `select` equation by itself, as a probit."""
+    model, binary = Binary("probit"), as_binary(data, "select", side)
     return model.search(binary, model.layout(binary))
 
 

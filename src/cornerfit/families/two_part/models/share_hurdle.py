@@ -31,7 +31,7 @@ from cornerfit.families.binary.model import CERTAIN, LINKS, Binary
 from cornerfit.families.share.models.beta import Beta
 from cornerfit.families.share.models.fractional import Fractional, ShareMean
 from cornerfit.families.two_part.models import hurdle_levels
-from cornerfit.families.two_part.models.participation import NO_LATENT
+from cornerfit.families.two_part.models.participation import NO_LATENT, corner_distribution
 from cornerfit.numerics import Array, Integers, Value, jet
 from cornerfit.numerics.jet import Jet, Pair
 
@@ -264,6 +264,6 @@ class BetaHurdle(ShareHurdle):
         return self._quantile(rng.random(size), index, columns).value
 
     def distribution(self, y: Value, index: Index, columns: Columns) -> tuple[Value, Value]:
-        chances, low, high = self._probabilities(index), columns.get("left", 0.0), columns.get("right", 1.0)
+        chances = self._probabilities(index)
         below = chances[LEFT].value + chances[INSIDE].value * self.law.cdf(_share(y, columns), index)
-        return np.where(y > low, below, 0.0), np.where(y >= high, 1.0, np.where(y >= low, below, 0.0))
+        return corner_distribution(y, below, {"left": 0.0, "right": 1.0} | columns)
