@@ -59,6 +59,8 @@ def test_vuong_names_a_test_that_takes_clusters(data):
     assert 0 < tobit.probit_test().pvalue < 1
     with refuses("Use wald_test on the larger"):
         cf.vuong_test(tobit, cf.tobit("y ~ a + b", data, cluster="psu"))
+    with refuses("Use wald_test on the larger"):
+        cf.vuong_test(*(cf.hurdle(formula, data, cluster="psu") for formula in ("y ~ a", "y ~ a + b")))
 
 
 @pytest.mark.filterwarnings("ignore")

@@ -148,7 +148,7 @@ def _nested_test(smaller: Fit, larger: Fit) -> str:
     """One that takes these fits: a likelihood ratio is not valid with clusters, weights or a survey's design."""
     if design_keys(smaller) is None:
         return "cf.lr_test, or wald_test on the larger one"
-    if hasattr(smaller, "probit_test") and "select" in larger.recipe.designs:
+    if "select" in larger.recipe.designs.keys() - smaller.recipe.designs.keys():
         return "probit_test() on the Tobit, which allows for clusters and weights"
     return "wald_test on the larger one"
 
