@@ -179,6 +179,14 @@ def test_data_in_one_piece_show_progress_too(rng, monkeypatch, capsys, call, wor
     assert words in capsys.readouterr().err
 
 
+def test_the_bar_is_drawn_again_within_one_descent(rng, monkeypatch, capsys):
+    x, e = rng.standard_normal((2, 400))
+    monkeypatch.setattr(workers, "_QUIET_SECONDS", 0)
+    monkeypatch.setattr(workers, "_SECONDS_BETWEEN_DRAWINGS", 0)
+    cf.clad("y ~ x", pd.DataFrame({"x": x, "y": np.maximum(x + e, 0)}), progress=True)
+    assert capsys.readouterr().err.count("Searching: 1part") > 1
+
+
 def test_long_work_shows_a_bar_only_where_wanted(folder, monkeypatch, capsys):
     monkeypatch.setattr(workers, "_QUIET_SECONDS", 0)
     cf.tobit("y ~ x", folder)

@@ -34,9 +34,15 @@ class _Progress:
         self.wanted, self.due = wanted, time.monotonic() + _QUIET_SECONDS
         self.passes, self.drawn, self.step = 0, 0, ""
         self.bar: Any = None
+        self.latest: tuple[str | None, int, int | None] = "Searching", 0, None
 
     def show(self, label: str | None, done: int, total: int | None) -> None:
         self.passes += done == 1
+        self.latest = label, done, total
+        self.draw()
+
+    def draw(self) -> None:
+        label, done, total = self.latest
         if self.wanted is False or (now := time.monotonic()) < self.due:
             return
         if sys.stderr is None or getattr(sys.stderr, "closed", False):  # a windowed program or a service has none
@@ -44,7 +50,8 @@ class _Progress:
         if self.bar is None:
             from tqdm.auto import tqdm
 
-            self.bar = tqdm(total=total, leave=False, unit="part", disable=False if self.wanted else None)
+            hidden = False if self.wanted else None
+            self.bar = tqdm(total=total, leave=False, unit="part", miniters=0, mininterval=0, disable=hidden)
         self.bar.set_description_str(self.step + (label or f"Pass {self.passes} over the data"), refresh=False)
         if self.drawn != self.passes:
             self.bar.total, self.drawn = total, self.passes
@@ -103,6 +110,13 @@ def check_stop() -> None:
     call = _current.get()
     if call is not None and call.abandoned():
         raise CancelledError
+
+
+def pulse() -> None:
+    """For each round of a long search that makes no pass: heed a stop, and keep the bar's clock running."""
+    check_stop()
+    if (call := _current.get()) is not None:
+        call.progress.draw()
 
 
 def report(done: int, total: int | None, label: str | None = None) -> None:

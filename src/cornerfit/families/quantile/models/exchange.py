@@ -23,6 +23,8 @@ from cornerfit.numerics import Array, Integers, Value
 NO_ROW = -1
 _PARALLEL = 1e-8  # a row that moves this little along a line of unit speed does not move
 _FLAT = 1e-13  # a slope this small beside the terms of its sum is rounding
+_DRIFT = 1e-13  # of the index, which the updates may gather in the basis
+_FEW_CHANGES = 1 / 16  # of the rows; picking more out of the design costs as much as reading it
 
 Stop = Callable[[Array], bool]  # whether a descent may end at these coefficients
 
@@ -133,53 +135,96 @@ class _Kinks:
         return _Step(changes[best], int(ahead[best]))
 
 
-def _exchanges(
-    loss: CheckLoss, design: Array, theta: Array, basis: Integers, edges: Array
-) -> Iterator[tuple[int, int]]:
-    """The places of the basis that can be given to another row with gain, and that row; the steepest first."""
-    kinks, index, filled = loss.kinks, np.dot(theta, design), basis != NO_ROW
-    rows, width = basis[filled], len(basis)
-    row_slopes, gaps = loss.slopes(index), kinks.place - index.take(kinks.row)
-    row_slopes[rows] = gaps[rows] = 0.0
-    along = (np.dot(design, row_slopes) + loss.distant_gradient) @ edges
-    lengths = np.sqrt(np.einsum("ij,ij->j", edges, edges))
-    slopes = np.array([along + filled * kinks.rising[basis], filled * kinks.falling[basis] - along]) / lengths
-    slopes[np.abs(slopes) < _FLAT * len(index)] = 0.0
+class _Move(NamedTuple):
+    """A place of the basis, the row that is to take it, and every row's speed on the way there."""
 
-    def search(backward: int, place: int) -> _Step | None:
-        moves = np.dot(edges[:, place] * ((1 - 2 * backward) / lengths[place]), design)
-        return kinks.lowest(gaps, moves, slopes[backward, place])
+    place: int
+    row: int
+    speeds: Array
 
-    for place in np.flatnonzero(~filled).tolist():  # an empty place takes a row even without gain, to reach a vertex
-        downhill = int(slopes[1, place] < slopes[0, place])
-        steps = [search(downhill, place)]
-        if steps[0] is None or steps[0].change >= 0:
-            steps.append(search(1 - downhill, place))
-        if step := min(filter(None, steps), default=None):
-            yield place, step.row
-    for line in slopes.argsort(axis=None, kind="stable").tolist():
-        backward, place = divmod(line, width)
-        if filled[place] and (step := search(backward, place)) and step.change < 0:
-            yield place, step.row
+
+class _Vertex:
+    """Where a descent stands. The columns of `edges` are the lines from there, and `gradient` leaves out the basis.
+
+    An exchange updates these, which reads a wide design once and not three times. Rounding has them taken anew.
+    """
+
+    def __init__(self, loss: CheckLoss, start: Point) -> None:
+        self.loss, self.design, self.theta, self.basis = loss, loss.design.whole(), start.theta, start.basis.copy()
+        self.refresh()
+
+    def refresh(self) -> None:
+        matrix, filled = np.eye(len(self.basis)), self.basis != NO_ROW
+        matrix[filled] = self.design[:, self.basis[filled]].T  # an empty place holds one coefficient still
+        self.edges: Array = np.linalg.inv(matrix).astype(float, copy=False)
+        self.theta = self.edges @ np.where(filled, self.loss.y[self.basis], self.theta)
+        self.index = np.dot(self.theta, self.design)
+        self.row_slopes = self._row_slopes()
+        self.gradient = np.dot(self.design, self.row_slopes) + self.loss.distant_gradient
+
+    def _row_slopes(self) -> Array:
+        slopes = self.loss.slopes(self.index)
+        slopes[self.basis[self.basis != NO_ROW]] = 0.0
+        return slopes
+
+    def make(self, move: _Move) -> None:
+        place, row, speeds = move
+        self.basis[place], gap = row, self.loss.y[row] - self.index[row]
+        pivots = self.design[:, row] @ self.edges
+        edge = self.edges[:, place] / pivots[place]
+        self.edges -= edge[:, None] * pivots
+        self.edges[:, place], self.theta = edge, self.theta + gap * edge
+        self.index += gap / speeds[row] * speeds
+        before, self.row_slopes, rows = self.row_slopes, self._row_slopes(), self.basis[self.basis != NO_ROW]
+        changed, drift = np.flatnonzero(before != self.row_slopes), self.index[rows] - self.loss.y[rows]
+        if len(changed) > _FEW_CHANGES * len(before) or drift @ drift > _DRIFT**2 * (self.theta @ self.theta):
+            self.refresh()
+        else:
+            self.gradient += self.design[:, changed] @ (self.row_slopes[changed] - before[changed])
+
+    def moves(self) -> Iterator[_Move]:
+        """The exchanges that gain, the steepest first."""
+        kinks, basis, edges, filled = self.loss.kinks, self.basis, self.edges, self.basis != NO_ROW
+        gaps, along = kinks.place - self.index.take(kinks.row), self.gradient @ edges
+        gaps[basis[filled]] = 0.0
+        lengths = np.sqrt(np.einsum("ij,ij->j", edges, edges))
+        slopes = np.array([along + filled * kinks.rising[basis], filled * kinks.falling[basis] - along]) / lengths
+        slopes[np.abs(slopes) < _FLAT * len(self.index)] = 0.0
+
+        def search(backward: int, place: int) -> tuple[float, _Move] | None:
+            speeds = np.dot(edges[:, place] * ((1 - 2 * backward) / lengths[place]), self.design)
+            step = kinks.lowest(gaps, speeds, slopes[backward, place])
+            return step and (step.change, _Move(place, step.row, speeds))
+
+        for place in np.flatnonzero(~filled).tolist():  # an empty one takes a row even without gain, to reach a vertex
+            downhill = int(slopes[1, place] < slopes[0, place])
+            steps = [search(downhill, place)]
+            if steps[0] is None or steps[0][0] >= 0:
+                steps.append(search(1 - downhill, place))
+            if step := min(filter(None, steps), key=lambda step: step[0], default=None):
+                yield step[1]
+        for line in slopes.argsort(axis=None, kind="stable").tolist():
+            backward, place = divmod(line, len(basis))
+            if filled[place] and (step := search(backward, place)) and step[0] < 0:
+                yield step[1]
 
 
 def exchange(loss: CheckLoss, start: Point, maxiter: int, stop: Stop) -> Point:
     """Exchange rows until no line from the vertex holds a lower point, or until `stop` says so."""
-    theta, basis, matrix = start.theta, start.basis.copy(), np.eye(len(start.theta))
-    design, filled = loss.design.whole(), basis != NO_ROW
-    matrix[filled] = design[:, basis[filled]].T  # an empty place holds one coefficient still
-    visited = set()
+    at, visited = _Vertex(loss, start), set()
+    basis = at.basis
     for _ in range((maxiter + 1) * len(basis)):
-        workers.check_stop()
-        edges: Array = np.linalg.inv(matrix).astype(float, copy=False)
-        theta = edges @ np.where(basis == NO_ROW, theta, loss.y[basis])
+        workers.pulse()
         visited.add(vertex := frozenset(basis.tolist()))
         # Only rounding could lead back to a vertex, and it would do so for ever.
-        moves = () if stop(theta) else _exchanges(loss, design, theta, basis, edges)
-        move = next((m for m in moves if basis[m[0]] == NO_ROW or vertex ^ {basis[m[0]], m[1]} not in visited), None)
+        moves = () if stop(at.theta) else at.moves()
+        move = next(
+            (m for m in moves if basis[m.place] == NO_ROW or vertex ^ {basis[m.place], m.row} not in visited), None
+        )
         if move is None:
-            return Point(theta, loss.value(theta), basis)
-        basis[move[0]], matrix[move[0]] = move[1], design[:, move[1]]
+            at.refresh()
+            return Point(at.theta, loss.value(at.theta), basis)
+        at.make(move)
     raise CornerfitError(
         f"The search did not converge in {count(maxiter, 'exchange')} for each coefficient. Raise maxiter=."
     )

@@ -33,6 +33,7 @@ _SAME_LOSS = 1e-9  # in spreads of y for each unit of weight
 _SCREENING_ROWS, _SCREENING_ROWS_PER_COLUMN = 1_000, 60
 _GROWTH = 10  # from one subsample to the next
 _FINALISTS = 3
+_HOPELESS = 50  # a subsample's fit is above its basin's floor by about half a spread for each column, not two and these
 _STARTS, _RESTARTS, _FEWEST = 30, 30, 3
 _EFFORT = 2e6  # rows × columns² for all descents of one stage, which caps their number on large problems
 _RESTART_RADII = (1.0, 2.0, 4.0)  # in standard errors
@@ -109,6 +110,7 @@ def _descents(
 ) -> list[Point]:
     """The end from each start, until there are `enough`."""
     ends: list[Point] = []
+    workers.report(0, None, "Searching")
     for done, start in enumerate(starts, 1):
         ends.append(_descent(loss, start, maxiter, ends, same, by_newton=True))
         workers.report(done, None, "Searching")
@@ -158,7 +160,10 @@ def _from_starts(loss: CheckLoss, spread: float, rng: np.random.Generator, maxit
     while samples:
         # Just off each vertex, or rounding would choose the sides of the rows that it fits exactly.
         larger, distinct = samples.pop(0), {frozenset(end.basis.tolist()): end.theta + _OFF * spread for end in ends}
-        ends = _descents(larger, sorted(distinct.values(), key=larger.value)[:_FINALISTS], maxiter, same(larger))
+        margin = spread * (2 * larger.design.width + _HOPELESS) * len(larger.y) / len(first.y)
+        ranked = sorted(map(larger.at, distinct.values()), key=lambda start: start.value)[:_FINALISTS]
+        finalists = [start.theta for start in ranked if start.value <= ranked[0].value + margin]
+        first, ends = larger, _descents(larger, finalists, maxiter, same(larger))
     return ends, screened
 
 
