@@ -71,7 +71,8 @@ def test_many_rows_reach_the_linear_programme_of_those_off_the_limit(rng):
 def test_hundreds_of_updated_exchanges_reach_the_linear_programme(rng):
     design = rng.standard_normal((1500, 30)) @ np.triu(np.ones((30, 30)))
     table = pd.DataFrame(design).add_prefix("x").assign(y=rng.standard_t(2, 1500))
-    fit = cf.clad("y ~ 0 + .", table, left=-1e4, quantile=0.3)
+    with pytest.warns(cf.CornerfitWarning, match="No row of y reaches"):
+        fit = cf.clad("y ~ 0 + .", table, left=-1e4, quantile=0.3)
     dual = optimize.linprog(-table.y, A_eq=design.T, b_eq=np.zeros(30), bounds=(0.3 - 1, 0.3))
     assert check_loss(fit.residuals(), 0.3).sum() == pytest.approx(-dual.fun, rel=1e-10)
 

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
 from itertools import filterfalse
 from typing import Any
 
 import numpy as np
 
-from cornerfit.answers.effects.quantities import Change, Quantities, Quantity, State, scenarios
+from cornerfit.answers.effects.quantities import Change, Quantities, Quantity, State, piece_of, scenarios
 from cornerfit.answers.rows.predictor import Predictor
 from cornerfit.answers.rows.row_space import last_columns
 from cornerfit.answers.rows.rows import Rows
@@ -97,19 +97,16 @@ def settled(
         and any(fit.recipe.designs[role].touched(catalogue.moving_with(change.variable)) for role in spaces)
     ]
 
-    def compute(rows: Rows) -> Iterator[Quantity]:
+    def compute(rows: Rows, change: Change) -> Iterator[Quantity]:
         recorded = rows.indices(0)
-        for change in doubtful:
-            for scenario in scenarios(rows, change, (*change.states, *change.spare), catalogue):
-                status = scenario.status
-                same = [
-                    np.isclose(jet.value, recorded[index].value, rtol=1e-9) for index, jet in scenario.indices.items()
-                ]
-                moved = ~np.all(np.broadcast_arrays(*same), axis=0)
-                masks = ~status.certain_in(spaces), status.unknown, moved & ~status.unknown
-                yield from (Quantity(Jet.of(1.0 * mask)) for mask in masks)
+        for index, status in scenarios(rows, change, change.states, catalogue):
+            same = (np.isclose(jet.value, recorded[name].value, rtol=1e-9) for name, jet in index.items())
+            masks = ~status.certain_in(spaces), status.unknown, ~reduce(np.logical_and, same) & ~status.unknown
+            yield from (Quantity(Jet.of(1.0 * mask)) for mask in masks)
 
-    shares = iter(average(Quantities((), [], compute)).reshape(-1, 3) if doubtful else ())
+    whole = [change._replace(states=(*change.states, *change.spare)) for change in doubtful]
+    pieces = [piece_of(change, catalogue, compute, 3 * len(change.states)) for change in whole]
+    shares = iter(average(Quantities((), [], pieces)).reshape(-1, 3) if doubtful else ())
     found = {}
     for change in doubtful:
         levels = {state.label: next(shares) for state in (*change.states, *change.spare)}

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from cornerfit.answers.effects.condensed import Condensed
+from cornerfit.answers.effects.condensed import Axes, Cloud, Condensed, TooCoarseError, condense
 from cornerfit.answers.effects.quantities import Quantities, Quantity
 from cornerfit.answers.effects.totals import Totals
 from cornerfit.answers.rows.predictor import Predictor
-from cornerfit.answers.rows.rows import Rows
+from cornerfit.answers.rows.rows import Rows, Setting
 from cornerfit.data.formula.absorbed import Absorbed
 from cornerfit.data.formula.conditions import truth
 from cornerfit.data.formula.expression import Expression
@@ -25,6 +26,7 @@ from cornerfit.data.variables.catalogue import Catalogue, numbers
 from cornerfit.engine.blocks import INSIDE, Block
 from cornerfit.engine.dataset import Dataset
 from cornerfit.engine.estimate import Scores
+from cornerfit.engine.passes import workers
 from cornerfit.engine.passes.parts import Parts
 from cornerfit.errors import CornerfitError
 from cornerfit.inference.meat import meat
@@ -35,6 +37,18 @@ from cornerfit.numerics.jet import Jet
 _MANY_QUANTITIES = 40  # each has an overhead in every frame
 MAX_GROUPS = 500
 Key = tuple[Any, ...]
+
+
+class _Place(NamedTuple):
+    """A cloud's first line among the totals, the numbers of its setting and its piece, and its axes."""
+
+    line: int
+    setting: int
+    piece: int
+    axes: Axes
+
+
+Clouds = dict[_Place, Cloud]
 
 
 class Averages(NamedTuple):
@@ -106,35 +120,48 @@ class Averaging:
             changed = frame.assign(self.catalogue.follow(frame, setting))
             yield make(replace(self.predictor, averaged=True), changed, pinned, frame if setting else None)
 
-    def _totals(self, frame: Frame, weight: Array | None, pinned: bool = True) -> Array:
-        """For each quantity: the rows that are unknown, skipped and in doubt, the weight used, its sum and gradient."""
-        counts, totals, whole = [], [], frame.size if weight is None else weight.sum()
-        for rows in self.rows_in(frame, pinned):
-            sums: dict[Condensed | None, Totals] = {None: Totals(rows, weight)}
-            in_doubt = ~rows.status.certain
-            for quantity in self.quantities.compute(rows):
-                share = 1.0 - quantity.skipped
-                unknown, skipped = np.count_nonzero(quantity.unknown * share), np.count_nonzero(quantity.skipped)
-                used = (
-                    np.sum(np.broadcast_to(share if weight is None else share * weight, frame.size))
-                    if skipped
-                    else whole
-                )
-                if (grid := quantity.grid) is not None and grid not in sums:
-                    sums[grid] = Totals(grid, grid.weight)
-                counts.append([unknown, skipped, np.count_nonzero(in_doubt * share), used])
-                totals.append(sums[grid].add(counted(quantity)))
-            for own in sums.values():
-                own.finish()
-        return np.hstack([np.array(counts, float), np.array(totals)])
+    def _totals(self, frame: Frame, pinned: bool = True, all_rows: float = 0.0) -> tuple[Array, Clouds]:
+        """A line of `_lines` for each quantity. Those of the pieces that went into a cloud are left to be added."""
+        weight, lines, clouds = self.weight_in(frame) if pinned else None, list[Array](), Clouds()
+        for setting, rows in enumerate(self.rows_in(frame, pinned)):
+            sums, own = Totals(rows, weight), list[tuple[list[float], Array]]()
+            for number, (compute, shift) in enumerate(self.quantities.pieces):
+                if (
+                    shift
+                    and all_rows
+                    and (found := condense(rows, shift, weight, frame.take(np.arange(2) % frame.size), all_rows))
+                ):
+                    clouds[_Place(sum(map(len, lines)) + len(own), setting, number, found[0])] = found[1]
+                    own += _lines(sums, [Quantity(Jet.of(0.0))]) * shift.count
+                else:
+                    own += _lines(sums, compute(rows))
+            lines.append(_finished(sums, own))
+        return np.concatenate(lines), clouds
 
-    def _sums(self, frame: Frame) -> Any:
+    def _with_clouds(self, totals: Array, clouds: Clouds, known: dict[tuple[int, int], dict[str, Setting]]) -> Array:
+        """`known` keeps each level's columns, which are constants, for the next clouds."""
+        for (line, setting, number, axes), cloud in clouds.items():
+            (example,), (compute, shift) = (
+                replace(self, settings=[self.settings[setting]]).rows_in(cloud.example),
+                self.quantities.pieces[number],
+            )
+            assert shift is not None
+            rows = Condensed(example, shift, axes, cloud, known.setdefault((setting, number), {}))
+            sums, own = Totals(rows, rows.weight), []
+            for done, quantity in enumerate(compute(rows), 1):
+                rows.require_smooth(counted(quantity).value)
+                own += _lines(sums, [quantity])
+                workers.report(done, shift.count, "Levels")
+            found = _finished(sums, own)
+            found[:, 1:4] = 0.0  # the frames have counted their rows and weights
+            totals[line : line + len(found)] += found
+        return totals
+
+    def _sums(self, frame: Frame, all_rows: int) -> Any:
         sums = {}
         for key, _, group in self.groups_in(frame):
-            sums[key] = (
-                group.size,
-                self._moments(group) if self.at_mean else self._totals(group, self.weight_in(group)),
-            )
+            like_these = all_rows * group.size / frame.size
+            sums[key] = group.size, self._moments(group) if self.at_mean else self._totals(group, True, like_these)
         return sums, {name: Seen.of(Text.of(frame.columns[name])) for name in self.by}
 
     def _moments(self, frame: Frame) -> tuple[float, dict[tuple[str, str], Any]]:
@@ -180,16 +207,24 @@ class Averaging:
         frame = Frame(1, means, {name: total / weight for (kind, name), total in sums.items() if kind == "factor"})
         at_shares = {curve.variable for curve in self.catalogue.level_dummies.values()}
         free = {name: mean for name, mean in means.items() if name not in {*self.catalogue.links, *at_shares}}
-        return self._totals(frame.assign(self.catalogue.follow(frame, free)), None, pinned=False)
+        return self._totals(frame.assign(self.catalogue.follow(frame, free)), pinned=False)[0]
 
     def over(self, sample: Sample) -> Averages:
-        found = self.frames(sample).sum(self._sums)
+        try:
+            return self._over(sample, sample.rows)
+        except TooCoarseError:
+            return self._over(sample, 0)
+
+    def _over(self, sample: Sample, all_rows: int) -> Averages:
+        """Grids may stand for the rows if `all_rows` makes that pay."""
+        found = self.frames(sample).sum(lambda frame: self._sums(frame, all_rows))
         if found is None or not found[0]:
             raise CornerfitError("No row has all the columns that this answer needs.")
         sums, seen = found
         ranks = [{level: i for i, level in enumerate(seen[name].levels)} for name in self.by]
         groups = sorted(sums, key=lambda key: [rank[level] for rank, level in zip(ranks, key, strict=True)])
-        totals = np.concatenate([self._at_mean(*sums[key][1]) if self.at_mean else sums[key][1] for key in groups])
+        finish = self._at_mean if self.at_mean else partial(self._with_clouds, known={})
+        totals = np.concatenate([finish(*sums[key][1]) for key in groups])
         unknown, skipped, in_doubt, weights = totals[:, :4].T
         known = (unknown == 0) & (weights > 0)
         means = np.where(known[:, None], totals[:, 4:] / np.where(known, weights, 1.0)[:, None], 0.0)
@@ -211,12 +246,7 @@ class Averaging:
             for key, where, group in self.groups_in(frame):
                 i, found = position[key], (q for rows in self.rows_in(group) for q in self.quantities.compute(rows))
                 for out, quantity, estimate, weight in zip(matrix[i], found, estimates[i], weights[i], strict=True):
-                    value = (
-                        counted(quantity).value
-                        if quantity.grid is None
-                        else quantity.grid.in_rows(quantity.value.value)
-                    )
-                    out[where] = np.where(quantity.skipped, 0.0, value - estimate) / weight
+                    out[where] = np.where(quantity.skipped, 0.0, counted(quantity).value - estimate) / weight
             columns = design_columns(frame, request)
             columns |= {"weight": self.weight_in(frame)} if self.weights else {}
             return Block(frame.size, INSIDE, {"deviations": matrix.reshape(-1, frame.size)}, columns)
@@ -224,6 +254,22 @@ class Averaging:
         blocks = self.frames(sample, design_variables(request)).map(deviations)
         data = Dataset(blocks, {}, frequency=request.frequency, sampling=sample.sampling)
         return meat(data, lambda block: Scores(block.designs["deviations"]), frozenset(keys)).matrix
+
+
+def _lines(sums: Totals, quantities: Iterable[Quantity]) -> list[tuple[list[float], Array]]:
+    """For each quantity: the rows that are unknown, skipped and in doubt, the weight used, its sum and gradient."""
+    lines, in_doubt, whole = [], ~sums.rows.status.certain, sums.block.total_weight
+    for quantity in quantities:
+        share = 1.0 - quantity.skipped
+        unknown, skipped = np.count_nonzero(quantity.unknown * share), np.count_nonzero(quantity.skipped)
+        used = sums.block.total(np.broadcast_to(share, sums.block.size)) if skipped else whole
+        lines.append(([unknown, skipped, np.count_nonzero(in_doubt * share), used], sums.add(counted(quantity))))
+    return lines
+
+
+def _finished(sums: Totals, lines: Sequence[tuple[list[float], Array]]) -> Array:
+    sums.finish()
+    return np.hstack([np.array(part, float) for part in zip(*lines, strict=True)])
 
 
 def counted(quantity: Quantity) -> Jet:

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cornerfit.answers.effects.condensed import Condensed, condensed
-from cornerfit.answers.rows.rows import Rows, Scenario, Setting
+from cornerfit.answers.effects.condensed import Shift
+from cornerfit.answers.rows.rows import Rows, Scenario
 from cornerfit.data.tables.frame import Column, Text, plain
 from cornerfit.data.variables.catalogue import Catalogue, Variable
 from cornerfit.data.variables.stored_dummies import DummySet
@@ -142,20 +142,29 @@ class Quantity(NamedTuple):
     value: Jet
     unknown: Any = np.False_
     skipped: Any = np.False_
-    grid: Condensed | None = None  # if the values are those at its points
+
+
+class Piece(NamedTuple):
+    """The function that gives some quantities. If they come from a `shift`, a grid may stand for the rows."""
+
+    compute: Callable[[Rows], Iterator[Quantity]]
+    shift: Shift | None = None
 
 
 @dataclass(frozen=True)
 class Quantities:
-    """Labelled quantities, and the function that gives them for some rows in that order.
+    """Labelled quantities, and the pieces that give them for some rows in that order.
 
-    If they are `relative`, it gives two for each label, the change and its base, whose averages are then divided.
+    If they are `relative`, there are two for each label, the change and its base, whose averages are then divided.
     """
 
     names: tuple[str, ...]
     labels: list[tuple[str, ...]]
-    compute: Callable[[Rows], Iterator[Quantity]]
+    pieces: Sequence[Piece]
     relative: bool = False
+
+    def compute(self, rows: Rows) -> Iterator[Quantity]:
+        return (quantity for piece in self.pieces for quantity in piece.compute(rows))
 
     @property
     def count(self) -> int:
@@ -171,7 +180,7 @@ def prediction(target: Target, label: str) -> Quantities:
             )
         yield Quantity(rows.target(target, 1), rows.status.unknown, rows.without_amount)
 
-    return Quantities(("target",), [(label,)], compute)
+    return Quantities(("target",), [(label,)], [Piece(compute)])
 
 
 def _moving(states: Sequence[State], catalogue: Catalogue) -> list[str]:
@@ -193,22 +202,19 @@ def scenarios(rows: Rows, change: Change, states: Sequence[State], catalogue: Ca
         yield rows.moved(setting, rest, "to" if position else "from")
 
 
-def _for_each(
-    changes: Sequence[Change], catalogue: Catalogue, of_change: Callable[[Rows, Change], Iterator[Quantity]]
-) -> Callable[[Rows], Iterator[Quantity]]:
-    """The quantities of each change in turn, from a grid where one can stand for the rows."""
-    settings: dict[str, dict[str, Setting]] = {change.variable: {} for change in changes}  # the same in every frame
+def piece_of(
+    change: Change, catalogue: Catalogue, compute: Callable[[Rows, Change], Iterator[Quantity]], count: int
+) -> Piece:
+    """The `count` quantities of one change."""
+    states, shift = change.states, None
+    if len(states) >= _MANY_LEVELS:
+        moving = _moving(states, catalogue)
 
-    def compute(rows: Rows) -> Iterator[Quantity]:
-        for change in changes:
-            grid = None
-            if len(states := change.states) >= _MANY_LEVELS:
-                moving = _moving(states, catalogue)
-                ends = [_columns(rows, state, moving, catalogue) for state in (states[0], states[-1])]
-                grid = condensed(rows, moving, ends, settings[change.variable])
-            yield from (quantity._replace(grid=grid) for quantity in of_change(grid or rows, change))
+        def ends(rows: Rows) -> list[dict[str, Column]]:
+            return [_columns(rows, state, moving, catalogue) for state in (states[0], states[-1])]
 
-    return compute
+        shift = Shift(moving, len(states), count, ends)
+    return Piece(lambda rows: compute(rows, change), shift)
 
 
 def _outside(rows: Rows, change: Change, catalogue: Catalogue) -> Any:
@@ -240,9 +246,10 @@ def effects(target: Target, changes: Sequence[Change], catalogue: Catalogue, kin
         value = slope * rows.frame.numbers(change.variable) if kind == "elasticity" else slope
         yield Quantity(value, rows.unknown_slope(target, directions), rows.without_amount)
 
-    compute = _for_each(changes, catalogue, lambda rows, change: (discrete if change.states else smooth)(rows, change))
+    each = 2 if kind == "relative" else 1
+    pieces = [piece_of(c, catalogue, discrete if c.states else smooth, each * len(c.labels)) for c in changes]
     labels: list[tuple[str, ...]] = [(label,) for change in changes for label in change.labels]
-    return Quantities(("variable",), labels, compute, kind == "relative")
+    return Quantities(("variable",), labels, pieces, kind == "relative")
 
 
 def _rest(whole: Jet, part: Jet) -> Jet:
@@ -282,4 +289,5 @@ def decomposition(mean: Target, changes: Sequence[Change], catalogue: Catalogue)
             yield Quantity(total, unknown, outside)
 
     labels: list[tuple[str, ...]] = [(label, part) for change in changes for label in change.labels for part in PARTS]
-    return Quantities(("variable", "part"), labels, _for_each(changes, catalogue, parts))
+    pieces = [piece_of(change, catalogue, parts, len(PARTS) * len(change.labels)) for change in changes]
+    return Quantities(("variable", "part"), labels, pieces)

@@ -79,6 +79,18 @@ class RowSpace:
         unknown = broken[self._zero | self._directions].any(axis=0) | shifted.any(axis=0)
         return Standing(sides * certain, unknown & ~certain, loads)
 
+    def shared(self, rest: Loads, moving: Collection[int], values_set: bool) -> bytes | None:
+        """What all these rows have in common, if any one setting of the `moving` columns gives them one standing.
+
+        `rest` are their loads without those columns. With other `values_set`, the rows as recorded may still differ.
+        """
+        apart = ~self.combinations[:, list(moving)].any(axis=1)
+        idle = apart & (self._constant | ~rest.nonzero(NOISE).any(axis=1))
+        loads = np.vstack([rest.value[~idle], rest.size[~idle]])
+        if np.any((self._constant | self._follows) & (~idle | values_set)) or np.ptp(loads, axis=1).any():
+            return None
+        return idle.tobytes() + loads[:, 0].tobytes()
+
     def leaves(self, change: Loads) -> Mask:
         """The rows in which a change of the index is not identified."""
         return np.asarray(change.nonzero()[~self._follows].any(axis=0))

@@ -271,10 +271,10 @@ class Rows:
             else {}
         )
         frame = _with_shares(self.predictor, frame)
-        for role in self.block.designs:
-            if touched := designs[role].touched(changes):
-                replaced[role] = (touched, designs[role].columns(frame, touched))
-        return replaced
+        for design in {designs[role] for role in self.block.designs}:
+            if touched := design.touched(changes):
+                replaced[design] = (touched, design.columns(frame, touched))
+        return {role: replaced[designs[role]] for role in self.block.designs if designs[role] in replaced}
 
     def _coefficients(self, group: Group) -> Array:
         return self.predictor.values[self.predictor.layout[group.name]]

@@ -131,7 +131,6 @@ class _AtEffects(Rows):
     def __init__(self, loadings: Sequence[Loading], v: Array, *arguments: object) -> None:
         super().__init__(*arguments)  # type: ignore[arg-type]
         self._by_name, self._v = {loading.name: loading for loading in loadings}, v
-        self.block = self.block.assign(effect=v[0])  # so that no grid of the index stands for these rows
 
     def at(self, target: Target, scenario: Scenario) -> Jet:
         index = {name: value for name, value in scenario.indices.items() if name not in self._by_name}

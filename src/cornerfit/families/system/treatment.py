@@ -114,7 +114,7 @@ def treatment_effects(
             for given, skipped in zip(sides, (treated & False, ~treated, treated), strict=True):
                 yield Quantity(end.target(after, given) - start.target(before, given), unknown, skipped)
 
-        return Quantities(("effect on",), [(group,) for group in _GROUPS], compute)
+        return Quantities(("effect on",), [(group,) for group in _GROUPS], [quantities.Piece(compute)])
 
     asked = after.name if after.name != "mean" else ""
     title = f"Average effect of {choice.name} on {after.levels.variable if after.levels else name}"

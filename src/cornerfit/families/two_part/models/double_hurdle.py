@@ -72,7 +72,7 @@ def _mean_excess(index: Index, columns: Columns) -> Jet:
     """E[y − left | y > left] / σ."""
     inside, select = _inside(index, columns), index["select"]
     if "rho" not in index:
-        return NORMAL.gap(inside) + jet.where(inside.value > 0, inside, 0.0)
+        return NORMAL.gap(inside) + jet.where(inside.value < 0, 0.0, inside)
     angle = correlated.unless_excluded(select, index["rho"])
     log_probability = log_both(inside, {"select": select, "rho": angle})
 
