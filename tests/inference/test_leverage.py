@@ -13,7 +13,7 @@ from scipy import linalg, stats
 import cornerfit as cf
 from cornerfit.errors import quietly
 from cornerfit.inference.leverage import degrees, sandwich, traces, units
-from cornerfit.inference.leverage.spectra import Pile
+from cornerfit.inference.leverage.spectra import Pile, Spectra
 from tests.helpers import draw, refuses, warns
 
 FOLDER = Path(__file__).parents[1] / "reference" / "leverage"
@@ -139,6 +139,7 @@ def test_two_way_clusters_add_the_corrected_ways():
 def test_partitions_and_batches_change_nothing(options, monkeypatch):
     want = cf.tobit(TOBIT, ROWS, weights="w", **options)
     monkeypatch.setattr(units, "_NUMBERS_AT_ONCE", 60)
+    monkeypatch.setattr("cornerfit.inference.leverage.spectra._NUMBERS_AT_ONCE", 30)
     parts = dd.from_pandas(ROWS.sample(frac=1, random_state=1).reset_index(drop=True), npartitions=2)
     assert_same_inference(cf.tobit(TOBIT, parts, weights="w", **options), want, 1e-5)
 
@@ -385,7 +386,8 @@ def test_the_spectra_of_two_equations_add_up_to_each_units_leverage(rng, tied):
     root[4, 0] = float(tied)
     first, second = rng.standard_normal((2, 13, 3))
     second[9:11] = 0.0
-    found = Pile.of(np.array([0]), 6, [(owners, slice(0, 3), first), (owners, slice(3, 6), second)]).spectra(root)
+    pile = Pile.of(np.array([0]), [(owners, slice(0, 3), first), (owners, slice(3, 6), second)])
+    found = Spectra.joined(list(pile.spectra(root)), 6)
     for unit in range(3):
         factors, own = linalg.block_diag(first[owners == unit], second[owners == unit]) @ root, found.owners == unit
         assert_allclose(found.vectors[own] @ found.vectors[own].T, np.eye(own.sum()), atol=1e-9)

@@ -136,8 +136,9 @@ def require_level(interval: float | None) -> None:
 
 
 def predictions(
-    fit: FittedState, data: Any, target: Target, interval: float | None
+    fit: FittedState, data: Any, target: Target, interval: float | None, held_out: bool = False
 ) -> tuple[Table, Iterator[Array], list[str]]:
+    """Rows that were `held_out` of the fit's own table have no stale columns, which spares the search for links."""
     require_level(interval)
     predictor, row_errors = (
         estimable.predictor(fit, target),
@@ -148,7 +149,7 @@ def predictions(
         assert row_errors is not None
         return row_errors(rows.block, value.first)
 
-    links = {} if data is None else fit.catalogue.among(predictor.variables).links
+    links = {} if data is None or held_out else fit.catalogue.among(predictor.variables).links
     links = {name: link for name, link in links.items() if not fit.catalogue.cell(name)}  # those are set on purpose
     level_dummies = fit.catalogue.level_dummies if links else {}
 

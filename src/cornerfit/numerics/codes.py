@@ -1,12 +1,12 @@
-"""Rows grouped by a small whole number."""
+"""Rows grouped by a small whole number, or put in order."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from cornerfit.numerics import Integers
+from cornerfit.numerics import Array, Integers, Mask
 
 _FEW_CODES = 12  # with more, one sort is faster than a search for each
 
@@ -37,3 +37,27 @@ def rows_by_piece(sizes: Sequence[int], rows: Integers) -> list[Integers]:
     return [
         own - start for own, start in zip(np.split(rows, np.searchsorted(rows, starts[1:-1])), starts, strict=False)
     ]
+
+
+def lexical_order(lines: Iterable[Array], size: int) -> tuple[Integers, Mask]:
+    """The rows' order by the first line, then the second, and so on; and which sorted rows differ from the last.
+
+    A line is read only while some rows are tied. None may hold NaN.
+    """
+    order, differs = np.arange(size), np.arange(size) == 0
+    for line in lines:
+        if not differs[1:].any():
+            if (line != line[0]).any():
+                order = line.argsort()
+                values = line[order]
+                differs[1:] = values[1:] != values[:-1]
+        else:
+            tied = np.flatnonzero(~(differs & np.append(differs[1:], True)))
+            values = line[order[tied]]
+            if (values != values[0]).any():
+                within = np.lexsort((values, differs.cumsum()[tied]))
+                order[tied], values = order[tied][within], values[within]
+                differs[tied[1:]] |= values[1:] != values[:-1]
+        if differs.all():
+            break
+    return order, differs

@@ -49,6 +49,7 @@ class _Place(NamedTuple):
 
 
 Clouds = dict[_Place, Cloud]
+_Line = tuple[list[Any], Array]
 
 
 class Averages(NamedTuple):
@@ -124,7 +125,7 @@ class Averaging:
         """A line of `_lines` for each quantity. Those of the pieces that went into a cloud are left to be added."""
         weight, lines, clouds = self.weight_in(frame) if pinned else None, list[Array](), Clouds()
         for setting, rows in enumerate(self.rows_in(frame, pinned)):
-            sums, own = Totals(rows, weight), list[tuple[list[float], Array]]()
+            sums, own = Totals(rows, weight), list[_Line]()
             for number, (compute, shift) in enumerate(self.quantities.pieces):
                 if (
                     shift
@@ -132,7 +133,7 @@ class Averaging:
                     and (found := condense(rows, shift, weight, frame.take(np.arange(2) % frame.size), all_rows))
                 ):
                     clouds[_Place(sum(map(len, lines)) + len(own), setting, number, found[0])] = found[1]
-                    own += _lines(sums, [Quantity(Jet.of(0.0))]) * shift.count
+                    own += _lines(sums, [Quantity(Jet.of(0.0))]) * shift.quantities
                 else:
                     own += _lines(sums, compute(rows))
             lines.append(_finished(sums, own))
@@ -151,7 +152,7 @@ class Averaging:
             for done, quantity in enumerate(compute(rows), 1):
                 rows.require_smooth(counted(quantity).value)
                 own += _lines(sums, [quantity])
-                workers.report(done, shift.count, "Levels")
+                workers.report(done, shift.quantities, "Levels")
             found = _finished(sums, own)
             found[:, 1:4] = 0.0  # the frames have counted their rows and weights
             totals[line : line + len(found)] += found
@@ -256,7 +257,7 @@ class Averaging:
         return meat(data, lambda block: Scores(block.designs["deviations"]), frozenset(keys)).matrix
 
 
-def _lines(sums: Totals, quantities: Iterable[Quantity]) -> list[tuple[list[float], Array]]:
+def _lines(sums: Totals, quantities: Iterable[Quantity]) -> list[_Line]:
     """For each quantity: the rows that are unknown, skipped and in doubt, the weight used, its sum and gradient."""
     lines, in_doubt, whole = [], ~sums.rows.status.certain, sums.block.total_weight
     for quantity in quantities:
@@ -267,7 +268,7 @@ def _lines(sums: Totals, quantities: Iterable[Quantity]) -> list[tuple[list[floa
     return lines
 
 
-def _finished(sums: Totals, lines: Sequence[tuple[list[float], Array]]) -> Array:
+def _finished(sums: Totals, lines: Sequence[_Line]) -> Array:
     sums.finish()
     return np.hstack([np.array(part, float) for part in zip(*lines, strict=True)])
 

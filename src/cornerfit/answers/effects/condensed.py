@@ -33,11 +33,11 @@ class TooCoarseError(Exception):
 
 
 class Shift(NamedTuple):
-    """A change whose `levels` set the `moving` variables, and give `count` quantities."""
+    """A change whose `levels` set the `moving` variables, and give so many `quantities`."""
 
     moving: Sequence[str]
     levels: int
-    count: int
+    quantities: int
     ends: Callable[[Rows], Sequence[Mapping[str, Column]]]  # the columns as some of the levels set them
 
 

@@ -6,12 +6,14 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
+import scipy
 from scipy import linalg
 
+from cornerfit.engine import blocks
 from cornerfit.engine.blocks import Columns
 from cornerfit.engine.dataset import Dataset
 from cornerfit.engine.estimate import Estimate
-from cornerfit.engine.passes.groups import joint_key, sum_by_code
+from cornerfit.engine.passes.groups import joint_key
 from cornerfit.errors import CornerfitError
 from cornerfit.inference.leverage.absorbed import Absorbed, absorbed
 from cornerfit.inference.leverage.degrees import LONE_SHARE, Leverage
@@ -87,28 +89,30 @@ def _corrected(model: Absorbed, units: Units, score: Array | None) -> Sandwich:
     squared = None if units.totals.squared is None else root.T @ units.totals.squared @ root
     shrunk = root.T if working.on_scores else influence  # takes scores to what the fit is taken to have shrunk
     plain = product(shrunk, heavy.scores).T
-    moved, traces, kept = plain.copy(), np.zeros(len(plain)), Spectra.joined([], rank)
+    moved, traces, largest = plain.copy(), np.zeros(len(plain)), []
     centre = np.zeros(len(influence)) if score is None else shrunk @ score
     shares = np.minimum(heavy.shares, _LONE)[:, None]
     moved[:, rank:] = (moved[:, rank:] - shares * centre[rank:]) / np.sqrt(1 - shares)
-    least = _KEPT[0]
-    for batch in units.spectra(root):
+    least, above = _KEPT[0], np.zeros(len(_KEPT))
+    for batch in (found for found in units.spectra(root) if len(found.values)):
         traces += np.bincount(batch.owners, batch.values, len(traces))
         lone = batch.values > (_LONE_AMONG_FACTORS if model.approximate else _LONE)
         batch = batch._replace(values=np.where(lone, 1.0, batch.values))
         loads = np.einsum("ij,ij->i", batch.vectors, plain[batch.owners, :rank])
         wanted = _inflation(batch, squared, heavy.weights) * (loads - batch.values * (batch.vectors @ centre[:rank]))
-        moved[:, :rank] += sum_by_code(batch.owners, batch.vectors.T * (wanted - loads), len(plain)).T
-        kept = Spectra.joined([kept, batch], rank)
-        few = (cut for cut in _KEPT if heavy.copies[kept.owners] @ (kept.values > cut) * rank <= _MOST_NUMBERS)
-        least = max(least, next(few, _KEPT[-1]))
-        kept = kept.take(kept.values > least)
+        starts = np.flatnonzero(np.diff(batch.owners, prepend=-1, append=-1))  # a unit's vectors come together
+        adder = scipy.sparse.csr_array((wanted - loads, np.arange(len(loads)), starts))
+        moved[batch.owners[starts[:-1]], :rank] += adder @ batch.vectors
+        above += heavy.copies[batch.owners] @ np.greater.outer(batch.values, _KEPT)
+        least = next((cut for cut, count in zip(_KEPT, above, strict=True) if count * rank <= _MOST_NUMBERS), _KEPT[-1])
+        largest.append(batch.take(batch.values > least))
+    kept = Spectra.joined([batch.take(batch.values > least) for batch in largest], rank)
     if working.on_scores:
         onward = _onward(root, influence)
         plain, moved, influence = plain @ onward, moved @ onward, (root @ onward).T
     values, vectors, sizes = spectrum(units.light)
     light = influence @ (sizes[:, None] * vectors * np.sqrt(np.maximum(values, 0.0)))
-    inner = (moved.T * heavy.copies) @ moved + light @ light.T
+    inner = blocks.gram([moved.T], heavy.copies) + light @ light.T
 
     # Absorbed levels leave a unit only a fraction of its degrees of freedom.
     left = np.divide(heavy.traces, traces, out=np.ones(len(traces)), where=bool(model.equations) & (traces > 1e-9))

@@ -4,14 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from cornerfit.engine.passes import workers
+from cornerfit.engine.passes.parts import add
 from cornerfit.numerics import Array, Integers, Mask
 from cornerfit.numerics.sparsity import product
 
 _NOTHING = 1e-12  # an eigenvalue that is only rounding
+_NUMBERS_AT_ONCE = 2**17  # of one thread's eigenvectors, to stay in the cache
 
 
 def by_size(owners: Integers) -> Iterator[tuple[Integers, Integers]]:
@@ -40,62 +44,108 @@ class Spectra(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Pile:
-    """Σ f·f' by unit. A `long` unit keeps that matrix. One with fewer rows than columns keeps its vectors f."""
+class _Matrices:
+    """Some units' matrices, in stacks that are merged seldom enough for the work to stay linear."""
 
-    long: Integers
-    matrices: Array
-    pieces: tuple[tuple[Integers, slice, Array], ...]
-    equations: frozenset[tuple[int, int]]  # the entries that some vectors fill
+    stacks: tuple[tuple[Integers, Array], ...]
+
+    def __add__(self, other: _Matrices) -> _Matrices:
+        both = _Matrices(self.stacks + other.stacks)
+        first, *later = (len(units) for units, _ in both.stacks)
+        return _Matrices((both.merged(),)) if sum(later) > 2 * first else both
+
+    def merged(self) -> tuple[Integers, Array]:
+        if len(self.stacks) == 1:
+            return self.stacks[0]
+        units = np.unique(np.concatenate([own for own, _ in self.stacks]))
+        sums = np.zeros((len(units), *self.stacks[0][1].shape[1:]))
+        for own, matrices in self.stacks:
+            for place, matrix in zip(units.searchsorted(own).tolist(), matrices, strict=True):
+                sums[place] += matrix
+        return units, sums
+
+
+@dataclass(frozen=True)
+class Pile:
+    """Σ f·f' by unit. A long unit keeps that matrix. One with fewer rows than columns keeps its vectors f.
+
+    Both are by the ends of the entries that an equation fills.
+    """
+
+    matrices: dict[tuple[int, int], _Matrices]
+    vectors: dict[tuple[int, int], list[tuple[Integers, Array]]]
 
     @staticmethod
-    def of(long: Integers, width: int, parts: list[tuple[Integers, slice, Array]]) -> Pile:
+    def of(long: Integers, parts: list[tuple[Integers, slice, Array]]) -> Pile:
         """Each of `parts` has the units of some vectors, the entries that those fill, and the vectors as rows."""
-        matrices, pieces = np.zeros((len(long), width, width)), []
+        pile = Pile({}, {})
         for owners, where, vectors in parts:
-            is_long = np.isin(owners, long)
-            chosen = vectors if is_long.all() else vectors[is_long]
-            for units, rows in by_size(np.searchsorted(long, owners[is_long])):
-                own = chosen[rows]
-                matrices[units, where, where] += own.swapaxes(1, 2) @ own
-            short = ~is_long & vectors.any(axis=1)
-            if short.any():
-                pieces.append((owners[short], where, vectors if short.all() else vectors[short]))
-        return Pile(long, matrices, tuple(pieces), frozenset((where.start, where.stop) for _, where, _ in parts))
+            used, ends = vectors.any(axis=1), (where.start, where.stop)
+            is_long = np.isin(owners, long) & used
+            short, rows = used & ~is_long, np.flatnonzero(is_long)
+            met, codes = np.unique(owners[rows], return_inverse=True)
+            matrices = np.empty((len(met), vectors.shape[1], vectors.shape[1]))
+            for units, positions in by_size(codes):
+                own = vectors[rows[positions]]
+                matrices[units] = own.swapaxes(1, 2) @ own
+            piece = owners[short], vectors if short.all() else vectors[short]
+            pile += Pile({ends: _Matrices(((met, matrices),))}, {ends: [piece]})
+        return pile
 
     def __add__(self, other: Pile) -> Pile:
-        equations = self.equations | other.equations
-        return Pile(self.long, self.matrices + other.matrices, self.pieces + other.pieces, equations)
+        return Pile(add(self.matrices, other.matrices), add(self.vectors, other.vectors))
 
-    def spectra(self, root: Array) -> Spectra:
+    def spectra(self, root: Array) -> Iterator[Spectra]:
         """Those of root'·(Σ f·f')·root. Each equation has its own, unless constraints tie it to another."""
-        equations = [slice(*ends) for ends in sorted(self.equations)]
-        if np.max(sum(root[where].any(axis=0) for where in equations), initial=0) > 1:
-            equations = [slice(0, len(root))]
-        return Spectra.joined([part for where in equations for part in self._within(where, root)], root.shape[1])
+        equations = sorted(self.vectors)
+        tied = np.max(sum(root[slice(*ends)].any(axis=0) for ends in equations), initial=0) > 1
+        for together in [equations] if tied else [[ends] for ends in equations]:
+            yield from self._of_equations(together, root)
 
-    def _within(self, where: slice, whole_root: Array) -> Iterator[Spectra]:
-        used = np.flatnonzero(whole_root[where].any(axis=0))
-        root = whole_root[:, used]
+    def _of_equations(self, equations: list[tuple[int, int]], whole_root: Array) -> Iterator[Spectra]:
+        used = np.flatnonzero(np.any([whole_root[slice(*ends)].any(axis=0) for ends in equations], axis=0))
+        roots = {ends: whole_root[slice(*ends), used] for ends in equations}
+        stacks = {ends: self.matrices[ends].merged() for ends in equations}
+        pieces = [(owners, product(roots[ends].T, own.T).T) for ends in equations for owners, own in self.vectors[ends]]
+        owners, factors = map(np.concatenate, zip(*pieces, strict=True))
+        del pieces
 
         def positive(units: Integers, values: Array, vectors: Array) -> Spectra:
             real = values > _NOTHING
-            placed = np.zeros((int(real.sum()), whole_root.shape[1]))
-            placed[:, used] = vectors[real]
+            placed = vectors[real]
+            if len(used) < whole_root.shape[1]:
+                placed = np.zeros((len(placed), whole_root.shape[1]))
+                placed[:, used] = vectors[real]
             return Spectra(np.repeat(units, real.sum(axis=1)), values[real], placed)
 
-        values, vectors = np.linalg.eigh(root[where].T @ self.matrices[:, where, where] @ root[where])
-        yield positive(self.long, values, vectors.swapaxes(1, 2))
-        pieces = [
-            (owners, product(root[own].T, vectors.T).T)
-            for owners, own, vectors in self.pieces
-            if where.start <= own.start < where.stop
-        ]
-        if not pieces:
-            return
-        owners, factors = map(np.concatenate, zip(*pieces, strict=True))
-        for units, rows in by_size(owners):
+        def of_long(units: Integers) -> Spectra:
+            sums = np.zeros((len(units), len(used), len(used)))
+            for ends, (met, matrices) in stacks.items():
+                _, here, there = np.intersect1d(units, met, assume_unique=True, return_indices=True)
+                sums[here] += roots[ends].T @ matrices[there] @ roots[ends]
+            values, vectors = np.linalg.eigh(sums)
+            return positive(units, values, vectors.swapaxes(1, 2))
+
+        def of_short(units: Integers, rows: Integers) -> Spectra:
             own = factors[rows]
             values, mixes = np.linalg.eigh(own @ own.swapaxes(1, 2))
-            lengths = np.sqrt(np.maximum(values, _NOTHING))[:, :, None]
-            yield positive(units, values, mixes.swapaxes(1, 2) @ own / lengths)
+            return positive(
+                units, values, (mixes / np.sqrt(np.maximum(values, _NOTHING))[:, None]).swapaxes(1, 2) @ own
+            )
+
+        def batches(units: int, numbers: int) -> list[slice]:
+            step = _NUMBERS_AT_ONCE // max(numbers, 1) + 1
+            return [slice(start, start + step) for start in range(0, units, step)]
+
+        long = np.unique(np.concatenate([met for met, _ in stacks.values()]))
+        tasks = [partial(of_long, long[some]) for some in batches(len(long), len(used) ** 2)]
+        for units, rows in by_size(owners):
+            tasks += [
+                partial(of_short, units[some], rows[some]) for some in batches(len(units), rows.shape[1] * len(used))
+            ]
+        return workers.in_order(
+            lambda task: task(),
+            tasks,
+            "Leverage",
+            parallel=factors.size + len(long) * len(used) ** 2 > _NUMBERS_AT_ONCE,
+        )

@@ -24,6 +24,7 @@ EXACT_UNITS = 600  # up to this many, all are treated as heavy
 # so that rounding cannot decide. An answer that rests on light units alone has 1/leverage degrees of freedom or more.
 _HEAVY = (0.0, 0.010327, 0.020653, 0.041307)
 _NUMBERS_AT_ONCE = 2**23  # of heavy clusters' information; more take another pass
+_MOST_PASSES = 4  # for that, over data in memory, since the information is no larger than they are
 _SEVERAL = 5  # rows in an equation, from which a cluster's information is a sum that may be saved
 FLAT_AT_LEAST = 1e-6  # so that a unit has a share of what is summarised even if that is nothing
 
@@ -144,8 +145,8 @@ def rows_as_units(absorbed: Absorbed, data: Dataset) -> Units:
     ]
     if exact is None:
         exact = exact_totals(working, data) if len(heavy.copies) else Totals(np.asarray(working.total))
-    pile = Pile.of(np.empty(0, np.intp), working.width, parts)
-    return Units(count, exact, heavy, lambda root: [pile.spectra(root)], light, moments, bool(len(heavy.copies)))
+    pile = Pile.of(np.empty(0, np.intp), parts)
+    return Units(count, exact, heavy, pile.spectra, light, moments, bool(len(heavy.copies)))
 
 
 def clusters_as_units(absorbed: Absorbed, data: Dataset, grouping: Grouping, exact: Totals | None) -> Units:
@@ -190,9 +191,9 @@ def clusters_as_units(absorbed: Absorbed, data: Dataset, grouping: Grouping, exa
 
     def spectra(root: Array) -> Iterator[Spectra]:
         if first is not None:
-            yield first.spectra(root)
+            yield from first.spectra(root)
         for batch in batches[1:]:
-            yield gathering.pile(batch, False)[0].spectra(root)
+            yield from gathering.pile(batch, False)[0].spectra(root)
 
     totals = exact or found or Totals(np.asarray(working.total))
     moments = _moments(leverage, weights[~chosen], 1.0)
@@ -211,7 +212,9 @@ class _Gathering(NamedTuple):
 
     def batches(self) -> list[Integers]:
         width = self.absorbed.working.width
-        batch = np.cumsum(np.minimum(self.vectors, width) * width) // _NUMBERS_AT_ONCE
+        numbers = np.minimum(self.vectors, width) * width
+        share = numbers.sum() / _MOST_PASSES if self.data.blocks.resident else 0
+        batch = (np.cumsum(numbers) - numbers) // max(_NUMBERS_AT_ONCE, share)
         return [np.flatnonzero(batch == number) for number in np.unique(batch)]
 
     def pile(self, batch: Integers, with_totals: bool) -> tuple[Pile, Totals | None]:
@@ -225,12 +228,12 @@ class _Gathering(NamedTuple):
             owners = np.where(keys[at] == clusters, batch[at], -1)
             rows = np.flatnonzero(owners >= 0)
             return (
-                Pile.of(long, working.width, _vectors(terms, block.columns.get("weight", 1.0), rows, owners[rows])),
+                Pile.of(long, _vectors(terms, block.columns.get("weight", 1.0), rows, owners[rows])),
                 absorbed.cell_sums(block, terms, owners, grouping),
                 _totals_of(working, block, terms, frequency) if with_totals else None,
             )
 
         pile, cells, totals = self.data.sum(of_block)
         if cells:
-            pile += Pile.of(long, working.width, absorbed.cell_vectors(cells))
+            pile += Pile.of(long, absorbed.cell_vectors(cells))
         return pile, totals and Totals(*totals)

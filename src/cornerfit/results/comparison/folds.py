@@ -19,6 +19,7 @@ from cornerfit.errors import CornerfitError, count, listing
 from cornerfit.estimation.options.standard_errors import ERROR_OPTIONS
 from cornerfit.estimation.options.survey import SURVEY_OPTIONS
 from cornerfit.numerics import Array, Integers, Mask
+from cornerfit.numerics.codes import lexical_order
 from cornerfit.results.comparison.outcome import SharedOutcome
 from cornerfit.results.fit import Fit
 
@@ -156,9 +157,15 @@ def _described(fits: Sequence[Fit], folds: int, cluster: str | None, stratum: st
 
 def _by_content(table: pd.DataFrame, y: Array) -> Integers:
     """The rows by outcome, and then by each column. Neither units nor the columns' types change this order."""
-    columns = [column if column.dtype.kind in "biufM" else column.astype(str) for _, column in table.items()]
-    keys = [y, *(pd.factorize(c, sort=True)[0] if c.dtype.kind == "O" else c.to_numpy() for c in columns)]
-    return np.lexsort(keys[::-1])
+
+    def ranked(column: pd.Series) -> Array:
+        plain = column.dtype.kind in "biufM"
+        if plain and not column.hasnans:
+            return column.to_numpy()
+        codes = pd.factorize(column if plain else column.astype(str), sort=True)[0]
+        return np.where(plain & (codes < 0), len(codes), codes)
+
+    return lexical_order(map(ranked, [pd.Series(y), *(column for _, column in table.items())]), len(y))[0]
 
 
 def _deal(order: Integers, copies: Array, folds: int) -> Array:

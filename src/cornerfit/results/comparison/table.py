@@ -257,6 +257,6 @@ def _share_at_left(fit: Fit) -> float:
 
 
 def _predicted(targets: Sequence[Target], fit: Fit, rows: pd.DataFrame) -> Array:
-    factors = [predictions.aligned(*predictions.predictions(fit, rows, target, None)) for target in targets]
+    factors = [predictions.aligned(*predictions.predictions(fit, rows, target, None, True)) for target in targets]
     product: Array = np.prod([factor.to_numpy()[:, 0] for factor in factors], axis=0)
     return product

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,7 +13,8 @@ from cornerfit.engine.dataset import Dataset
 from cornerfit.engine.passes.parts import LocalParts
 from cornerfit.errors import CornerfitError
 from cornerfit.families.quantile.models.designs import Design, Held, InBlocks
-from cornerfit.numerics import Array, Integers, Mask
+from cornerfit.numerics import Array, Integers
+from cornerfit.numerics.codes import lexical_order
 
 _PIECE, _PIECES = 2**16, 32  # the numbers in a piece of the design, which fit in the cache; and the pieces of one task
 _HELD = 5e7  # rows × columns² up to which the design is copied
@@ -53,27 +53,6 @@ def outcomes(block: Block, level: float = 0.0) -> list[Array]:
     return [np.broadcast_to(block.columns.get(role, absent) - shift, block.size) for role, absent in roles]
 
 
-def _lexical(lines: Iterable[Array], size: int) -> tuple[Integers, Mask]:
-    """The rows' order by the first line, then the second, and so on; and which sorted rows differ from the last."""
-    order, differs = np.arange(size), np.arange(size) == 0
-    for line in lines:
-        if not differs[1:].any():
-            if (line != line[0]).any():
-                order = line.argsort()
-                values = line[order]
-                differs[1:] = values[1:] != values[:-1]
-        else:
-            tied = np.flatnonzero(~(differs & np.append(differs[1:], True)))
-            values = line[order[tied]]
-            if (values != values[0]).any():
-                within = np.lexsort((values, differs.cumsum()[tied]))
-                order[tied], values = order[tied][within], values[within]
-                differs[tied[1:]] |= values[1:] != values[:-1]
-        if differs.all():
-            break
-    return order, differs
-
-
 def _middle(values: Array) -> float:
     """A median that is one of the values, so that subtracting it is exact near them."""
     return float(np.partition(values, len(values) // 2)[len(values) // 2])
@@ -99,7 +78,9 @@ class Canonical:
             return np.concatenate([block.designs["location"][position] for block in held])
 
         ends = [np.concatenate(parts) for parts in zip(*map(outcomes, held), strict=True)]
-        order, differs = _lexical((column(i) if i < width else ends[i - width] for i in range(width + 3)), len(ends[0]))
+        order, differs = lexical_order(
+            (column(i) if i < width else ends[i - width] for i in range(width + 3)), len(ends[0])
+        )
         places, weight = order[differs], np.concatenate([block.weighted(np.ones(block.size)) for block in held])
         if (weight == 1).all() and differs.all():
             weight = np.broadcast_to(1.0, len(places))
