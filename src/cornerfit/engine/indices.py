@@ -48,7 +48,7 @@ class Indices(Mapping[str, Jet]):
         return sum(1 for _ in self)
 
 
-def _per_row(values: Value, block: Block) -> Array:
+def per_row(values: Value, block: Block) -> Array:
     return values if getattr(values, "shape", ()) == (block.size,) else np.full(block.size, values)
 
 
@@ -61,7 +61,7 @@ def gradient(layout: Layout, block: Block, first: Mapping[str, Value]) -> Array:
     total = np.zeros(layout.size)
     for group in layout:
         if group.index in first:
-            total[layout[group.name]] = _total(group, block, _per_row(block.weighted(first[group.index]), block))
+            total[layout[group.name]] = _total(group, block, per_row(block.weighted(first[group.index]), block))
     return total
 
 
@@ -85,18 +85,18 @@ def curvature(layout: Layout, block: Block, second: Mapping[Pair, Value]) -> Arr
     scalars = [(layout[group.name].start, group.index) for group in layout if group.design is None]
     for (j, one), (k, other) in itertools.combinations_with_replacement(scalars, 2):
         if (terms := second.get(pair(one, other))) is not None:
-            total[j, k] = total[k, j] = _per_row(block.weighted(terms), block).sum()
+            total[j, k] = total[k, j] = per_row(block.weighted(terms), block).sum()
     bent = {index for both in second for index in both}  # a block may lack the designs of the others
     equations = [(layout[g.name], g.index, block.designs[g.design]) for g in layout if g.design and g.index in bent]
     equations.sort(key=lambda equation: len(equation[2]))
     for position, (own, one, design) in enumerate(equations):
         if met := {k: second[key] for k, other in scalars if (key := pair(one, other)) in second}:
-            stacked = np.array([_per_row(block.weighted(terms), block) for terms in met.values()])
+            stacked = np.array([per_row(block.weighted(terms), block) for terms in met.values()])
             total[list(met), own] = cross = np.dot(stacked, design.T)
             total[own, list(met)] = cross.T
         for theirs, other, wider in equations[position:]:
             if (terms := second.get(pair(one, other))) is not None:
-                total[own, theirs] = cross = blocks.cross(design, wider, _per_row(block.weighted(terms), block))
+                total[own, theirs] = cross = blocks.cross(design, wider, per_row(block.weighted(terms), block))
                 total[theirs, own] = cross.T
     return total
 

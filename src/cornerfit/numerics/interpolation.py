@@ -2,29 +2,22 @@
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from functools import partial, reduce
+from typing import Any
 
 import numpy as np
 import scipy
 
 from cornerfit.numerics import Array, Integers
+from cornerfit.numerics.jet import Jet
 
 NEAREST = np.arange(-3, 5)  # points along each axis, from the one below a place
 FARTHEST = 2**29  # from the origin, so that a point's coordinates fit in one number
+FINE_STEP = 0.02  # in the distance within which a function bends; the error is then that of rounding
+LEAST_GAIN = 4  # rows for each point, from which interpolation pays
+_SPAN = 8  # standard deviations that have rows
 _RADIX = 4 * FARTHEST
-
-
-class Shares(NamedTuple):
-    """The sorted codes of the `points` near some places, and their `shares` in each, as (places × points).
-
-    `doubts` are the shares less those of a rule of two degrees lower, and so estimate that rule's error.
-    """
-
-    points: Integers
-    shares: Any
-    doubts: Any
 
 
 def _lagrange(fractions: Array, trimmed: int) -> Array:
@@ -36,26 +29,50 @@ def _lagrange(fractions: Array, trimmed: int) -> Array:
 
 
 def _code(coordinates: Sequence[Any]) -> Integers:
-    return np.asarray(functools.reduce(lambda code, along: code * _RADIX + along, coordinates))
+    return np.asarray(reduce(lambda code, along: code * _RADIX + along, coordinates))
+
+
+def points_near(places: Sequence[Array]) -> float:
+    """About how many points the places need. An outlier needs only its own."""
+    return float(np.prod([len(NEAREST) + min(np.ptp(along), _SPAN * np.std(along)) for along in places]))
 
 
 def coordinates(points: Integers, dimensions: int) -> list[Integers]:
     return [points // _RADIX**later % _RADIX - _RADIX // 2 for later in reversed(range(dimensions))]
 
 
-def shares(places: Sequence[Array]) -> Shares:
-    """`places` has an array for each axis."""
-    below, size = [np.floor(along) for along in places], len(places[0])
-    cells, own = np.unique(_code([along.astype(np.int64) + _RADIX // 2 for along in below]), return_inverse=True)
-    around = cells[:, None] + _code(np.ix_(*[NEAREST.astype(np.int64)] * len(places))).ravel()
-    points, positions = np.unique(around.ravel(), return_inverse=True)
-    structure = positions.astype(np.int32).reshape(around.shape)[own].ravel(), np.arange(size + 1) * around.shape[1]
+class Stencils:
+    """The sorted codes of the `points` near some places, which have an array for each axis."""
 
-    def rule(trimmed: int) -> Array:
-        axes = (_lagrange(along - start, trimmed) for along, start in zip(places, below, strict=True))
-        return functools.reduce(lambda a, b: np.einsum("ij,ik->ijk", a, b), axes).ravel()
+    def __init__(self, places: Sequence[Array]) -> None:
+        below = [np.floor(along) for along in places]
+        cells, own = np.unique(_code([along.astype(np.int64) + _RADIX // 2 for along in below]), return_inverse=True)
+        around = cells[:, None] + _code(np.ix_(*[NEAREST.astype(np.int64)] * len(places))).ravel()
+        self.points, positions = np.unique(around.ravel(), return_inverse=True)
+        self._positions = positions.astype(np.int32).reshape(around.shape)[own]
+        self._fractions = [along - start for along, start in zip(places, below, strict=True)]
 
-    fine = rule(0)
-    return Shares(
-        points, *(scipy.sparse.csr_array((x, *structure), (size, len(points))) for x in (fine, fine - rule(1)))
-    )
+    def shares(self, trimmed: int = 0) -> Any:
+        """Each point's share in each place, as (places × points). A `trimmed` rule has two degrees fewer for each."""
+        axes = (_lagrange(fractions, trimmed) for fractions in self._fractions)
+        values, (size, each) = reduce(partial(np.einsum, "ij,ik->ijk"), axes), self._positions.shape
+        structure = self._positions.ravel(), np.arange(size + 1, dtype=np.int32) * each
+        return scipy.sparse.csr_array((values.ravel(), *structure), (size, len(self.points)))
+
+
+def tabulated(function: Callable[[Jet], Jet], x: Jet, bend: float) -> Jet:
+    """A dear function of many rows, from its values at far fewer points.
+
+    It must take nothing else that varies by row, and be as smooth as the normal law's with the scale `bend`.
+    """
+    step, derivatives = FINE_STEP * bend, [*x.first.values(), *(x.second or {}).values()]
+    places = np.asarray(x.value) / step
+    few = places.size and np.abs(places).max() < FARTHEST and LEAST_GAIN * points_near([places]) <= places.size
+    if not few or any(map(np.ndim, derivatives)):
+        return function(x)
+    stencils = Stencils([places])
+    found = function(Jet(coordinates(stencils.points, 1)[0] * step, x.first, x.second))
+    table = np.broadcast_arrays(stencils.points, found.value, *found.first.values(), *(found.second or {}).values())
+    lines = iter(np.ascontiguousarray((stencils.shares() @ np.transpose(table[1:])).T))
+    value, first = next(lines), {key: next(lines) for key in found.first}
+    return Jet(value, first, found.second and {key: next(lines) for key in found.second})

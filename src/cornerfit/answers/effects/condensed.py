@@ -20,10 +20,8 @@ from cornerfit.engine.blocks import INSIDE, Block
 from cornerfit.engine.outcomes import MAIN, part_of
 from cornerfit.numerics import Array, Integers, Value, interpolation
 
-_STEPS = {1: 0.02, 2: 0.07}  # by the grid's dimensions, in the distance within which a target bends
+_STEPS = {1: interpolation.FINE_STEP, 2: 0.07}  # by the grid's dimensions, in the distance within which a target bends
 _BEND_OF_LOG_SCALE = 0.25
-_SPAN = 8  # standard deviations of an index that have rows
-_LEAST_GAIN = 4  # rows for each point of the grid, from which condensing pays
 _MOST_NUMBERS = 2**22  # of one grid
 _DOUBT = 1e-7  # of a quantity's size; the error itself is about a hundredth of this estimate
 
@@ -51,7 +49,10 @@ class Axes(NamedTuple):
 
 @dataclass(frozen=True)
 class Cloud:
-    """For each of the `points`, the `sums` have its weight, its doubt, and its totals of the designs' `columns`."""
+    """For each of the `points`, the `sums` have its weight, its doubt, and its totals of the designs' `columns`.
+
+    The doubt is the weight less that under a rule of lower degree, and so gives that rule's error.
+    """
 
     points: Integers
     sums: Array
@@ -122,11 +123,12 @@ def _bend(rows: Rows, index: str, values: Mapping[str, Value]) -> float:
 
 def _pays(places: Sequence[Array], width: int, levels: int, all_rows: float) -> bool:
     """By timings, in nanoseconds for a row."""
-    nearest = len(interpolation.NEAREST)
-    points = np.prod([nearest + min(np.ptp(along), _SPAN * np.std(along)) for along in places])
+    nearest, points = len(interpolation.NEAREST), interpolation.points_near(places)
     quicker = nearest ** len(places) * (15 + width) <= levels * (80 + width / 4)
     within = all(np.abs(along).max() < interpolation.FARTHEST for along in places)
-    return bool(quicker and within and points * _LEAST_GAIN <= all_rows and points * width <= _MOST_NUMBERS)
+    return bool(
+        quicker and within and points * interpolation.LEAST_GAIN <= all_rows and points * width <= _MOST_NUMBERS
+    )
 
 
 def condense(
@@ -157,11 +159,12 @@ def condense(
     for frame in (rows.frame.assign(end) for end in shift.ends(rows)):
         if any(np.size(c.value) > 1 for d, (role, *_) in kept.items() for c in d.columns(frame, touched[role])):
             return None
-    points, shares, doubts = interpolation.shares(places)
+    stencils = interpolation.Stencils(places)
     columns = np.vstack(
         [weight, *(rows.block.designs[role][positions] * weight for role, positions, _ in kept.values())]
     )
-    sums = np.insert(shares.T @ columns.T, 1, weight @ doubts, axis=1)
+    sums = stencils.shares().T @ columns.T
+    sums = np.insert(sums, 1, sums[:, 0] - weight @ stencils.shares(trimmed=1), axis=1)
     constants = tuple((index, float(np.min(value))) for index, value in rest.values.items() if index not in varying)
     axes = Axes(tuple(steps.items()), constants, b"".join(filter(None, standings)))
-    return axes, Cloud(points, sums, {role: kept[design][1:] for role, design in designs.items()}, example)
+    return axes, Cloud(stencils.points, sums, {role: kept[design][1:] for role, design in designs.items()}, example)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from cornerfit.answers.rows.rows import Rows
+from cornerfit.engine.indices import per_row
 from cornerfit.numerics import Array, Integers
 from cornerfit.numerics.jet import Jet
 
@@ -16,15 +17,19 @@ class Totals:
 
     def __init__(self, rows: Rows, weight: Array | None) -> None:
         self.rows, self.block = rows, rows.block if weight is None else rows.block.assign(weight=weight)
+        self._with_designs = {group.index for group in rows.groups if group.design is not None}
         self._loadings: dict[str, Array] = {}
         self._waiting: list[tuple[Array, list[Integers]]] = []
 
     def add(self, quantity: Jet) -> Array:
         rows, block = self.rows, self.block
         total = np.zeros(1 + rows.predictor.layout.size)
-        total[0] = block.total(np.broadcast_to(quantity.value, block.size))
+        total[0] = block.total(per_row(quantity.value, block))
         loadings = rows.loadings(quantity)
-        for index in loadings.keys() | self._loadings.keys():
+        for group in rows.groups:
+            if group.design is None and group.index in loadings:
+                total[1 + rows.predictor.layout[group.name].start] = block.total(per_row(loadings[group.index], block))
+        for index in loadings.keys() & self._with_designs | self._loadings.keys():
             if index not in self._loadings:
                 self._loadings[index] = np.zeros((_BATCH, block.size))
             self._loadings[index][len(self._waiting)] = block.weighted(loadings.get(index, 0.0))
@@ -37,11 +42,9 @@ class Totals:
         layout = self.rows.predictor.layout
         gradients = np.zeros((len(self._waiting), layout.size))
         for group in self.rows.groups:
-            if group.index in self._loadings and self._waiting:
+            if group.design is not None and group.index in self._loadings and self._waiting:
                 loadings, out = self._loadings[group.index][: len(gradients)], gradients[:, layout[group.name]]
-                if group.design is None:
-                    out[:, 0] = loadings.sum(axis=1)
-                elif isinstance(design := self.block.designs[group.design], np.ndarray):
+                if isinstance(design := self.block.designs[group.design], np.ndarray):
                     out[:] = np.dot(design, loadings.T).T
                 else:
                     out[:] = [design.dot(loading) for loading in loadings]

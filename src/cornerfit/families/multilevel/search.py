@@ -15,6 +15,7 @@ from cornerfit.engine import newton
 from cornerfit.engine.blocks import Block
 from cornerfit.engine.dataset import Dataset
 from cornerfit.engine.newton import Maximum, NoMaximumError
+from cornerfit.engine.passes import workers
 from cornerfit.errors import CornerfitError
 from cornerfit.families.multilevel import laplace_bias
 from cornerfit.families.multilevel.effects import Coordinates
@@ -244,15 +245,16 @@ def crossed_maximum(plan: Plan, coordinates: Coordinates, data: Dataset, start: 
         assert last is not None
         size, near, slopes = len(theta), last, np.append(gradient, by_tilt[0])
 
-        def slopes_after(step: Array) -> Array:
-            at = Crossed.at(pattern, layout, theta + step[:size], near._replace(tilt=near.tilt + step[size:]))
-            return np.append(at.gradient(), pattern.shifts @ at.drift)
+        def slopes_after(number: int, step: Array) -> Array:
+            with workers.step(f"Curvature {number} of {len(slopes)}"):
+                at = Crossed.at(pattern, layout, theta + step[:size], near._replace(tilt=near.tilt + step[size:]))
+                return np.append(at.gradient(), pattern.shifts @ at.drift)
 
         # The tilt is differenced as a parameter and then profiled out, which spares finding it at each step.
         steps = _DIFFERENCE * linalg.block_diag(
             _unit_steps(information, theta, places), np.linalg.inv(np.linalg.cholesky(by_tilt[1]))
         )
-        curvature = np.linalg.solve(steps, slopes - np.array(list(map(slopes_after, steps))))
+        curvature = np.linalg.solve(steps, slopes - np.array([slopes_after(*own) for own in enumerate(steps, 1)]))
         crossing = curvature[size:, :size]  # from the tilt's steps: those of a variance near 0 are mostly rounding
         yielding = np.linalg.solve(curvature[size:, size:], crossing)
         profiled = curvature[:size, :size] - crossing.T @ yielding

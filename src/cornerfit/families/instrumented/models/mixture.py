@@ -21,6 +21,7 @@ from cornerfit.estimation.models.location_scale import censored_target
 from cornerfit.estimation.models.model import Index, Model, Target
 from cornerfit.numerics import Array, Integers, jet, normal
 from cornerfit.numerics.clipped import Clipped
+from cornerfit.numerics.interpolation import tabulated
 from cornerfit.numerics.jet import Jet
 from cornerfit.numerics.laws import NORMAL
 
@@ -103,13 +104,20 @@ class Grid(NamedTuple):
         if target.name == "quantile":
             shifted = location + _quantile(masses, log_scale, target.quantile)
             return censored_target(replace(target, quantile=0.5), NORMAL, shifted, log_scale, columns)
-        if target.name == "conditional":  # each node counts by its chance of lying between the limits
-            limits = columns.get("left"), columns.get("right")
-            logs = {node: Clipped(NORMAL, location + node, log_scale, *limits).log_probability() for node in masses}
-            largest = np.max([log.value for log in logs.values()], axis=0)
-            masses = {node: mass * jet.exp(logs[node] - largest) for node, mass in masses.items()}
-        parts = (second.target(target, {"location": location + node, "scale": log_scale}, columns) for node in masses)
-        return _average(list(masses.values()), parts)
+
+        def mixed(at: Jet) -> Jet:
+            weights = list(masses.values())
+            if target.name == "conditional":  # each node counts by its chance of lying between the limits
+                logs = [Clipped(NORMAL, at + node, log_scale, *limits).log_probability() for node in masses]
+                largest = np.max([log.value for log in logs], axis=0)
+                weights = [mass * jet.exp(log - largest) for mass, log in zip(weights, logs, strict=True)]
+            parts = (second.target(target, {"location": at + node, "scale": log_scale}, columns) for node in masses)
+            return _average(weights, parts)
+
+        limits = columns.get("left"), columns.get("right")
+        if target.levels is not None or any(isinstance(limit, np.ndarray) for limit in limits):
+            return mixed(location)
+        return tabulated(mixed, location, float(np.exp(log_scale.value)))
 
 
 def _average(weights: list[Jet], parts: Iterable[Jet]) -> Jet:
