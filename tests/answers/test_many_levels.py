@@ -125,3 +125,14 @@ def test_a_grid_that_is_too_coarse_for_the_target_is_given_up(long, monkeypatch)
 def test_a_double_hurdle_has_its_slope_where_the_index_is_exactly_at_the_limit(long):
     slopes = cf.double_hurdle("spent ~ 0 + x", long, select="z").effects(variables="x", at={"x": [0, 1e-9]})
     assert_allclose(slopes.iloc[0], slopes.iloc[1], rtol=1e-6)
+
+
+@pytest.mark.filterwarnings("ignore::cornerfit.CornerfitWarning")
+def test_a_nested_category_keeps_its_base_when_each_frame_lies_in_one_group(long, monkeypatch):
+    halves = long.assign(late=1 * (long.g >= "g15")).groupby("late").head(8192).sort_values("late")
+    fit = cf.tobit("y ~ x + late + g", halves)
+    monkeypatch.setattr(averages, "_LONGER_BY_GROUP", 1)
+    expected, found, used = by_rows_and_by_grid(lambda: fit.effects(variables="g", by="late"), monkeypatch)
+    assert used
+    assert found.index[0] == ("g[g01]", 0)
+    assert_allclose(found[["estimate", "se"]], expected[["estimate", "se"]], rtol=1e-8)

@@ -114,6 +114,11 @@ def test_a_refit_for_a_score_test_keeps_to_the_nodes_asked_for(monkeypatch):
     assert fewest == {40}
 
 
+@pytest.mark.parametrize("model", ["random", "dynamic"])
+def test_more_nodes_than_there_are_get_the_most(rng, model):
+    assert fit_panel(draw(rng, [4] * 40, state=0.3), "y ~ x", model=model, nodes=10_000).model.nodes == 576
+
+
 def test_too_few_nodes_are_added_to():
     data = draw(np.random.default_rng(0), [10] * 100, sigma_u=4.0)
     for nodes in (4, 100):

@@ -25,3 +25,11 @@ def test_the_tabulated_mixture_of_an_iv_tobit_is_that_of_the_rows(rng, call, mon
     assert sizes
     monkeypatch.setattr(interpolation, "LEAST_GAIN", np.inf)
     assert_allclose(found, ask(), rtol=1e-8)
+
+
+def test_a_tabulated_probability_stays_at_1_where_it_is_certain(rng):
+    x, z, v, e = rng.standard_normal((4, 20_000))
+    table = pd.DataFrame({"x": x, "z": z, "w": z + v, "y": 1 * (4 * x + z + 1.5 * v + e > 0)})
+    fit = cf.probit("y ~ x + [w ~ z]", table)
+    assert fit.predict().max() == 1
+    assert fit.effects(variables={"x": (8, 9)})["estimate"].item() == 0

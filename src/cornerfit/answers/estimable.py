@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from cornerfit.answers.effects.quantities import Change, Quantities, Quantity, State, piece_of, scenarios
+from cornerfit.answers.effects.quantities import Change, Piece, Quantities, Quantity, State, piece_of, scenarios
 from cornerfit.answers.rows.predictor import Predictor
 from cornerfit.answers.rows.row_space import last_columns
 from cornerfit.answers.rows.rows import Rows
@@ -97,19 +97,29 @@ def settled(
         and any(fit.recipe.designs[role].touched(catalogue.moving_with(change.variable)) for role in spaces)
     ]
 
-    def compute(rows: Rows, change: Change) -> Iterator[Quantity]:
+    whole = [change._replace(states=(*change.states, *change.spare)) for change in doubtful]
+
+    def standings(rows: Rows, change: Change) -> Iterator[Quantity]:
+        for _, status in scenarios(rows, change, change.states, catalogue):
+            masks = ~status.certain_in(spaces), status.unknown, ~status.unknown
+            yield from (Quantity(Jet.of(1.0 * mask)) for mask in masks)
+
+    def movers(rows: Rows, change: Change) -> Iterator[Quantity]:
         recorded = rows.indices(0)
         for index, status in scenarios(rows, change, change.states, catalogue):
             same = (np.isclose(jet.value, recorded[name].value, rtol=1e-9) for name, jet in index.items())
-            masks = ~status.certain_in(spaces), status.unknown, ~reduce(np.logical_and, same) & ~status.unknown
-            yield from (Quantity(Jet.of(1.0 * mask)) for mask in masks)
+            yield Quantity(Jet.of(1.0 * (~reduce(np.logical_and, same) & ~status.unknown)))
 
-    whole = [change._replace(states=(*change.states, *change.spare)) for change in doubtful]
-    pieces = [piece_of(change, catalogue, compute, 3 * len(change.states)) for change in whole]
-    shares = iter(average(Quantities((), [], pieces)).reshape(-1, 3) if doubtful else ())
     found = {}
-    for change in doubtful:
-        levels = {state.label: next(shares) for state in (*change.states, *change.spare)}
+    pieces = [piece_of(change, catalogue, standings, 3 * len(change.states)) for change in whole]
+    shares = iter(average(Quantities((), [], pieces)).reshape(-1, 3) if doubtful else ())
+    for change, every in zip(doubtful, whole, strict=True):
+        levels = {state.label: next(shares) for state in every.states}
+        # Where some rows are known, it matters whether they are there already, which no grid of them could tell.
+        if any(unknown > 0 and known > 0 for _, unknown, known in levels.values()):
+            reachable = average(Quantities((), [], [Piece(partial(movers, change=every))]))
+            for own, share in zip(levels.values(), reachable, strict=True):
+                own[2] = share
         found[change.variable] = _rebased(change, levels, partial(_has_coefficient, fit, predictor))
     return [found.get(change.variable, change) for change in changes]
 

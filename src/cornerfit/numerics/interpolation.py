@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import partial, reduce
+from functools import cache, partial, reduce
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import scipy
 
 from cornerfit.numerics import Array, Integers
@@ -20,12 +22,25 @@ _SPAN = 8  # standard deviations that have rows
 _RADIX = 4 * FARTHEST
 
 
-def _lagrange(fractions: Array, trimmed: int) -> Array:
-    """As (places × nearest), with zeros for so many points at each end."""
-    used = slice(trimmed, len(NEAREST) - trimmed)
-    coefficients = np.zeros((len(NEAREST[used]), len(NEAREST)))
-    coefficients[:, used] = np.linalg.inv(np.vander(NEAREST[used].astype(float)))
-    return np.asarray(np.dot(np.vander(fractions, len(coefficients)), coefficients))
+@cache
+def _lagrange(trimmed: int) -> Array:
+    """The polynomials that give each point's share, as (powers × nearest), with zeros for so many at each end."""
+    used, polynomials = slice(trimmed, len(NEAREST) - trimmed), np.zeros((len(NEAREST), len(NEAREST)))
+    inverse = np.linalg.inv(np.vander(NEAREST[used].astype(float), increasing=True))
+    polynomials[: len(inverse), used] = inverse
+    return polynomials
+
+
+def _powers(fractions: Array) -> Array:
+    powers = np.ones((len(NEAREST), len(fractions)))
+    for lower, higher in pairwise(powers):
+        np.multiply(lower, fractions, out=higher)
+    return powers.T
+
+
+def _by_place(values: Array, positions: Integers, width: int) -> Any:
+    starts = np.arange(len(positions) + 1, dtype=np.int32) * positions.shape[1]
+    return scipy.sparse.csr_array((values.ravel(), positions.ravel(), starts), (len(positions), width))
 
 
 def _code(coordinates: Sequence[Any]) -> Integers:
@@ -46,18 +61,24 @@ class Stencils:
 
     def __init__(self, places: Sequence[Array]) -> None:
         below = [np.floor(along) for along in places]
-        cells, own = np.unique(_code([along.astype(np.int64) + _RADIX // 2 for along in below]), return_inverse=True)
+        self._own, cells = pd.factorize(_code([along.astype(np.int64) + _RADIX // 2 for along in below]))
         around = cells[:, None] + _code(np.ix_(*[NEAREST.astype(np.int64)] * len(places))).ravel()
         self.points, positions = np.unique(around.ravel(), return_inverse=True)
-        self._positions = positions.astype(np.int32).reshape(around.shape)[own]
-        self._fractions = [along - start for along, start in zip(places, below, strict=True)]
+        self._around = positions.astype(np.int32).reshape(around.shape)
+        self._powers = [_powers(along - start) for along, start in zip(places, below, strict=True)]
 
     def shares(self, trimmed: int = 0) -> Any:
         """Each point's share in each place, as (places × points). A `trimmed` rule has two degrees fewer for each."""
-        axes = (_lagrange(fractions, trimmed) for fractions in self._fractions)
-        values, (size, each) = reduce(partial(np.einsum, "ij,ik->ijk"), axes), self._positions.shape
-        structure = self._positions.ravel(), np.arange(size + 1, dtype=np.int32) * each
-        return scipy.sparse.csr_array((values.ravel(), *structure), (size, len(self.points)))
+        values = reduce(partial(np.einsum, "ij,ik->ijk"), (np.dot(own, _lagrange(trimmed)) for own in self._powers))
+        return _by_place(values, self._around.take(self._own, axis=0), len(self.points))
+
+    def at_places(self, table: Array) -> Array:
+        """The columns of a (points × columns) table along one axis. A level stretch stays level to the last digit."""
+        near, below = table[self._around], table[self._around[:, -NEAREST[0]]]
+        polynomials = _lagrange(0) @ (near - below[:, None])
+        polynomials[:, 0] = below
+        positions = np.arange(self._around.size, dtype=np.int32).reshape(self._around.shape).take(self._own, axis=0)
+        return np.asarray(_by_place(self._powers[0], positions, self._around.size) @ np.concatenate(polynomials))
 
 
 def tabulated(function: Callable[[Jet], Jet], x: Jet, bend: float) -> Jet:
@@ -73,6 +94,6 @@ def tabulated(function: Callable[[Jet], Jet], x: Jet, bend: float) -> Jet:
     stencils = Stencils([places])
     found = function(Jet(coordinates(stencils.points, 1)[0] * step, x.first, x.second))
     table = np.broadcast_arrays(stencils.points, found.value, *found.first.values(), *(found.second or {}).values())
-    lines = iter(np.ascontiguousarray((stencils.shares() @ np.transpose(table[1:])).T))
+    lines = iter(np.ascontiguousarray(stencils.at_places(np.transpose(table[1:])).T))
     value, first = next(lines), {key: next(lines) for key in found.first}
     return Jet(value, first, found.second and {key: next(lines) for key in found.second})

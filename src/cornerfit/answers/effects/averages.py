@@ -27,7 +27,7 @@ from cornerfit.engine.blocks import INSIDE, Block
 from cornerfit.engine.dataset import Dataset
 from cornerfit.engine.estimate import Scores
 from cornerfit.engine.passes import workers
-from cornerfit.engine.passes.parts import Parts
+from cornerfit.engine.passes.parts import Parts, add
 from cornerfit.errors import CornerfitError
 from cornerfit.inference.meat import meat
 from cornerfit.numerics import Array, Integers, Mask, jet
@@ -35,6 +35,7 @@ from cornerfit.numerics.codes import rows_by_code
 from cornerfit.numerics.jet import Jet
 
 _MANY_QUANTITIES = 40  # each has an overhead in every frame
+_LONGER_BY_GROUP = 16  # so has each group, and only one group's design is built at a time
 MAX_GROUPS = 500
 Key = tuple[Any, ...]
 
@@ -89,9 +90,13 @@ class Averaging:
         frame = frame.where(frame.complete([*self.predictor.variables, *self.by]))
         return frame if self.subset is None else frame.where(truth(self.subset, frame, "subset") == 1)
 
-    def frames(self, sample: Sample, more: Sequence[str] = ()) -> Parts[Frame]:
+    @property
+    def _longer(self) -> int:
+        return 3 if self.quantities.count > _MANY_QUANTITIES else 1
+
+    def frames(self, sample: Sample, more: Sequence[str] = (), longer: int = 1) -> Parts[Frame]:
         needed = [*self.predictor.variables, *self.by]
-        frames = sample.frames([*self.variables, *more], longer=3 if self.quantities.count > _MANY_QUANTITIES else 1)
+        frames = sample.frames([*self.variables, *more], self._longer * longer)
         # The estimation rows are complete, but for an equation that they do not enter and columns outside the model.
         doubtful = needed if sample.request.partial else self.by
         return frames.expand(lambda frame: [kept] if (kept := frame.where(frame.complete(doubtful))).size else [])
@@ -158,11 +163,13 @@ class Averaging:
             totals[line : line + len(found)] += found
         return totals
 
-    def _sums(self, frame: Frame, all_rows: int) -> Any:
-        sums = {}
+    def _sums(self, frame: Frame, all_rows: int, at_once: int) -> Any:
+        sums: dict[Key, Any] = {}
         for key, _, group in self.groups_in(frame):
             like_these = all_rows * group.size / frame.size
-            sums[key] = group.size, self._moments(group) if self.at_mean else self._totals(group, True, like_these)
+            for some in group.slices(at_once):
+                found = self._moments(some) if self.at_mean else self._totals(some, True, like_these)
+                sums[key] = add(sums.get(key), (some.size, found))
         return sums, {name: Seen.of(Text.of(frame.columns[name])) for name in self.by}
 
     def _moments(self, frame: Frame) -> tuple[float, dict[tuple[str, str], Any]]:
@@ -218,7 +225,9 @@ class Averaging:
 
     def _over(self, sample: Sample, all_rows: int) -> Averages:
         """Grids may stand for the rows if `all_rows` makes that pay."""
-        found = self.frames(sample).sum(lambda frame: self._sums(frame, all_rows))
+        frames = self.frames(sample, longer=_LONGER_BY_GROUP if self.by else 1)
+        at_once = self._longer * sample.recipe.frame_rows
+        found = frames.sum(lambda frame: self._sums(frame, all_rows, at_once))
         if found is None or not found[0]:
             raise CornerfitError("No row has all the columns that this answer needs.")
         sums, seen = found

@@ -145,7 +145,7 @@ def panel_tobit(  # type: ignore[misc]  # its means= is a switch, since entity= 
         if model != "pooled":
             check_frequencies(estimator, inputs.options, entity)
         if model == "dynamic":
-            return _dynamic(inputs, RandomEffects(entity, model, nodes or 0), request, time, initial == "joint")
+            return _dynamic(inputs, cast("RandomEffects", estimator), request, time, initial == "joint")
         sample, facts = _sample(inputs, request, model, time, means)
         if model == "fixed":
             return _fixed(inputs, Honore(loss), sample, facts)

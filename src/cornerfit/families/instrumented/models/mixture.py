@@ -117,7 +117,8 @@ class Grid(NamedTuple):
         limits = columns.get("left"), columns.get("right")
         if target.levels is not None or any(isinstance(limit, np.ndarray) for limit in limits):
             return mixed(location)
-        return tabulated(mixed, location, float(np.exp(log_scale.value)))
+        found = tabulated(mixed, location, float(np.exp(log_scale.value)))
+        return Jet(np.clip(found.value, *second.bounds(target, columns)), found.first, found.second)
 
 
 def _average(weights: list[Jet], parts: Iterable[Jet]) -> Jet:
