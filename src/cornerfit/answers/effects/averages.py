@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cornerfit.answers.effects.condensed import Axes, Cloud, Condensed, TooCoarseError, condense
-from cornerfit.answers.effects.quantities import Quantities, Quantity
+from cornerfit.answers.effects.quantities import Quantities, Quantity, Slope
 from cornerfit.answers.effects.totals import Totals
 from cornerfit.answers.rows.predictor import Predictor
 from cornerfit.answers.rows.rows import Rows, Setting
@@ -132,11 +132,7 @@ class Averaging:
         for setting, rows in enumerate(self.rows_in(frame, pinned)):
             sums, own = Totals(rows, weight), list[_Line]()
             for number, (compute, shift) in enumerate(self.quantities.pieces):
-                if (
-                    shift
-                    and all_rows
-                    and (found := condense(rows, shift, weight, frame.take(np.arange(2) % frame.size), all_rows))
-                ):
+                if shift and all_rows and (found := condense(rows, shift, weight, frame, all_rows)):
                     clouds[_Place(sum(map(len, lines)) + len(own), setting, number, found[0])] = found[1]
                     own += _lines(sums, [Quantity(Jet.of(0.0))]) * shift.quantities
                 else:
@@ -147,10 +143,8 @@ class Averaging:
     def _with_clouds(self, totals: Array, clouds: Clouds, known: dict[tuple[int, int], dict[str, Setting]]) -> Array:
         """`known` keeps each level's columns, which are constants, for the next clouds."""
         for (line, setting, number, axes), cloud in clouds.items():
-            (example,), (compute, shift) = (
-                replace(self, settings=[self.settings[setting]]).rows_in(cloud.example),
-                self.quantities.pieces[number],
-            )
+            (example,) = replace(self, settings=[self.settings[setting]]).rows_in(cloud.example)
+            compute, shift = self.quantities.pieces[number]
             assert shift is not None
             rows = Condensed(example, shift, axes, cloud, known.setdefault((setting, number), {}))
             sums, own = Totals(rows, rows.weight), []
@@ -273,7 +267,8 @@ def _lines(sums: Totals, quantities: Iterable[Quantity]) -> list[_Line]:
         share = 1.0 - quantity.skipped
         unknown, skipped = np.count_nonzero(quantity.unknown * share), np.count_nonzero(quantity.skipped)
         used = sums.block.total(np.broadcast_to(share, sums.block.size)) if skipped else whole
-        lines.append(([unknown, skipped, np.count_nonzero(in_doubt * share), used], sums.add(counted(quantity))))
+        total = sums.add(counted(quantity) if unknown or skipped else quantity.value)
+        lines.append(([unknown, skipped, np.count_nonzero(in_doubt * share), used], total))
     return lines
 
 
@@ -283,8 +278,9 @@ def _finished(sums: Totals, lines: Sequence[_Line]) -> Array:
 
 
 def counted(quantity: Quantity) -> Jet:
-    void = quantity.unknown | quantity.skipped
-    return jet.where(void, 0.0, quantity.value) if np.any(void) else quantity.value
+    void, value = quantity.unknown | quantity.skipped, quantity.value
+    value = value.whole() if isinstance(value, Slope) else value
+    return jet.where(void, 0.0, value) if np.any(void) else value
 
 
 def grid(at: Mapping[str, Any]) -> tuple[list[str], list[dict[str, Any]]]:

@@ -82,7 +82,7 @@ class Condensed(Rows):
         places = zip(axes.steps, interpolation.coordinates(cloud.points, len(axes.steps)), strict=True)
         self._finite = dict(axes.constants) | {index: step * along for (index, step), along in places}
         self._rest, self._recorded = _of_first(example.without(shift.moving).loads), _of_first(self._recorded)
-        self.status, self._targets = self._status(self._rest), {}
+        self.status, self._known = self._status(self._rest), {}
 
     def without(self, variables: Sequence[str]) -> Rest:
         return Rest(self._finite, self._rest)
@@ -132,7 +132,7 @@ def _pays(places: Sequence[Array], width: int, levels: int, all_rows: float) -> 
 
 
 def condense(
-    rows: Rows, shift: Shift, weight: Array | None, example: Frame, all_rows: float
+    rows: Rows, shift: Shift, weight: Array | None, recorded: Frame, all_rows: float
 ) -> tuple[Axes, Cloud] | None:
     """The grid, if one can stand for these rows. They are among about `all_rows` that go into the same averages."""
     if not _only_indices_vary(rows):
@@ -167,4 +167,5 @@ def condense(
     sums = np.insert(sums, 1, sums[:, 0] - weight @ stencils.shares(trimmed=1), axis=1)
     constants = tuple((index, float(np.min(value))) for index, value in rest.values.items() if index not in varying)
     axes = Axes(tuple(steps.items()), constants, b"".join(filter(None, standings)))
+    example = recorded.take(np.arange(2))  # in a frame of one row, a column would pass for a value that is set
     return axes, Cloud(stencils.points, sums, {role: kept[design][1:] for role, design in designs.items()}, example)

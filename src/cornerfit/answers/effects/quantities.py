@@ -5,7 +5,8 @@ from __future__ import annotations
 import numbers
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import partial, reduce
+from operator import add, mul
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -136,10 +137,21 @@ def _of_dummies(name: str, dummies: DummySet, asked: Collection[str]) -> Change:
     return Change(name, states, tuple(state.label for state in wanted), any_base=True, spare=spare)
 
 
+class Slope(NamedTuple):
+    """The sum over the indices of a derivative by each, which all variables share, times one variable's direction."""
+
+    derivatives: Sequence[Jet]
+    directions: Sequence[Jet]
+
+    def whole(self) -> Jet:
+        terms = list(map(mul, self.derivatives, self.directions))
+        return reduce(add, terms) if terms else Jet.of(0.0)
+
+
 class Quantity(NamedTuple):
     """A value in each row, the rows in which it is not identified, and those that are no part of its average."""
 
-    value: Jet
+    value: Jet | Slope
     unknown: Any = np.False_
     skipped: Any = np.False_
 
@@ -242,8 +254,8 @@ def effects(target: Target, changes: Sequence[Change], catalogue: Catalogue, kin
 
     def smooth(rows: Rows, change: Change) -> Iterator[Quantity]:
         directions = rows.directions(change.variable, catalogue)
-        slope = rows.slope(target, directions)
-        value = slope * rows.frame.numbers(change.variable) if kind == "elasticity" else slope
+        slope = Slope([rows.derivative(target, index) for index in directions], list(directions.values()))
+        value = slope.whole() * rows.frame.numbers(change.variable) if kind == "elasticity" else slope
         yield Quantity(value, rows.unknown_slope(target, directions), rows.without_amount)
 
     each = 2 if kind == "relative" else 1
@@ -264,30 +276,35 @@ def decomposition(mean: Target, changes: Sequence[Change], catalogue: Catalogue)
     """
     three = [mean, replace(mean, name="probability"), replace(mean, name="conditional")]
 
-    def discrete(rows: Rows, change: Change) -> Iterator[tuple[Jet, Jet, Any, Any]]:
-        ends = scenarios(rows, change, change.states, catalogue)
+    def discrete(rows: Rows, change: Change) -> Iterator[Quantity]:
+        ends, outside = scenarios(rows, change, change.states, catalogue), _outside(rows, change, catalogue)
         start = next(ends)
         base = [rows.at(target, start) for target in three]
         for end in ends:
-            to, unknown = (
-                [rows.at(target, end) for target in three],
-                rows.unknown_change(mean, start.status, end.status),
-            )
+            to = [rows.at(target, end) for target in three]
+            total, amount = to[0] - base[0], (to[1] + base[1]) * 0.5 * (to[2] - base[2])
+            unknown = rows.unknown_change(mean, start.status, end.status)
             # Rows that stay out at one end alone may have no amount there to change from.
             open_amount = (start.status.stays != end.status.stays) & (start.status.lacking | end.status.lacking)
-            yield to[0] - base[0], (to[1] + base[1]) * 0.5 * (to[2] - base[2]), unknown, unknown | open_amount
-
-    def smooth(rows: Rows, change: Change) -> Iterator[tuple[Jet, Jet, Any, Any]]:
-        directions = rows.directions(change.variable, catalogue)
-        inside, unknown = rows.target(three[1], 2).first_order(), rows.unknown_slope(mean, directions)
-        yield rows.slope(mean, directions), inside * rows.slope(three[2], directions), unknown, unknown
-
-    def parts(rows: Rows, change: Change) -> Iterator[Quantity]:
-        outside = _outside(rows, change, catalogue)
-        for total, amount, unknown, unknown_split in (discrete if change.states else smooth)(rows, change):
-            yield from (Quantity(part, unknown_split, outside) for part in (_rest(total, amount), amount))
+            yield from (Quantity(part, unknown | open_amount, outside) for part in (_rest(total, amount), amount))
             yield Quantity(total, unknown, outside)
 
+    def by_index(rows: Rows, part: str, index: str) -> Jet:
+        def compute() -> Jet:
+            if part == "participation":
+                return _rest(by_index(rows, "total", index), by_index(rows, "amount", index))
+            return rows.target(three[1], 2).first_order() * rows.derivative(three[2], index)
+
+        return rows.derivative(mean, index) if part == "total" else rows.remembered((part, index), compute)
+
+    def smooth(rows: Rows, change: Change) -> Iterator[Quantity]:
+        directions = rows.directions(change.variable, catalogue)
+        unknown = rows.unknown_slope(mean, directions)
+        for part in PARTS:
+            yield Quantity(
+                Slope([by_index(rows, part, index) for index in directions], [*directions.values()]), unknown
+            )
+
     labels: list[tuple[str, ...]] = [(label, part) for change in changes for label in change.labels for part in PARTS]
-    pieces = [piece_of(change, catalogue, parts, len(PARTS) * len(change.labels)) for change in changes]
+    pieces = [piece_of(c, catalogue, discrete if c.states else smooth, len(PARTS) * len(c.labels)) for c in changes]
     return Quantities(("variable", "part"), labels, pieces)

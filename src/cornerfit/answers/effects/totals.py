@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import numpy as np
 
+from cornerfit.answers.effects.quantities import Slope
 from cornerfit.answers.rows.rows import Rows
+from cornerfit.engine.blocks import INSIDE, Block
 from cornerfit.engine.indices import per_row
 from cornerfit.numerics import Array, Integers
 from cornerfit.numerics.jet import Jet
 
 _BATCH = 24  # quantities whose gradients share one product, and so one reading of the design
+_ONE_ROW = Block(1, INSIDE, {}, {})
 
 
 class Totals:
@@ -20,8 +23,24 @@ class Totals:
         self._with_designs = {group.index for group in rows.groups if group.design is not None}
         self._loadings: dict[str, Array] = {}
         self._waiting: list[tuple[Array, list[Integers]]] = []
+        self._shared: dict[Jet, Array] = {}
+        self._multiples: list[tuple[Array, float, Array]] = []
 
-    def add(self, quantity: Jet) -> Array:
+    def add(self, quantity: Jet | Slope) -> Array:
+        if isinstance(quantity, Jet):
+            return self._add_rows(quantity)
+        if any(np.ndim(direction.value) for direction in quantity.directions):
+            return self._add_rows(quantity.whole())
+        total = np.zeros(1 + self.rows.predictor.layout.size)
+        for derivative, direction in zip(*quantity, strict=True):  # the same in all rows, so it comes out of the sum
+            if derivative not in self._shared:
+                self._shared[derivative] = self._add_rows(derivative)
+            shared = self._shared[derivative]
+            self.rows.add_changed_columns(direction * shared[0], _ONE_ROW, total[1:])
+            self._multiples.append((total, direction.value, shared))
+        return total
+
+    def _add_rows(self, quantity: Jet) -> Array:
         rows, block = self.rows, self.block
         total = np.zeros(1 + rows.predictor.layout.size)
         total[0] = block.total(per_row(quantity.value, block))
@@ -52,4 +71,6 @@ class Totals:
             for positions in stale:
                 gradient[positions] = 0.0
             total[1:] += gradient
-        self._waiting = []
+        for total, factor, shared in self._multiples:
+            total += factor * shared
+        self._waiting, self._multiples = [], []

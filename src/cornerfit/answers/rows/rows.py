@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -144,7 +144,7 @@ class Rows:
         self.status = self._status(loads)
         self._sources = {index: _Source(index, {}, False) for index in self._finite}
         self._variances = level_noise.row_variances(predictor.noises, frame, self.block)
-        self._targets: dict[tuple[Target, int], Jet] = {}
+        self._known: dict[Hashable, Jet] = {}
 
     @property
     def infinite(self) -> Value:
@@ -192,10 +192,13 @@ class Rows:
     def indices(self, order: int) -> dict[str, Jet]:
         return {index: self._variable(index, index, value, order, self.status) for index, value in self._finite.items()}
 
+    def remembered(self, name: Hashable, compute: Callable[[], Jet]) -> Jet:
+        if name not in self._known:
+            self._known[name] = compute()
+        return self._known[name]
+
     def target(self, target: Target, order: int) -> Jet:
-        if (target, order) not in self._targets:
-            self._targets[target, order] = self.at(target, Scenario(self.indices(order), self.status))
-        return self._targets[target, order]
+        return self.remembered((target, order), lambda: self.at(target, Scenario(self.indices(order), self.status)))
 
     def _despite_noise(self, target: Target, of: Callable[[Target, Index, Columns], Jet], index: Index) -> Jet:
         """A target, less the bias that the errors of a corrected fit's levels give it."""
@@ -327,11 +330,9 @@ class Rows:
                 self._sources[f"{group.index}@slope"] = _Source(group.index, replaced, True)
         return {index: Jet.variable(f"{index}@slope", slope, 1) for index, slope in slopes.items()}
 
-    def slope(self, target: Target, directions: Mapping[str, Jet]) -> Jet:
-        """A target's derivative along `directions`, itself with derivatives for the delta method."""
-        curved = self.target(target, 2)
-        terms = [curved.derivative(index) * direction for index, direction in directions.items()]
-        return sum(terms[1:], terms[0]) if terms else Jet.of(0.0)
+    def derivative(self, target: Target, index: str) -> Jet:
+        """A target's derivative by one index, itself with derivatives for the delta method."""
+        return self.remembered((target, index), lambda: self.target(target, 2).derivative(index))
 
     def loadings(self, quantity: Jet) -> dict[str, Value]:
         """A quantity's derivative by each index, which the designs turn into its gradient."""
