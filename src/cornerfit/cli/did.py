@@ -13,7 +13,6 @@ from cornerfit import estimators
 from cornerfit.cli import figures, formats, layout, options
 from cornerfit.cli.destinations import require_apart
 from cornerfit.cli.parser import Parser
-from cornerfit.data.files.opening import FileOptions
 from cornerfit.errors import Attempts, CornerfitError
 from cornerfit.estimation.options.shared import Options
 from cornerfit.results.rollout.did import did
@@ -61,7 +60,7 @@ def run(arguments: Sequence[str]) -> None:
         table_suffix(parsed["table"])
     if "coefficients" in (parsed["targets"] or ()):
         raise CornerfitError("A rollout is told by its effects, so --targets takes names such as mean,probability.")
-    source = FileOptions(parsed["file"], parsed["sheet"], parsed["decimal"], parsed["na"], parsed["totals"])
+    source = options.source(parsed["file"], parsed)
     study = did(parsed["formula"], source, parsed["model"], **{key: parsed[key] for key in names if key in parsed})
     asked: dict[str, Any] = {"by": parsed["by"], "kind": parsed["kind"], "alpha": parsed["table_alpha"] or 0.05}
     ask, targets = study.event_study if parsed["event_study"] else study.effects, parsed["targets"] or [None]

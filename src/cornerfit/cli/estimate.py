@@ -13,7 +13,6 @@ from cornerfit.answers.answer import Answer
 from cornerfit.cli import figures, formats, imputations, layout, options, spelling
 from cornerfit.cli.destinations import require_apart
 from cornerfit.cli.parser import Parser
-from cornerfit.data.files.opening import FileOptions
 from cornerfit.display.report import Report, Spelling
 from cornerfit.errors import CornerfitError, InapplicableError
 from cornerfit.estimation.fitted.numbers import public
@@ -112,7 +111,7 @@ def run(name: str, function: Callable[..., Any], arguments: Sequence[str]) -> No
     )
     parsed = vars(parser.parse_args(arguments))
     _require_outputs(parsed)
-    source = FileOptions(parsed["file"], parsed["sheet"], parsed["decimal"], parsed["na"], parsed["totals"])
+    source = options.source(parsed["file"], parsed)
     column = parsed.get("imputation")
     if column is not None and (parsed["diagnose"] or parsed["report"]):
         raise CornerfitError("--diagnose and --report need a single fit. Run them on a file that holds one imputation.")

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from cornerfit import datasets
+from cornerfit.data.files.opening import FileOptions
 
 _ENTRY = re.compile(r"^(\w+(?:, \w+)*)\n((?:    .*\n?)+)", re.MULTILINE)
 
@@ -99,6 +100,10 @@ def add_file(parser: argparse.ArgumentParser, flag: str = "file") -> None:
 def add_cell_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--na", action="append", metavar="CELL", help="a missing code; repeat it, or give '' for none")
     parser.add_argument("--totals", choices=["auto", "keep"], help="keep: use rows that look like totals too")
+
+
+def source(path: Path, parsed: Mapping[str, Any]) -> FileOptions:
+    return FileOptions(path, parsed["sheet"], parsed["decimal"], parsed["na"], parsed["totals"])
 
 
 def _data_file(text: str) -> Path:

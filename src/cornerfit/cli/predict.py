@@ -22,7 +22,7 @@ from cornerfit.cli import options
 from cornerfit.cli.destinations import require_apart
 from cornerfit.cli.parser import Parser
 from cornerfit.data.files.cells import Use
-from cornerfit.data.files.opening import FileOptions, FileTable, StreamedTable
+from cornerfit.data.files.opening import FileTable, StreamedTable
 from cornerfit.data.files.parquet import SUFFIXES
 from cornerfit.data.files.sources import open_table
 from cornerfit.data.tables.table import Table
@@ -95,7 +95,7 @@ def run(arguments: Sequence[str]) -> None:
     )
     parser.add_argument("--output", metavar="OUT", help="a .csv or .parquet file (standard output)")
     parsed = parser.parse_args(arguments)
-    fit, source = load(parsed.fit), FileOptions(parsed.file, parsed.sheet, parsed.decimal, parsed.na, parsed.totals)
+    fit, source = load(parsed.fit), options.source(parsed.file, vars(parsed))
     require_apart({"--output": parsed.output}, [parsed.file, parsed.fit])
     suffix = Path(parsed.output or "out.csv").suffix.lower()
     if suffix not in (".csv", *SUFFIXES):

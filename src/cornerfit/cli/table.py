@@ -49,7 +49,7 @@ def sources(parsed: Mapping[str, Any]) -> tuple[list[Any], list[Any]]:
     if any(asked is not False for asked in effects):
         if data is None:
             raise CornerfitError("Effects are averaged over rows, and a saved fit holds none. Add --data FILE.")
-        source = FileOptions(data, parsed["sheet"], parsed["decimal"], parsed["na"], parsed["totals"])
+        source = options.source(data, parsed)
         fits = [_with_rows(fit, name, source) for fit, name in zip(fits, names, strict=True)]
     return [fit for fit in fits for _ in effects], effects * len(fits)
 

@@ -74,7 +74,7 @@ class OutcomeRows:
     def sum(self, function: Callable[[Frame, Array | None], Any]) -> Any:
         """The sum over frames of `function(frame, copies)`."""
         request = self.sample.request
-        counts = request.weights if request.frequency else None
+        counts = request.copies
         names = [*self.response.variables, *(name for limit in self.limits.values() for name in limit.variables)]
         frames = self.sample.frames([*names, *filter(None, [counts])])
         return frames.sum(lambda frame: function(frame, frame.numbers(counts) if counts else None))

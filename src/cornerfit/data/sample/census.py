@@ -27,7 +27,7 @@ class Census:
     def __init__(self, table: Table, request: Request) -> None:
         self.survey = request.survey or Survey()
         self.stratum, self.cluster = request.keys.get("stratum"), request.keys.get("cluster")
-        self.copies = request.weights if request.frequency else None
+        self.copies = request.copies
         self.unit = "cluster" if self.cluster else "row"
         ids = [name for name in (self.stratum, self.cluster) if name]
         names = list(dict.fromkeys([*ids, *filter(None, [self.copies]), *self.survey.variables]))

@@ -85,6 +85,11 @@ class Request:
         return next((partial for partial in self.partial or () if role in partial.roles), None)
 
     @property
+    def copies(self) -> str | None:
+        """The column of frequencies."""
+        return self.weights if self.frequency else None
+
+    @property
     def partial_roles(self) -> list[str]:
         return [role for partial in self.partial or () for role in partial.roles]
 

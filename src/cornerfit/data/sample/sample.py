@@ -236,7 +236,7 @@ class _Learner:
 
     def _gather(self, expression: Expression) -> Array:
         request = self.sample.request
-        repeats = request.weights if request.frequency and self.sample.weight <= _MOST_REPEATS else None
+        repeats = request.copies if self.sample.weight <= _MOST_REPEATS else None
 
         def values(frame: Frame) -> Array:
             numbers = expression.numbers(frame)

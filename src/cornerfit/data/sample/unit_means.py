@@ -206,7 +206,7 @@ def add_means(
     That leaves out those of columns that are constant within entities, and of period dummies in a balanced panel.
     """
     design = sample.recipe.designs[averaged(sample.recipe.designs)]
-    counts = sample.request.weights if sample.request.frequency else None
+    counts = sample.request.copies
 
     def having(columns: list[str]) -> Sample:
         table = with_means(sample.source, panel, design, columns, counts)

@@ -32,7 +32,7 @@ def _stage(low: Extreme, high: Extreme, total: float, insists: bool) -> Stage:
 
 def by_values(sample: Sample, insists: bool) -> dict[str, Stage]:
     """The stage that each endogenous column calls for. Where the user `insists` on a Tobit, any zeros are a corner."""
-    design, copies = sample.recipe.designs["endogenous"], sample.request.weights if sample.request.frequency else None
+    design, copies = sample.recipe.designs["endogenous"], sample.request.copies
 
     def look(frame: Frame) -> tuple[Extreme, ...]:
         weight = frame.numbers(copies) if copies else None

@@ -93,7 +93,7 @@ class Folds:
             copies.astype(counts) - held,
             scored,
             weight / copies if request.weights else np.broadcast_to(1.0, len(y)),
-            request.weights if request.frequency else None,
+            request.copies,
             _described(fits, folds, cluster, stratum, unscored=int((held * ~known).sum())),
         )
 
