@@ -8,10 +8,10 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import scipy
 
 from cornerfit.numerics import Array, Integers
+from cornerfit.numerics.codes import positions_in
 from cornerfit.numerics.jet import Jet
 
 NEAREST = np.arange(-3, 5)  # points along each axis, from the one below a place
@@ -61,7 +61,8 @@ class Stencils:
 
     def __init__(self, places: Sequence[Array]) -> None:
         below = [np.floor(along) for along in places]
-        self._own, cells = pd.factorize(_code([along.astype(np.int64) + _RADIX // 2 for along in below]))
+        codes = _code([along.astype(np.int64) + _RADIX // 2 for along in below])
+        self._own = positions_in(cells := np.unique(codes), codes)
         around = cells[:, None] + _code(np.ix_(*[NEAREST.astype(np.int64)] * len(places))).ravel()
         self.points, positions = np.unique(around.ravel(), return_inverse=True)
         self._around = positions.astype(np.int32).reshape(around.shape)
